@@ -1,0 +1,57 @@
+"""The errors that every layer raises."""
+
+from __future__ import annotations
+
+import contextlib
+import difflib
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+
+class ZooError(Exception):
+    """The input or the request cannot be used. The message names the cause and the remedy."""
+
+    exit_status = 2
+
+
+class CheckFailed(ZooError):
+    """A check ran and failed: parity or a checksum."""
+
+    exit_status = 1
+
+    def __init__(self, message: str, result: Any = None) -> None:
+        super().__init__(message)
+        self.result = result
+        """What the call would have returned, where there is such a thing."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> ZooError:
+    """Return the error for a name that is not among `known`, with the likely intent."""
+    choices = list(known)
+    close = difflib.get_close_matches(name, choices, n=1)
+    hint = f" Did you mean '{close[0]}'?" if close else ""
+    listing = f" Choose from: {', '.join(choices)}." if 0 < len(choices) <= 20 else ""
+    return ZooError(f"Unknown {kind} '{name}'.{hint}{listing}")
+
+
+def abridge(items: Sequence[str], limit: int = 5, separator: str = ", ") -> str:
+    """Join the first few items and count the rest."""
+    rest = f"{separator}and {len(items) - limit} more" if len(items) > limit else ""
+    return separator.join(items[:limit]) + rest
+
+
+def summary(error: BaseException) -> str:
+    """Return a library's error as one short line."""
+    lines = [line.strip() for line in str(getattr(error, "message", error)).splitlines() if line.strip()]
+    return " ".join(lines[:2])[:400] or type(error).__name__
+
+
+@contextlib.contextmanager
+def blamed_on(context: str) -> Iterator[None]:
+    """Turn whatever a library raises on a user's file into a ZooError."""
+    try:
+        yield
+    except (ZooError, MemoryError):
+        raise
+    except Exception as error:
+        raise ZooError(f"{context}: {summary(error)}") from error
