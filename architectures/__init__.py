@@ -1,0 +1,1 @@
+"""Reference definitions in tf-slim, and the loading of weights into them. Internal: use `zoo.build`."""

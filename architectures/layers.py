@@ -1,0 +1,74 @@
+"""Layers that the families share."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from zoo._libraries import library
+from zoo.architectures.definition import Kernels, Tensor, Tensors, tf
+
+slim = library("tf_slim")
+
+
+def batch_norm(net: Tensor, epsilon: float, gamma: bool) -> Tensor:
+    """Inference-mode batch norm under slim's variable names. `slim.batch_norm` needs the retired tf.layers."""
+    shape = [net.shape[-1]]
+    with tf.variable_scope("BatchNorm"):
+        beta = tf.get_variable("beta", shape)
+        scale = tf.get_variable("gamma", shape) if gamma else tf.constant(1.0, shape=shape)
+        mean = tf.get_variable("moving_mean", shape)
+        variance = tf.get_variable("moving_variance", shape)
+        return tf.nn.fused_batch_norm(net, scale, beta, mean, variance, epsilon, is_training=False)[0]
+
+
+def normalized(activation: Callable[[Tensor], Tensor], *, gamma: bool, epsilon: float = 1e-3) -> Any:
+    """Return the scope in which every convolution is followed by batch norm and `activation`."""
+    return slim.arg_scope(
+        [slim.conv2d, slim.separable_conv2d],
+        activation_fn=activation,
+        normalizer_fn=functools.partial(batch_norm, epsilon=epsilon, gamma=gamma),
+    )
+
+
+def plain_conv(net: Tensor, channels: int, scope: str | None = None, *, bias: bool = True) -> Tensor:
+    """A 1x1 convolution without batch norm or activation."""
+    biases = tf.zeros_initializer() if bias else None
+    return slim.conv2d(net, channels, 1, activation_fn=None, normalizer_fn=None, biases_initializer=biases, scope=scope)
+
+
+def global_pool(net: Tensor) -> Tensor:
+    return tf.reduce_mean(net, [1, 2], keepdims=True, name="global_pool")
+
+
+def conv_classifier(pooled: Tensor, classes: int, scope: str) -> Tensors:
+    return classifier_outputs(flatten(plain_conv(pooled, classes, scope)))
+
+
+def dense_classifier(pooled: Tensor, classes: int, scope: str) -> Tensors:
+    return classifier_outputs(slim.fully_connected(flatten(pooled), classes, activation_fn=None, scope=scope))
+
+
+def flatten(pooled: Tensor) -> Tensor:
+    return tf.reshape(pooled, [-1, pooled.shape[-1]])
+
+
+def classifier_outputs(logits: Tensor) -> Tensors:
+    return {"logits": logits, "predictions": tf.nn.softmax(logits)}
+
+
+def classes_from(scope: str) -> Callable[[Kernels], dict[str, Any]]:
+    """Return the inference of `classes` from the last layer."""
+
+    def infer_options(kernels: Kernels) -> dict[str, Any]:
+        channels = kernels.head_channels(scope)
+        return {"classes": max(channels)} if channels else {}
+
+    return infer_options
+
+
+def rows(net: Tensor, length: int) -> Tensor:
+    """Flatten a map of predictions to [N, row * column * box, length]."""
+    _, height, width, channels = net.shape
+    return tf.reshape(net, [-1, height * width * channels // length, length])

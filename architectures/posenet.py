@@ -1,0 +1,31 @@
+"""PoseNet (Papandreou et al., 2018): keypoint heatmaps and offsets on MobileNet v1 at output stride 16."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from zoo.architectures import mobilenet
+from zoo.architectures.definition import Architecture, Kernels, Options, Tensor, Tensors, tf
+from zoo.architectures.layers import plain_conv
+
+_PARTS = 17
+_EDGES = _PARTS - 1
+# Below width 1 the published models end on two more blocks like the five before, not on the wide pair.
+_NARROW_BLOCKS = (*mobilenet.V1_BLOCKS[:-2], (512, 1), (512, 1))
+
+
+def _forward(images: Tensor, options: Options, end_points: Tensors) -> Tensors:
+    blocks = _NARROW_BLOCKS if options.width < 1 else mobilenet.V1_BLOCKS
+    with tf.variable_scope("MobilenetV1"), mobilenet.mobilenet_scope():
+        net = mobilenet.v1_backbone(images, options.width, end_points, blocks=blocks, output_stride=16)
+        heatmaps = plain_conv(net, _PARTS, "heatmap_2")
+        offsets = plain_conv(net, 2 * _PARTS, "offset_2")
+        displacements = [plain_conv(net, 2 * _EDGES, f"displacement_{way}_2") for way in ("fwd", "bwd")]
+    return {"heatmaps": heatmaps, "offsets": offsets, "displacements": tf.concat(displacements, 3)}
+
+
+def _infer_options(kernels: Kernels) -> dict[str, Any]:
+    return mobilenet.v1_width(kernels) or mobilenet.v1_width(kernels, blocks=_NARROW_BLOCKS)
+
+
+POSENET = Architecture(_forward, _infer_options, gain=1.6)
