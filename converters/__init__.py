@@ -1,0 +1,1 @@
+"""Detecting, reading and writing model formats. Internal: use `zoo.convert`."""

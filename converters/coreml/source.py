@@ -1,0 +1,37 @@
+"""A Core ML model, of either kind, as the source of a conversion."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import onnx_ir as ir
+
+from zoo._records import Card, Preprocessing
+from zoo.converters.coreml import reader, specification
+from zoo.converters.model import OnnxModel
+from zoo.converters.onnx.file import to_model
+from zoo.converters.selection import Selection
+
+
+def read(path: Path, selection: Selection) -> OnnxModel:
+    spec, folder = specification.load(path)
+    translated = ir.serde.deserialize_model(reader.to_onnx(spec, folder, selection))
+    model = to_model(translated, selection, None if selection.outputs else specification.card_of(spec))
+    features = spec.description.input
+    if model.card is None and len(features) == 1 and features[0].type.HasField("imageType"):
+        image, labels = features[0].type.imageType, specification.class_labels(spec)
+        pixels = {
+            "size": (image.height, image.width),
+            "layout": "NCHW",
+            "channels": specification.image_channels(features[0]),
+        }
+        model.card = Card(
+            model=path.stem,
+            weights=path.name,
+            signature=model.signature,
+            preprocessing=Preprocessing.model_validate(pixels),
+            task="classification" if labels else None,
+            labels=tuple(map(str, labels)),
+        )
+        model.notes.append(f"The image input '{features[0].name}' became an array [1, C, H, W] of 0 to 255.")
+    return model

@@ -1,0 +1,112 @@
+"""The table of formats. Each one's module is imported on first use and offers some of:
+
+read(path, selection) -> Model
+check(model)                     refuse what cannot be written, before anything is
+write(model, path, card)         with the names of card.signature
+describe(path) -> Description    for `zoo inspect`
+"""
+
+from __future__ import annotations
+
+import importlib
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from zoo._errors import ZooError, unknown
+from zoo._records import Signature
+from zoo.converters.detect import detect
+from zoo.converters.model import Model
+from zoo.converters.selection import Selection
+
+_TENSORFLOW_NAME = r"[A-Za-z0-9.][A-Za-z0-9_./-]*"
+_IDENTIFIER = r"[A-Za-z_][A-Za-z0-9_]*"
+# Words that an ML program's syntax keeps for itself.
+_MIL_TYPES = (
+    "any|bool|program|func|tensor|list|dict|tuple|true|false|string|state|bf16|fp16|fp32|fp64|u?int(8|16|32|64)"
+)
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    module_name: str
+    suffix: str | None
+    """None for a format that is only read."""
+    legal_name: str = ".+"
+    companions: tuple[str, ...] = ()
+    """Suffixes of files that belong with the main one."""
+    takes_images: bool = False
+    holds_quantized: bool = False
+
+    @property
+    def module(self) -> Any:
+        return importlib.import_module(f"zoo.converters.{self.module_name}")
+
+    def read(self, path: Path, selection: Selection) -> Model:
+        if not hasattr(self.module, "read"):
+            raise ZooError(f"{path}: {self.name} is a target only. Convert from the model that it was made from.")
+        model: Model = self.module.read(path, selection)
+        return model
+
+    def files(self, path: Path) -> list[Path]:
+        return [path, *(path.with_suffix(suffix) for suffix in self.companions)]
+
+    def stored_names(self, signature: Signature, identifiers_only: bool) -> dict[str, str]:
+        """Return the replacement of each name that this format cannot hold."""
+        patterns = [self.legal_name, _IDENTIFIER if identifiers_only else ".+"]
+        names = signature.input_names + signature.output_names
+        taken, replacements = set(names), {}
+
+        def is_legal(name: str) -> bool:
+            return all(re.fullmatch(pattern, name, re.DOTALL) for pattern in patterns)
+
+        for name in names:
+            if not is_legal(name):
+                safe = re.sub(r"[^A-Za-z0-9_]+", "_", name).strip("_")
+                safe = safe if safe[:1].isalpha() and is_legal(safe) else f"var_{safe}"
+                while safe in taken:
+                    safe += "_"
+                taken.add(safe)
+                replacements[name] = safe
+        return replacements
+
+
+FORMATS = {
+    entry.name: entry
+    for entry in (
+        Format("savedmodel", "tensorflow.savedmodel", "_savedmodel", _TENSORFLOW_NAME),
+        Format("pb", "tensorflow.pb", ".pb", _TENSORFLOW_NAME),
+        Format("onnx", "onnx.file", ".onnx", holds_quantized=True),
+        Format("mlmodel", "coreml.mlmodel", ".mlmodel", takes_images=True),
+        Format("mlpackage", "coreml.mlpackage", ".mlpackage", f"(?!({_MIL_TYPES})$){_IDENTIFIER}", takes_images=True),
+        Format("tflite", "tflite.file", ".tflite"),
+        Format("openvino", "openvino", ".xml", companions=(".bin",)),
+        Format("keras", "tensorflow.keras", None),
+    )
+}
+TARGETS = tuple(name for name, entry in FORMATS.items() if entry.suffix)
+_ALIASES = {"coreml": "mlmodel", "mlprogram": "mlpackage", "frozen": "pb", "litert": "tflite"}
+
+
+def parse_targets(targets: str | Iterable[str]) -> list[Format]:
+    names: list[str] = []
+    for word in re.split(r"[,;\s]+", targets if isinstance(targets, str) else ",".join(targets)):
+        name = re.sub(r"[-_.]", "", word.lower())
+        name = _ALIASES.get(name, name)
+        if name == "all":
+            names += TARGETS
+        elif name in TARGETS:
+            names.append(name)
+        elif name:
+            raise unknown("target", word.lower(), TARGETS)
+    if not names:
+        raise ZooError(f"No target was given. Choose from: {', '.join(TARGETS)}.")
+    return [FORMATS[name] for name in dict.fromkeys(names)]
+
+
+def identify(path: Path) -> tuple[Format, Path]:
+    name, root = detect(path)
+    return FORMATS[name], root

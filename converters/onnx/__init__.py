@@ -1,0 +1,1 @@
+"""ONNX: files, the translation from TensorFlow, and the passes that tidy it."""

@@ -1,0 +1,88 @@
+"""ONNX files."""
+
+from __future__ import annotations
+
+from importlib.metadata import version
+from pathlib import Path
+
+import onnx
+import onnx_ir as ir
+from onnx_ir.passes import common
+
+from zoo._errors import ZooError
+from zoo._records import Card
+from zoo.converters.model import Model, OnnxModel
+from zoo.converters.onnx import editing
+from zoo.converters.selection import Selection
+
+CARD_KEY = "zoo"
+_OLDEST_OPSET = 7
+
+
+def load(path: Path) -> ir.Model:
+    """Load the model with its external data, and with no weight posing as an input."""
+    proto = onnx.ModelProto.FromString(path.read_bytes())
+    _load_external_data(proto, path)
+    model = ir.serde.deserialize_model(proto)
+    if "ai.onnx" in model.opset_imports:
+        model.opset_imports[""] = model.opset_imports.pop("ai.onnx")
+    opset = model.opset_imports.get("", 0)
+    if opset < _OLDEST_OPSET:
+        raise ZooError(f"{path} uses ONNX opset {opset}; the oldest that is read is {_OLDEST_OPSET}. Export it again.")
+    common.RemoveInitializersFromInputsPass()(model)
+    model.ir_version = max(model.ir_version, 4)  # Before 4, every weight had to be an input.
+    if model.functions:
+        common.InlinePass()(model)
+    model.graph.sort()
+    return model
+
+
+def _load_external_data(proto: onnx.ModelProto, path: Path) -> None:
+    folder = path.parent.resolve()
+    constants = [attribute.t for node in proto.graph.node for attribute in node.attribute]
+    for tensor in [*proto.graph.initializer, *constants]:
+        for entry in tensor.external_data:
+            if entry.key != "location":
+                continue
+            if Path(entry.value).is_absolute() or ".." in Path(entry.value).parts:
+                raise ZooError(f"Refused: {path} keeps its weights outside its own folder, in {entry.value}.")
+            if not (folder / entry.value).is_file():
+                raise ZooError(f"{path} keeps its weights in {entry.value}, which is missing. Put it beside the model.")
+    onnx.load_external_data_for_model(proto, str(folder))
+
+
+def read(path: Path, selection: Selection) -> Model:
+    model = load(path)
+    card = Card.parse(model.metadata_props.get(CARD_KEY))
+    return to_model(model, selection, card)
+
+
+def to_model(model: ir.Model, selection: Selection, card: Card | None) -> OnnxModel:
+    whole = editing.signature_of(model) if card else None
+    editing.select(model, selection)
+    signature = editing.signature_of(model)
+    same_ends = whole and (whole.input_names, whole.output_names) == (signature.input_names, signature.output_names)
+    return OnnxModel(source=ir.serde.serialize_model(model), signature=signature, card=card if same_ends else None)
+
+
+def check(model: Model) -> None:
+    _ = model.onnx
+
+
+def export(model: Model, card: Card) -> bytes:
+    proto = model.onnx
+    if card.signature != model.signature or any(entry.key == CARD_KEY for entry in proto.metadata_props):
+        editable = ir.serde.deserialize_model(proto)
+        editing.set_names(editable, card.signature)
+        editable.metadata_props.pop(CARD_KEY, None)
+        proto = ir.serde.serialize_model(editable)
+    # Joined messages merge when parsed, which spares a copy of the weights.
+    description = onnx.ModelProto(
+        producer_name="zoo", producer_version=version("zoo"), doc_string=f"{card.model}, weights: {card.weights}"
+    )
+    description.metadata_props.add(key=CARD_KEY, value=card.model_dump_json())
+    return bytes(proto.SerializeToString() + description.SerializeToString())
+
+
+def write(model: Model, path: Path, card: Card) -> None:
+    path.write_bytes(export(model, card))

@@ -1,0 +1,66 @@
+"""OpenVINO IR: an .xml file with its weights in a .bin beside it."""
+
+from __future__ import annotations
+
+import io
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+from zoo._errors import ZooError, summary
+from zoo._libraries import library
+from zoo._records import Card, Signature, TensorSpec
+from zoo.converters.model import Model
+from zoo.converters.onnx import editing
+
+# Its conversion tool, which we do not use, reports each import to its makers. Without it the runtime loads as usual.
+sys.modules.setdefault("openvino.tools.ovc", None)  # type: ignore[arg-type]
+ov = library("openvino")
+
+_CARD = "zoo"
+
+
+def load(path: Path) -> Any:
+    if not path.with_suffix(".bin").is_file():
+        raise ZooError(f"{path} keeps its weights in {path.with_suffix('.bin').name}, which is missing.")
+    return ov.Core().read_model(path.read_bytes(), path.with_suffix(".bin").read_bytes())
+
+
+def card_of(network: Any) -> Card | None:
+    return Card.parse(network.get_rt_info(_CARD).astype(str)) if network.has_rt_info(_CARD) else None
+
+
+def spec_of(port: Any) -> TensorSpec:
+    sizes = port.get_partial_shape()
+    shape = tuple(size.get_length() if size.is_static else None for size in sizes) if sizes.rank.is_static else ()
+    name = port.get_any_name() if port.get_names() else port.get_node().get_friendly_name()
+    return TensorSpec(name=name, shape=shape, dtype=port.get_element_type().to_dtype().name)
+
+
+def signature_of(network: Any) -> Signature:
+    return Signature(inputs=tuple(map(spec_of, network.inputs)), outputs=tuple(map(spec_of, network.outputs)))
+
+
+def check(model: Model) -> None:
+    # Only the converter knows what it supports, so the network is made now and kept for `write`.
+    try:
+        model.prepared["openvino"] = ov.Core().read_model(io.BytesIO(model.onnx.SerializeToString()))
+    except RuntimeError as error:
+        named = set(
+            re.findall(r"[\w.]+", " ".join(re.findall(r"No conversion rule found for operations: (.*)", str(error))))
+        )
+        operators = editing.operators_of(model.onnx)
+        if problems := {op.name: op.kind for op in operators if named & {op.kind, op.source.op_type}}:
+            raise editing.refuse_nodes(model.onnx, problems, "OpenVINO") from error
+        raise ZooError(f"Cannot convert to OpenVINO. It says: {summary(error)}") from error
+
+
+def write(model: Model, path: Path, card: Card) -> None:
+    network = model.prepared.pop("openvino")
+    names = card.signature.input_names + card.signature.output_names
+    for port, name in zip([*network.inputs, *network.outputs], names, strict=True):
+        port.get_tensor().set_names({name})
+    network.set_friendly_name(card.model)
+    network.set_rt_info(card.model_dump_json(), _CARD)
+    ov.save_model(network, path, compress_to_fp16=False)

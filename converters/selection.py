@@ -1,0 +1,73 @@
+"""Which part of a model the user asked for: `--inputs` and `--outputs`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from zoo._errors import ZooError
+from zoo._records import Shape, TensorSpec, format_shape
+
+_FREE = ("n", "?", "-1", "none", "batch")
+_SIZE = r"(?:\d+|n|\?|-1|none|batch)"
+_ITEM = re.compile(
+    rf"[\s,;]*(?P<name>[^\s,;=]+?)(?::0)?"
+    rf"(?:=(?P<value>[^\s,;]+)|(?::|:?(?=[\[(]))[\[(]?(?P<shape>{_SIZE}(?:\s*[x,]\s*{_SIZE})*)[\])]?)?"
+    rf"(?=$|[\s,;])",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Selection:
+    inputs: Mapping[str, Shape | None] = field(default_factory=dict)
+    """Inputs to reshape, or inner tensors to start from."""
+    outputs: Sequence[str] = ()
+    constants: Mapping[str, float] = field(default_factory=dict)
+    """Inputs held at one value, such as `is_training`."""
+
+    def __bool__(self) -> bool:
+        return bool(self.inputs or self.outputs or self.constants)
+
+    @classmethod
+    def parse(cls, inputs: str | Sequence[str] | None, outputs: str | Sequence[str] | None) -> Selection:
+        shapes: dict[str, Shape | None] = {}
+        constants = {}
+        for item in _ITEM.finditer(" ".join(_listed(inputs))):
+            name, shape, value = item["name"], item["shape"], item["value"]
+            if value is not None:
+                constants[name] = _constant(name, value)
+            else:
+                shapes[name] = _shape(name, shape) if shape else None
+        names = [name.strip().removesuffix(":0") for text in _listed(outputs) for name in text.split(",")]
+        return cls(shapes, list(dict.fromkeys(filter(None, names))), constants)
+
+    def input_spec(self, name: str, declared: Shape | None, dtype: str) -> TensorSpec:
+        shape = self.inputs.get(name) or declared
+        if shape is None:
+            raise ZooError(f"The shape of input '{name}' is not stored. Give it, as in --inputs {name}:Nx224x224x3")
+        if declared is not None and len(shape) != len(declared):
+            raise ZooError(
+                f"Input '{name}' has {len(declared)} dimensions, {format_shape(declared)}, "
+                f"but --inputs gives {len(shape)}."
+            )
+        return TensorSpec(name=name, shape=shape, dtype=dtype)
+
+
+def _listed(values: str | Sequence[str] | None) -> Sequence[str]:
+    return [values] if isinstance(values, str) else values or []
+
+
+def _shape(name: str, text: str) -> Shape:
+    shape = tuple(None if size in _FREE else int(size) for size in re.split(r"\s*[x,]\s*", text.lower()))
+    if 0 in shape:
+        raise ZooError(f"--inputs gives '{name}' a size of 0. Write N for a free size.")
+    return shape
+
+
+def _constant(name: str, text: str) -> float:
+    try:
+        return float({"true": "1", "false": "0"}.get(text.lower(), text))
+    except ValueError:
+        raise ZooError(f"--inputs {name}={text}: the value must be a number, true or false.") from None

@@ -1,0 +1,1 @@
+"""TensorFlow's formats: frozen .pb, SavedModel and Keras."""

@@ -1,0 +1,55 @@
+"""Frozen GraphDef files."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from zoo._records import Card
+from zoo.converters.graph import Graph, tf
+from zoo.converters.model import Model
+from zoo.converters.passes.shield_grouped_convolutions import shield_grouped_convolutions
+from zoo.converters.selection import Selection
+from zoo.converters.tensorflow.frozen import Frozen
+
+# An attribute of the first input. TensorFlow ignores those that start with an underscore.
+_CARD = "_zoo"
+# Attributes that TensorFlow 1.15 does not know. It loads the graph if those at their default are left out.
+_NEWER_ATTRIBUTES = ("explicit_paddings", "grad_a", "grad_b", "grad_x", "grad_y", "exponential_avg_factor")
+
+
+def load(path: Path) -> Frozen:
+    graph_def = tf.GraphDef.FromString(path.read_bytes())
+    card = card_of(graph_def)
+    if card is None:
+        return Frozen(graph_def, {}, {})
+    signature = card.signature
+    return Frozen(graph_def, {n: n for n in signature.input_names}, {n: n for n in signature.output_names}, card)
+
+
+def card_of(graph_def: Any) -> Card | None:
+    return Card.parse(next((node.attr[_CARD].s for node in graph_def.node if _CARD in node.attr), None))
+
+
+def read(path: Path, selection: Selection) -> Model:
+    return load(path).select(selection).to_model()
+
+
+def check(model: Model) -> None:
+    _ = model.graph
+
+
+def export(graph: Graph, card: Card, into: Any = None) -> Any:
+    named = graph.with_names(card.signature.input_names, card.signature.output_names)
+    shield_grouped_convolutions(named)
+    for node in named:
+        for key in node.attrs.keys() & _NEWER_ATTRIBUTES:
+            value = node.attrs.pop(key)
+            if value != node.attr(key):
+                node.attrs[key] = value
+    named.nodes[named.inputs[0]].attrs[_CARD] = tf.AttrValue(s=card.model_dump_json().encode())
+    return named.to_graph_def(into=into)
+
+
+def write(model: Model, path: Path, card: Card) -> None:
+    path.write_bytes(export(model.graph, card).SerializeToString(deterministic=True))

@@ -1,0 +1,106 @@
+"""SavedModel folders of TensorFlow 1 and 2, loaded as TensorFlow Serving loads them."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from zoo._errors import ZooError, summary
+from zoo._libraries import library
+from zoo._records import Card
+from zoo.converters.graph import Graph, full_name, import_graph, session, tf
+from zoo.converters.model import Model
+from zoo.converters.selection import Selection
+from zoo.converters.tensorflow import pb
+from zoo.converters.tensorflow.frozen import Frozen
+from zoo.converters.tensorflow.safety import check_operators
+
+_SavedModel = library("tensorflow.core.protobuf.saved_model_pb2").SavedModel
+_SERVE, _DEFAULT = "serve", "serving_default"
+
+
+@dataclass
+class Restored:
+    session: Any
+    inputs: dict[str, str]
+    outputs: dict[str, str]
+    card: Card | None
+
+
+def restore(path: Path, *, optimize: bool = False, threads: int = 0) -> Restored:
+    """Open a session on the serving signature, with its variables restored. No initialiser is run."""
+    meta_graphs = _SavedModel.FromString((path / "saved_model.pb").read_bytes()).meta_graphs
+    if not meta_graphs:
+        raise ZooError(f"{path} holds no graph.")
+    meta_graph = next((graph for graph in meta_graphs if _SERVE in graph.meta_info_def.tags), meta_graphs[0])
+    signatures = {name: value for name, value in meta_graph.signature_def.items() if not name.startswith("__")}
+    if _DEFAULT not in signatures and len(signatures) != 1:
+        found = ", ".join(sorted(signatures)) or "none"
+        raise ZooError(f"{path} needs a '{_DEFAULT}' signature, or only one. It has: {found}.")
+    signature = signatures.get(_DEFAULT) or next(iter(signatures.values()))
+    card = pb.card_of(meta_graph.graph_def)
+    inputs = _ordered(signature.inputs, card.signature.input_names if card else [])
+    outputs = _ordered(signature.outputs, card.signature.output_names if card else [])
+    saver = meta_graph.saver_def
+    check_operators(meta_graph.graph_def, [*outputs.values(), saver.restore_op_name])
+    for node in meta_graph.graph_def.node:
+        node.device = ""
+    opened = session(import_graph(meta_graph.graph_def), optimize=optimize, threads=threads)
+    if saver.restore_op_name:
+        try:
+            opened.run(saver.restore_op_name, {saver.filename_tensor_name: str(path / "variables" / "variables")})
+        except tf.errors.OpError as error:
+            cause = summary(error).rpartition("}}")[2].strip()
+            raise ZooError(f"Cannot restore the variables in {path / 'variables'}: {cause}") from error
+    return Restored(opened, inputs, outputs, card)
+
+
+def _ordered(tensors: Any, order: list[str]) -> dict[str, str]:
+    """A signature is a map, so without our card the order is by name, with output_2 before output_10."""
+    names = (
+        order
+        if set(order) == set(tensors)
+        else sorted(tensors, key=lambda n: re.sub(r"\d+", lambda m: m[0].zfill(9), n))
+    )
+    return {name: tensors[name].name for name in names}
+
+
+def load(path: Path) -> Frozen:
+    restored = restore(path)
+    conversion = library("tensorflow.python.framework.convert_to_constants")
+    with restored.session as opened:
+        nodes = [tensor.partition(":")[0] for tensor in restored.outputs.values()]
+        graph_def = opened.graph.as_graph_def()
+        if any(node.op in ("Variable", "VariableV2", "VarHandleOp") for node in graph_def.node):
+            graph_def = conversion.convert_variables_to_constants_from_session_graph(opened, graph_def, nodes)
+    return Frozen(graph_def, restored.inputs, restored.outputs, restored.card)
+
+
+def read(path: Path, selection: Selection) -> Model:
+    return load(path).select(selection).to_model()
+
+
+check = pb.check
+
+
+def write(model: Model, path: Path, card: Card) -> None:
+    save(model.graph, path, card)
+
+
+def save(graph: Graph, path: Path, card: Card) -> None:
+    saved = _SavedModel(saved_model_schema_version=1)
+    meta_graph = saved.meta_graphs.add()
+    meta_graph.meta_info_def.tags.append(_SERVE)
+    meta_graph.meta_info_def.tensorflow_version = tf.__version__
+    pb.export(graph, card, into=meta_graph.graph_def)
+    signature = meta_graph.signature_def[_DEFAULT]
+    signature.method_name = tf.saved_model.PREDICT_METHOD_NAME
+    for infos, specs in ((signature.inputs, card.signature.inputs), (signature.outputs, card.signature.outputs)):
+        for spec in specs:
+            infos[spec.name].name = full_name(spec.name)
+            infos[spec.name].dtype = tf.as_dtype(spec.dtype).as_datatype_enum
+            infos[spec.name].tensor_shape.CopyFrom(tf.TensorShape(spec.shape).as_proto())
+    (path / "variables").mkdir(parents=True)
+    (path / "saved_model.pb").write_bytes(saved.SerializeToString(deterministic=True))
