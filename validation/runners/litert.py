@@ -1,0 +1,83 @@
+"""LiteRT, the runtime of .tflite files."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from zoo._libraries import library, usable_cores
+from zoo._records import Array
+from zoo.converters.selection import Selection
+from zoo.converters.tflite.flatbuffer import DETECTION, Flatbuffer, detection_options
+from zoo.validation.runners.base import Probe, Runner, Settings
+
+litert = library("ai_edge_litert.interpreter")
+
+
+class LiteRtRunner(Runner):
+    runtime = f"LiteRT {version('ai-edge-litert')}"
+
+    def __init__(self, path: Path, selection: Selection, settings: Settings) -> None:
+        self.file = Flatbuffer.load(path)
+        self.card = None if selection.outputs else self.file.card
+        self.file.select(selection)
+        if not settings.optimize:
+            self.file.expand_hybrid_weights()
+        self.signature = self.file.signature()
+        self._content = self.file.to_bytes() if selection or not settings.optimize else path.read_bytes()
+        self._settings = settings
+        self._interpreter = self._open()
+        self._detections = [op for op in self.file.operators() if op.kind == DETECTION]
+
+    def _open(self, **options: Any) -> Any:
+        plain = not self._settings.optimize or options
+        resolver = litert.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES if plain else litert.OpResolverType.AUTO
+        interpreter = litert.Interpreter(
+            model_content=self._content,
+            num_threads=self._settings.threads or usable_cores(),
+            experimental_op_resolver_type=resolver,
+            **options,
+        )
+        interpreter.allocate_tensors()
+        return interpreter
+
+    def _invoke(self, interpreter: Any, inputs: Sequence[Array], wanted: Sequence[int]) -> list[Array]:
+        details = interpreter.get_input_details()
+        if any(tuple(detail["shape"]) != x.shape for detail, x in zip(details, inputs, strict=True)):
+            for detail, x in zip(details, inputs, strict=True):
+                interpreter.resize_tensor_input(detail["index"], x.shape, strict=True)
+            interpreter.allocate_tensors()
+        for detail, x in zip(details, inputs, strict=True):
+            interpreter.set_tensor(detail["index"], np.asarray(x, detail["dtype"]))
+        interpreter.invoke()
+        values = {index: interpreter.get_tensor(int(index)) for index in wanted}
+        for operator in self._detections:
+            # The rows after the last detection hold whatever was in that memory.
+            *results, count = operator.source.outputs
+            used = (
+                int(interpreter.get_tensor(int(count)).item())
+                * detection_options(operator)["max_classes_per_detection"]
+            )
+            for index in values.keys() & set(results):
+                values[index][:, used:] = 0
+        return [values[index] for index in wanted]
+
+    def run(self, inputs: Sequence[Array]) -> list[Array]:
+        return self._invoke(self._interpreter, inputs, self.file.graph.outputs)
+
+    def trace(self, inputs: Sequence[Array]) -> list[Probe]:
+        computed, found = set(self.signature.input_names), []
+        for operator in self.file.operators():
+            if sources := [name for name in operator.inputs if name in computed]:
+                computed.update(operator.outputs)
+                found += [(index, operator.kind, sources) for index in operator.source.outputs]
+        interpreter = self._open(experimental_preserve_all_tensors=True)
+        values = self._invoke(interpreter, inputs, [index for index, _, _ in found])
+        return [
+            Probe(self.file.name(i), kind, value, sources)
+            for (i, kind, sources), value in zip(found, values, strict=True)
+        ]

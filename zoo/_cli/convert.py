@@ -1,0 +1,58 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import zoo
+from zoo._cli import options
+from zoo._cli.summaries import build_document, show_build
+from zoo._cli.terminal import terminal
+
+
+def command(
+    file: Annotated[Path, Argument(help="A frozen .pb, SavedModel, Keras, ONNX, TFLite or Core ML model.")],
+    *,
+    targets: options.Targets,
+    inputs: options.Inputs = None,
+    outputs: options.Outputs = None,
+    out: options.Out = None,
+    nhwc: Annotated[bool, Option("--nhwc", help="Move NCHW inputs and outputs to NHWC.")] = False,
+    mean: options.Mean = None,
+    std: options.Std = None,
+    bgr: options.Bgr = False,
+    task: options.Task = None,
+    labels: options.Labels = None,
+    parity: options.Parity = True,
+    safe_names: options.SafeNames = False,
+    image_input: options.ImageInput = False,
+    as_json: options.Json = False,
+    debug: options.Debug = False,
+) -> None:
+    """Convert a model file, and check each artifact against it."""
+    with terminal(as_json, debug) as screen:
+        build = None
+        try:
+            build = zoo.convert(
+                file,
+                targets,
+                inputs=inputs,
+                outputs=outputs,
+                out=out,
+                nhwc=nhwc,
+                mean=mean,
+                std=std,
+                bgr=bgr,
+                task=task,
+                labels=labels,
+                parity=parity,
+                safe_names=safe_names,
+                image_input=image_input,
+                progress=screen.progress,
+            )
+        except zoo.CheckFailed as error:
+            build = error.result
+            raise
+        finally:
+            if build is not None:
+                show_build(screen, build)
+                screen.document(build_document(build))

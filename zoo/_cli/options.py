@@ -1,0 +1,33 @@
+"""Options that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+Json = Annotated[bool, Option("--json", help="Print one JSON document instead.")]
+Debug = Annotated[bool, Option("--debug", help="Show tracebacks and the frameworks' logs.")]
+Targets = Annotated[
+    str, Option(metavar="LIST", help="Any of savedmodel, pb, onnx, mlmodel, mlpackage, tflite, openvino; or all.")
+]
+Out = Annotated[Path | None, Option(metavar="DIR", help="The build folder. By default, one under artifacts/.")]
+Parity = Annotated[bool, Option(help="Reload each artifact and compare it with the source.")]
+SafeNames = Annotated[bool, Option("--safe-names", help="Make the names of inputs and outputs identifiers, for Xcode.")]
+ImageInput = Annotated[bool, Option("--image-input", help="Core ML takes an image, with the scaling built in.")]
+Labels = Annotated[Path | None, Option(metavar="FILE", help="The names of the classes or parts, one a line.")]
+Inputs = Annotated[
+    list[str] | None,
+    Option(
+        metavar="NAME:SHAPE", help="Set an input's shape (x:Nx224x224x3), start at an inner tensor, or hold NAME=VALUE."
+    ),
+]
+Outputs = Annotated[list[str] | None, Option(metavar="NAMES", help="The tensors to end at, separated by commas.")]
+Mean = Annotated[
+    str | None, Option(metavar="NUMBERS", help="The input is (pixel - mean) / std, for pixels of 0 to 255.")
+]
+Std = Annotated[str | None, Option(metavar="NUMBERS", help="See --mean. One number, or one for each channel.")]
+Bgr = Annotated[bool, Option("--bgr", help="The model takes blue, green, red.")]
+Task = Annotated[
+    str | None,
+    Option(metavar="NAME", help="How to read the outputs: classification, heatmaps, multibox, ssd, posenet."),
+]
