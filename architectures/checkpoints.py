@@ -1,4 +1,4 @@
-"""Reading named arrays: TensorFlow 1 checkpoints, .npz and .safetensors."""
+"""Reading named arrays: TensorFlow 1 checkpoints, .npz, .safetensors and .caffemodel."""
 
 from __future__ import annotations
 
@@ -15,8 +15,10 @@ import numpy as np
 
 from zoo._errors import ZooError, blamed_on
 from zoo._libraries import library
+from zoo._limits import check_zip
 from zoo._records import Array
 from zoo._text import decode_text
+from zoo.architectures import caffe
 
 _PART = re.compile(r"\.(index|meta|data-\d{5}-of-\d{5})$")
 _TABLE_MARK = bytes.fromhex("57fb808b247547db")  # Ends the index, and the single file of the older format.
@@ -91,8 +93,7 @@ def _in_folder(folder: Path) -> Path | None:
     return folder / max(present, key=lambda name: (len(name), name)) if present else None
 
 
-@contextlib.contextmanager
-def open_checkpoint(prefix: Path) -> Iterator[Stored]:
+def checkpoint_files(prefix: Path) -> list[Path]:
     files = [file for file in _parts(prefix) if file.suffix != ".meta"]
     if not files and _is_table(prefix):
         files = [prefix]
@@ -100,6 +101,12 @@ def open_checkpoint(prefix: Path) -> Iterator[Stored]:
         raise ZooError(f"The checkpoint {prefix} is incomplete: {prefix.name}.index is missing.")
     elif len(files) == 1:
         raise ZooError(f"The checkpoint {prefix} is incomplete: its data file, {prefix.name}.data-*, is missing.")
+    return files
+
+
+@contextlib.contextmanager
+def open_checkpoint(prefix: Path) -> Iterator[Stored]:
+    files = checkpoint_files(prefix)
     with tempfile.TemporaryDirectory() as folder:
         readable = prefix
         if re.search(r"[*?\[]", str(prefix.resolve())):  # TensorFlow takes its path for a pattern.
@@ -113,7 +120,7 @@ def open_checkpoint(prefix: Path) -> Iterator[Stored]:
 
 
 def read_arrays(path: Path) -> Stored | None:
-    """Read an .npz or .safetensors file. None if it is neither."""
+    """Read an .npz, .safetensors or .caffemodel file. None if it is none of them."""
     with path.open("rb") as file:
         head = file.read(9)
     with blamed_on(f"Cannot read {path}"):
@@ -124,6 +131,8 @@ def read_arrays(path: Path) -> Stored | None:
             with zipfile.ZipFile(path) as archive:
                 if not all(name.endswith(".npy") for name in archive.namelist()):
                     return None
+            check_zip(path)
             with np.load(path, allow_pickle=False) as arrays:
                 return Stored.of(path, [path], arrays)
-    return None
+        layers = caffe.read_weights(path) if head.startswith((b"\x0a", b"\xa2\x06")) else None
+    return Stored.of(path, [path], layers) if layers else None

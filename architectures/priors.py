@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from zoo._errors import ZooError, summary
+from zoo._limits import read_small
 from zoo._records import Array
 from zoo._text import decode_text
 
@@ -48,7 +49,7 @@ def read_priors(path: Path) -> Array:
     """Read a pickle, .npy, JSON or CSV file, recognised by its content."""
     if not path.is_file():
         raise ZooError(f"The priors file {path} does not exist.")
-    content = path.read_bytes()
+    content = read_small(path)
     try:
         boxes = np.asarray(_parse(content), dtype=np.float32)
     except Exception as error:  # A damaged pickle can raise anything.

@@ -6,10 +6,10 @@ import mmap
 import zipfile
 from pathlib import Path
 
+from zoo import _limits
+from zoo import _wire as wire
 from zoo._errors import ZooError
-from zoo.converters import wire
 
-_LARGEST_MODEL = 2**31 - 1  # What protobuf and FlatBuffers can hold.
 _ONNX_GRAPH, _FIRST_COREML_TYPE = 7, 200
 _KNOWN = "a frozen .pb, SavedModel, Keras, ONNX, TFLite, Core ML or OpenVINO model"
 
@@ -21,7 +21,7 @@ def detect(path: Path) -> tuple[str, Path]:
     if not path.exists():
         raise ZooError(f"{path} does not exist.")
     head = check_not_a_stub(path)
-    if path.stat().st_size > _LARGEST_MODEL:
+    if path.stat().st_size > _limits.MODEL_BYTES:
         raise ZooError(f"{path} is over 2 GiB, the limit for one model file.")
     if head[4:8] == b"TFL3":
         return "tflite", path
@@ -66,6 +66,7 @@ def _archive_format(path: Path) -> str:
     except zipfile.BadZipFile:
         raise ZooError(f"{path} is a truncated or damaged archive. Copy or download it again.") from None
     if "config.json" in names:
+        _limits.check_zip(path)
         return "keras"
     if any(name.endswith("data.pkl") for name in names):
         raise ZooError(f"{path} is a PyTorch file, which runs code when loaded. Export it to ONNX first.")
@@ -89,6 +90,20 @@ def _protobuf_format(path: Path) -> str:
         if keys == {(1, wire.VARINT), (2, wire.BYTES)}:
             return "savedmodel"
     raise ZooError(f"{path} is not {_KNOWN}. A checkpoint goes to `zoo build MODEL --weights`.")
+
+
+def external_data(path: Path) -> list[Path]:
+    """Return the files beside an ONNX model that hold its weights."""
+    model = memoryview(path.read_bytes())
+    try:
+        # graph > initializer > external_data, and graph > node > attribute > t > external_data
+        entries = [*wire.nested(model, 7, 5, 13), *wire.nested(model, 7, 1, 5, 5, 13)]
+        pairs = [[bytes(field.content).decode() for field in wire.fields(entry)] for entry in entries]
+    except ValueError:
+        return []  # Its reader will say what is wrong.
+    names = {Path(pair[-1]) for pair in pairs if pair[:1] == ["location"]}
+    files = [path.parent / name for name in sorted(names) if not name.is_absolute() and ".." not in name.parts]
+    return [file for file in files if file.is_file()]
 
 
 def _top_level_keys(data: memoryview) -> set[tuple[int, int]] | None:

@@ -1,9 +1,7 @@
 """The table of formats. Each one's module is imported on first use and offers some of:
 
 read(path, selection) -> Model
-check(model)                     refuse what cannot be written, before anything is
-write(model, path, card)         with the names of card.signature
-describe(path) -> Description    for `zoo inspect`
+write(form, signature, path, card)    the model in the format's `form`, stored with the names of card.signature
 """
 
 from __future__ import annotations
@@ -17,8 +15,8 @@ from typing import Any
 
 from zoo._errors import ZooError, unknown
 from zoo._records import Signature
-from zoo.converters.detect import detect
-from zoo.converters.model import Model
+from zoo.converters.detect import detect, external_data
+from zoo.converters.model import Form, Model
 from zoo.converters.selection import Selection
 
 _TENSORFLOW_NAME = r"[A-Za-z0-9.][A-Za-z0-9_./-]*"
@@ -33,13 +31,19 @@ _MIL_TYPES = (
 class Format:
     name: str
     module_name: str
+    describer: str
+    """The function in `structure` that lists its operators."""
     suffix: str | None
     """None for a format that is only read."""
+    form: Form = "graph"
+    """What its writer starts from."""
     legal_name: str = ".+"
     companions: tuple[str, ...] = ()
     """Suffixes of files that belong with the main one."""
     takes_images: bool = False
     holds_quantized: bool = False
+    reducer: str | None = None
+    """The class in `precision` that writes it in fp16 and int8."""
 
     @property
     def module(self) -> Any:
@@ -53,6 +57,10 @@ class Format:
 
     def files(self, path: Path) -> list[Path]:
         return [path, *(path.with_suffix(suffix) for suffix in self.companions)]
+
+    def source_files(self, path: Path) -> list[Path]:
+        """Also those that someone else's file refers to."""
+        return [*self.files(path), *(external_data(path) if self.name == "onnx" else ())]
 
     def stored_names(self, signature: Signature, identifiers_only: bool) -> dict[str, str]:
         """Return the replacement of each name that this format cannot hold."""
@@ -77,14 +85,45 @@ class Format:
 FORMATS = {
     entry.name: entry
     for entry in (
-        Format("savedmodel", "tensorflow.savedmodel", "_savedmodel", _TENSORFLOW_NAME),
-        Format("pb", "tensorflow.pb", ".pb", _TENSORFLOW_NAME),
-        Format("onnx", "onnx.file", ".onnx", holds_quantized=True),
-        Format("mlmodel", "coreml.mlmodel", ".mlmodel", takes_images=True),
-        Format("mlpackage", "coreml.mlpackage", ".mlpackage", f"(?!({_MIL_TYPES})$){_IDENTIFIER}", takes_images=True),
-        Format("tflite", "tflite.file", ".tflite"),
-        Format("openvino", "openvino", ".xml", companions=(".bin",)),
-        Format("keras", "tensorflow.keras", None),
+        Format(
+            "savedmodel",
+            "tensorflow.savedmodel",
+            "tensorflow.describe_saved_model",
+            "_savedmodel",
+            legal_name=_TENSORFLOW_NAME,
+        ),
+        Format("pb", "tensorflow.pb", "tensorflow.describe_pb", ".pb", legal_name=_TENSORFLOW_NAME),
+        Format("onnx", "onnx.file", "onnx.describe", ".onnx", "onnx", holds_quantized=True, reducer="onnx.OnnxReducer"),
+        Format(
+            "mlmodel",
+            "coreml.mlmodel",
+            "coreml.describe",
+            ".mlmodel",
+            "translated",
+            takes_images=True,
+            reducer="coreml.NetworkReducer",
+        ),
+        Format(
+            "mlpackage",
+            "coreml.mlpackage",
+            "coreml.describe",
+            ".mlpackage",
+            "translated",
+            legal_name=f"(?!({_MIL_TYPES})$){_IDENTIFIER}",
+            takes_images=True,
+            reducer="coreml.ProgramReducer",
+        ),
+        Format("tflite", "tflite.file", "tflite.describe", ".tflite", reducer="tflite.TfliteReducer"),
+        Format(
+            "openvino",
+            "openvino",
+            "openvino.describe",
+            ".xml",
+            "onnx",
+            companions=(".bin",),
+            reducer="openvino.OpenVinoReducer",
+        ),
+        Format("keras", "tensorflow.keras", "tensorflow.describe_keras", None),
     )
 }
 TARGETS = tuple(name for name, entry in FORMATS.items() if entry.suffix)

@@ -11,6 +11,7 @@ import numpy as np
 
 from zoo._errors import ZooError
 from zoo._libraries import library
+from zoo._limits import check_tensor
 from zoo._records import Array, Shape
 from zoo.converters.refusal import Operator, refuse
 
@@ -19,6 +20,10 @@ _registry = library("tensorflow.python.framework.op_def_registry")
 
 # Smaller constants may be shapes, axes or scalars, which shape inference and translators must see.
 _SMALLEST_WEIGHT = 16
+# A few bytes of settings can make the result of these as large as they like.
+_GROWING = frozenset(
+    {"BroadcastTo", "Fill", "Pad", "PadV2", "Range", "ResizeBilinear", "ResizeNearestNeighbor", "Tile", "VariableV2"}
+)
 
 
 def node_name(tensor: str) -> str:
@@ -38,10 +43,12 @@ def static_shape(tensor: Any) -> Shape | None:
     return None if tensor.shape.rank is None else tuple(tensor.shape.as_list())
 
 
-def session(graph: Any, *, optimize: bool = False, threads: int = 0) -> Any:
-    """Open a CPU session. Without `optimize`, TensorFlow runs the nodes as they stand."""
-    config = tf.ConfigProto(device_count={"GPU": 0}, allow_soft_placement=True)
-    config.intra_op_parallelism_threads = threads
+def session(graph: Any, *, optimize: bool = False, threads: int = 0, gpu: bool = False) -> Any:
+    """Without `optimize`, TensorFlow runs the nodes as they stand."""
+    config = tf.ConfigProto(device_count={"GPU": int(gpu)}, allow_soft_placement=True)
+    if threads:
+        config.intra_op_parallelism_threads = config.inter_op_parallelism_threads = threads
+        config.use_per_session_threads = True
     if not optimize:
         config.graph_options.rewrite_options.disable_meta_optimizer = True
         config.graph_options.optimizer_options.opt_level = tf.OptimizerOptions.L0
@@ -51,6 +58,9 @@ def session(graph: Any, *, optimize: bool = False, threads: int = 0) -> Any:
 def import_graph(graph_def: Any) -> Any:
     with tf.Graph().as_default() as graph:
         tf.import_graph_def(graph_def, name="")
+    for operation in graph.get_operations():
+        if operation.type in _GROWING:
+            check_tensor(operation.name, static_shape(operation.outputs[0]) or ())
     return graph
 
 
@@ -120,6 +130,7 @@ class Graph:
         for proto in graph_def.node:
             node = nodes[proto.name] = Node(proto.name, proto.op, [name.removesuffix(":0") for name in proto.input])
             if proto.op == "Const":
+                check_tensor(proto.name, (dim.size for dim in proto.attr["value"].tensor.tensor_shape.dim))
                 node.value = tf.make_ndarray(proto.attr["value"].tensor)
             else:
                 # Copies, since a reference would keep the whole GraphDef alive. Private ones go stale.

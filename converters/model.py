@@ -9,14 +9,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
+from zoo._errors import ZooError
 from zoo._records import Card, Signature
 
 if TYPE_CHECKING:
     from onnx import ModelProto
 
     from zoo.converters.graph import Graph
+
+Form: TypeAlias = Literal["graph", "onnx", "translated"]
 
 
 @dataclass(kw_only=True)
@@ -26,8 +29,8 @@ class Model(ABC):
     notes: list[str] = field(default_factory=list)
     """What the user should know about how the source was read."""
     quantized: bool = False
-    prepared: dict[str, Any] = field(default_factory=dict)
-    """What a writer's check had to make already, by format."""
+    quantization: dict[str, tuple[float, int]] = field(default_factory=dict)
+    """The scale and zero point of quantised inputs and outputs."""
 
     @property
     @abstractmethod
@@ -49,8 +52,28 @@ class Model(ABC):
         return from_tensorflow.translate(self.graph, self.signature)
 
     @abstractmethod
-    def refusal(self, problems: Mapping[str, str], target: str) -> Exception:
+    def refusal(self, problems: Mapping[str, str], target: str) -> ZooError:
         """Return the error for nodes of `graph` that cannot be written, in the source's own terms."""
+
+    def refusal_in(self, form: Form, problems: Mapping[str, str], target: str) -> ZooError:
+        """The same, for nodes of any form."""
+        from zoo.converters.onnx import editing
+
+        if form == "graph":
+            return self.refusal(problems, target)
+        if form == "onnx" and isinstance(self, OnnxModel):
+            return editing.refuse_nodes(self.source, problems, target)
+        # Name each problem after the node of `graph` whose translation it is part of.
+        ends = dict(zip(self.signature.output_names, self.graph.outputs, strict=True))
+        owners: dict[str, str] = {}
+        named = {}
+        for operator in reversed(editing.operators_of(self.translated)):
+            own = ends.get(operator.outputs[0], operator.outputs[0]).partition(":")[0]
+            owner = own if own in self.graph.nodes else next((owners[n] for n in operator.outputs if n in owners), own)
+            owners |= dict.fromkeys(operator.inputs, owner)
+            if operator.name in problems:
+                named[owner] = problems[operator.name]
+        return self.refusal(dict(reversed(named.items())), target)
 
 
 @dataclass(kw_only=True)
@@ -67,7 +90,7 @@ class TensorFlowModel(Model):
     def onnx(self) -> ModelProto:
         return self.translated
 
-    def refusal(self, problems: Mapping[str, str], target: str) -> Exception:
+    def refusal(self, problems: Mapping[str, str], target: str) -> ZooError:
         from zoo.converters.graph import refuse_nodes
 
         return refuse_nodes(self.source, problems, target)
@@ -93,7 +116,7 @@ class OnnxModel(Model):
     def onnx(self) -> ModelProto:
         return self.source
 
-    def refusal(self, problems: Mapping[str, str], target: str) -> Exception:
+    def refusal(self, problems: Mapping[str, str], target: str) -> ZooError:
         from zoo.converters.onnx.editing import refuse_nodes
 
         origins = self.lowered[1]

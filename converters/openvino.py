@@ -4,18 +4,14 @@ from __future__ import annotations
 
 import io
 import re
-import sys
 from pathlib import Path
 from typing import Any
 
 from zoo._errors import ZooError, summary
 from zoo._libraries import library
 from zoo._records import Card, Signature, TensorSpec
-from zoo.converters.model import Model
-from zoo.converters.onnx import editing
+from zoo.converters.refusal import Untranslatable
 
-# Its conversion tool, which we do not use, reports each import to its makers. Without it the runtime loads as usual.
-sys.modules.setdefault("openvino.tools.ovc", None)  # type: ignore[arg-type]
 ov = library("openvino")
 
 _CARD = "zoo"
@@ -42,22 +38,26 @@ def signature_of(network: Any) -> Signature:
     return Signature(inputs=tuple(map(spec_of, network.inputs)), outputs=tuple(map(spec_of, network.outputs)))
 
 
-def check(model: Model) -> None:
-    # Only the converter knows what it supports, so the network is made now and kept for `write`.
+def from_onnx(proto: Any) -> Any:
+    from zoo.converters.onnx import editing
+
     try:
-        model.prepared["openvino"] = ov.Core().read_model(io.BytesIO(model.onnx.SerializeToString()))
+        return ov.Core().read_model(io.BytesIO(proto.SerializeToString()))
     except RuntimeError as error:
         named = set(
             re.findall(r"[\w.]+", " ".join(re.findall(r"No conversion rule found for operations: (.*)", str(error))))
         )
-        operators = editing.operators_of(model.onnx)
+        operators = editing.operators_of(proto)
         if problems := {op.name: op.kind for op in operators if named & {op.kind, op.source.op_type}}:
-            raise editing.refuse_nodes(model.onnx, problems, "OpenVINO") from error
+            raise Untranslatable(problems, "OpenVINO") from error
         raise ZooError(f"Cannot convert to OpenVINO. It says: {summary(error)}") from error
 
 
-def write(model: Model, path: Path, card: Card) -> None:
-    network = model.prepared.pop("openvino")
+def write(proto: Any, _signature: Signature, path: Path, card: Card) -> None:
+    save(from_onnx(proto), path, card)
+
+
+def save(network: Any, path: Path, card: Card) -> None:
     names = card.signature.input_names + card.signature.output_names
     for port, name in zip([*network.inputs, *network.outputs], names, strict=True):
         port.get_tensor().set_names({name})

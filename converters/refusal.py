@@ -14,6 +14,17 @@ class Unsupported(Exception):
     """Raised by an operator's translation for a setting that it cannot reproduce exactly."""
 
 
+class Untranslatable(ZooError):
+    """Raised by a writer. The model can then word it in the source's own terms."""
+
+    def __init__(self, problems: Mapping[str, str], target: str) -> None:
+        super().__init__(f"Cannot convert to {target}:\n{_listing(problems)}")
+        self.problems, self.target = problems, target
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.problems, self.target)
+
+
 class Operator(NamedTuple):
     name: str
     inputs: Sequence[str]

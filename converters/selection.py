@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from zoo._errors import ZooError
+from zoo._limits import INPUT_VALUES, check_tensor
 from zoo._records import Shape, TensorSpec, format_shape
 
 _FREE = ("n", "?", "-1", "none", "batch")
@@ -52,6 +53,7 @@ class Selection:
                 f"Input '{name}' has {len(declared)} dimensions, {format_shape(declared)}, "
                 f"but --inputs gives {len(shape)}."
             )
+        check_tensor(name, shape, INPUT_VALUES)
         return TensorSpec(name=name, shape=shape, dtype=dtype)
 
 

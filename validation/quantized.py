@@ -12,9 +12,10 @@ import numpy as np
 import onnx
 
 from zoo._records import Array
-from zoo.validation.parity import FP32_TOLERANCE, Reference, Verdict, judge
-from zoo.validation.results import OutputResult
-from zoo.validation.runners.base import Settings
+from zoo.validation.parity import FP32_TOLERANCE, relative_error
+from zoo.validation.recording import Reference
+from zoo.validation.results import ArtifactResult, OutputResult
+from zoo.validation.runners.base import Runner, Settings
 from zoo.validation.runners.onnxruntime import OnnxRunner, open_session
 
 _TOLERANCE = 1
@@ -46,12 +47,13 @@ def _cut_open(model: onnx.ModelProto, tensors: Mapping[str, Array]) -> bytes:
     return bytes(model.SerializeToString())
 
 
-def compare(reference: Reference, candidate: OnnxRunner) -> Verdict:
+def compare(reference: Reference, candidate: Runner) -> ArtifactResult:
+    assert reference.runner and isinstance(candidate, OnnxRunner)
     names = candidate.signature.output_names
     layers: dict[str, float] = {}
     pairs: dict[str, list[tuple[Array, Array]]] = {name: [] for name in names}
     drift, session = 0.0, None
-    for inputs, answers in zip(reference.samples, reference.answers, strict=True):
+    for (_, inputs, _), answers in zip(reference.samples, reference.answers, strict=True):
         theirs = {probe.name: probe.value for probe in reference.runner.trace(inputs)}
         ours = {probe.name: probe.value for probe in candidate.trace(inputs) if probe.operator == "QuantizeLinear"}
         given = {name: _in_layout_of(value, theirs[name]) for name, value in ours.items() if name in theirs}
@@ -67,13 +69,23 @@ def compare(reference: Reference, candidate: OnnxRunner) -> Verdict:
                 drift, _steps(whole, answer) if answer.dtype.kind in "iu" and whole.shape == answer.shape else 0
             )
     if not layers:
-        return Verdict("fail", message="None of the source's quantised tensors was found in the artifact.")
+        return ArtifactResult(
+            status="fail", message="None of the source's quantised tensors was found in the artifact."
+        )
     worst = max(layers, key=lambda name: layers[name])
     outputs = [_in_steps(f"{len(layers)} layers (worst: {worst})", layers[worst])]
     outputs += [_judge_output(name, pairs[name]) for name in names]
     message = "Each layer was given the source's own inputs."
     message += f" From end to end the rounding adds up to {drift:.0f} steps." if drift else ""
-    return Verdict("pass" if all(output.passed for output in outputs) else "fail", tuple(outputs), message)
+    return ArtifactResult(
+        status="pass" if all(output.passed for output in outputs) else "fail",
+        precision="int8",
+        runtime=candidate.runtime,
+        reference=f"{reference.title} ({reference.runtime})",
+        inputs=reference.inputs_described,
+        outputs=tuple(outputs),
+        notes=(message,),
+    )
 
 
 def _judge_output(name: str, pairs: list[tuple[Array, Array]]) -> OutputResult:
@@ -82,7 +94,12 @@ def _judge_output(name: str, pairs: list[tuple[Array, Array]]) -> OutputResult:
         for ours, theirs in pairs
     ):
         return _in_steps(name, max(_steps(*pair) for pair in pairs))
-    return judge(name, pairs, FP32_TOLERANCE)
+    error = max(relative_error(ours, theirs) if ours.shape == theirs.shape else np.inf for ours, theirs in pairs)
+    if not np.isfinite(error):
+        return OutputResult(
+            name=name, error=None, tolerance=FP32_TOLERANCE, passed=False, problem="NaN or a wrong shape"
+        )
+    return OutputResult(name=name, error=error, tolerance=FP32_TOLERANCE, passed=error <= FP32_TOLERANCE)
 
 
 def _in_steps(name: str, steps: float) -> OutputResult:

@@ -4,49 +4,148 @@ from __future__ import annotations
 
 from typing import Literal, TypeAlias
 
-from zoo._records import Record
+from zoo._records import Precision, Record, Task
 
 Status: TypeAlias = Literal["pass", "fail", "inconclusive", "error", "skipped"]
 
 
 class OutputResult(Record):
     name: str
+    part: str | None = None
+    """Where this is not the whole output as it stands: 'logits', or which of its slices."""
     error: float | None
-    """The largest over the runs. None where the outputs could not be compared."""
+    """In the run that came nearest to its tolerance. None where the outputs could not be compared."""
     tolerance: float
-    unit: Literal["relative", "steps"] = "relative"
-    """relative: max|a - b| / max|b|. steps: quantisation steps."""
+    unit: Literal["relative", "rms", "steps"] = "relative"
+    """relative: max|a - b| / max|b|. rms: the same with root mean squares. steps: quantisation steps."""
+    noise: float | None = None
+    """The reference's own rounding noise, where it was measured because the default tolerance was exceeded."""
+    sample: str | None = None
     passed: bool
     problem: str | None = None
 
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({self.part})" if self.part else self.name
+
+    @property
+    def strain(self) -> float:
+        return float("inf") if self.error is None else self.error / self.tolerance
+
+    @property
+    def figure(self) -> str:
+        if self.error is None:
+            return self.problem or ""
+        if self.unit == "steps":
+            return f"{self.error:.0f} of {self.tolerance:.0f} steps"
+        return f"{self.error:.1e} of {self.tolerance:.1e}".replace(".0e", "e") + " rms" * (self.unit == "rms")
+
+
+class Agreement(Record):
+    task: Task
+    pictures: int
+    counted: int
+    """The labels, boxes or keypoints of which the reference was confident."""
+    score: float | None
+    """The share of those on which the two agree."""
+    required: float | None = None
+    """Set where the score decides the result: for fp16 and int8."""
+    metrics: dict[str, float] = {}
+
+    @property
+    def passed(self) -> bool:
+        return self.required is None or self.score is None or self.score >= self.required
+
+    def __str__(self) -> str:
+        figures = ", ".join(f"{name.replace('_', ' ')} {value:.3g}" for name, value in self.metrics.items())
+        return "nothing to compare" if self.score is None else f"{self.score:.1%} of {self.counted} ({figures})"
+
+
+class Divergence(Record):
+    tensor: str
+    """The reference's first tensor that the artifact does not reproduce."""
+    operator: str
+    error: float | None
+    measured_at: str | None
+    """`tensor`, or where a writer fused that with what follows, the end of the fused operators."""
+    artifact_tensor: str | None
+    artifact_operator: str | None
+    last_agreeing: str
+    last_agreeing_error: float
+
+    def __str__(self) -> str:
+        size = "it has no counterpart" if self.error is None else f"error {self.error:.1e}"
+        size += f" at {self.measured_at}" if self.measured_at not in (None, self.tensor) else ""
+        there = f"; in the artifact {self.artifact_tensor} ({self.artifact_operator})" if self.artifact_tensor else ""
+        return (
+            f"First tensor that diverges: {self.tensor} ({self.operator}), {size}{there}. "
+            f"Last that agrees: {self.last_agreeing}, error {self.last_agreeing_error:.1e}."
+        )
+
+
+class LayerError(Record):
+    name: str
+    error: float
+
+
+class Preview(Record):
+    """The output with the largest error, on the input that caused it."""
+
+    sample: str
+    output: str
+    first_index: int
+    reference: tuple[float | None, ...]
+    """Values around the largest difference, in the order in which they lie. None is NaN or infinite."""
+    artifact: tuple[float | None, ...]
+    maps: tuple[str, ...] = ()
+    """For a map, that channel of the reference, the artifact and their difference: PNG files in base64."""
+
 
 class ArtifactResult(Record):
-    target: str
-    artifact: str
+    target: str = ""
+    artifact: str = ""
     status: Status
+    precision: Precision = "fp32"
     runtime: str | None = None
+    device: str = "cpu"
+    reference: str | None = None
+    """What it was compared with, and who ran that."""
+    inputs: str | None = None
     outputs: tuple[OutputResult, ...] = ()
+    agreement: Agreement | None = None
+    divergence: Divergence | None = None
+    layers: tuple[LayerError, ...] = ()
+    """The error of each tensor that both models have, by depth."""
+    preview: Preview | None = None
+    kept_in_float: tuple[str, ...] = ()
     message: str | None = None
+    """Why it failed or is inconclusive."""
+    notes: tuple[str, ...] = ()
 
     @property
     def failed(self) -> bool:
         return self.status in ("fail", "error")
 
     @property
+    def worst(self) -> OutputResult | None:
+        return max(self.outputs, key=lambda output: output.strain, default=None)
+
+    @property
     def cause(self) -> str:
-        causes = [
-            f"{output.name}: {output.problem or f'error {output.error:.2g}, over {output.tolerance:.2g}'}"
-            for output in self.outputs
-            if not output.passed
-        ]
-        return "; ".join([*causes[:3], *filter(None, [self.message])])
+        failing = sorted((output for output in self.outputs if not output.passed), key=lambda output: -output.strain)
+        causes = [f"{o.label}: {o.problem or f'error {o.error:.2g}, over {o.tolerance:.2g}'}." for o in failing[:3]]
+        if self.agreement and not self.agreement.passed:
+            causes.append(f"Agreement is {self.agreement}, under {self.agreement.required:.0%}.")
+        return " ".join([*causes, *map(str, filter(None, [self.message, self.divergence]))])
 
 
 class ParityReport(Record):
     format_version: Literal[1] = 1
     model: str
-    reference: str
-    """What the artifacts were compared with, and who ran it."""
-    inputs: str
     passed: bool
     results: tuple[ArtifactResult, ...]
+
+    @classmethod
+    def of(cls, model: str, results: list[ArtifactResult]) -> ParityReport:
+        passed = {result.status for result in results} - {"skipped"} == {"pass"}
+        return cls(model=model, passed=passed, results=tuple(results))

@@ -1,18 +1,36 @@
-"""Seeded inputs that look like pictures: plain noise averages out, and hides faults in pooling and padding."""
+"""Inputs for a comparison: the user's files, or seeded data that looks like pictures.
+
+Plain noise averages out, and hides faults in pooling and padding.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from zoo._errors import ZooError
-from zoo._records import Array, Preprocessing, Signature, TensorSpec
+from zoo._errors import ZooError, blamed_on
+from zoo._files import file_hash
+from zoo._limits import INPUT_VALUES, check_tensor, check_zip
+from zoo._records import Array, Preprocessing, Signature, TensorSpec, format_shape
+from zoo.validation import images
 
-BATCHES = (1, 1, 3)
-# For free sizes other than the batch: a usual size, then a map that is not square.
-_FREE_SIZES = ((224, 224), (224, 224), (256, 288))
-_LARGEST_INPUT = 2**28
+# (batch, the sizes that are free): a usual size, then a map that is not square.
+_RUNS = ((1, (224, 224)), (1, (224, 224)), (2, (256, 288)))
+_MOST_FROM_FILES = 64
+_CALIBRATION, _HELD_OUT = (24, 256), (32, 128)  # Crops make up the least; more than the most are left out.
+
+
+class Sample(NamedTuple):
+    """The inputs of one run."""
+
+    name: str
+    inputs: Sequence[Array]
+    is_guess: bool = False
+    """Its range may be far from the model's, so it counts only if the reference stays finite."""
 
 
 def texture(random: np.random.Generator, shape: Sequence[int]) -> Array:
@@ -28,32 +46,157 @@ def texture(random: np.random.Generator, shape: Sequence[int]) -> Array:
     return np.asarray(np.tanh(0.5 * total))
 
 
-def _pictures(random: np.random.Generator, count: int, shape: Sequence[int]) -> Array:
-    return np.stack([np.rint(127.5 * (texture(random, shape) + 1)) for _ in range(count)])
-
-
-def _array(random: np.random.Generator, spec: TensorSpec, batch: int, free: Sequence[int]) -> Array:
-    sizes = iter([*free] * len(spec.shape))
+def seeded_array(random: np.random.Generator, spec: TensorSpec, batch: int, free: Sequence[int] = (224,)) -> Array:
+    """Floats lie in (-1, 1), and bytes cover their whole range."""
+    sizes = itertools.cycle(free)
     shape = [size if size is not None else next(sizes) if axis else batch for axis, size in enumerate(spec.shape)]
-    if np.prod(shape, dtype=float) > _LARGEST_INPUT:
-        raise ZooError(f"Input {spec} has more than {_LARGEST_INPUT:,} values, the limit for one input.")
-    values = (
-        np.stack([texture(random, shape[1:]) for _ in range(shape[0])]) if len(shape) > 1 else texture(random, shape)
-    )
+    check_tensor(spec.name, shape, INPUT_VALUES)
+    values = np.stack([texture(random, shape[1:]) for _ in range(shape[0])]) if shape[1:] else texture(random, shape)
     dtype = np.dtype(spec.dtype)
     if dtype.kind in "iu" and dtype.itemsize == 1:
         return np.asarray(np.rint(127.5 * (values + 1)) + np.iinfo(dtype).min, dtype)
     return np.asarray(values if dtype.kind == "f" else values > 0, dtype)
 
 
-def seeded_samples(signature: Signature, preprocessing: Preprocessing | None, seed: int = 0) -> list[list[Array]]:
-    """Return the inputs of several runs, at batch 1 and above where the batch is free."""
-    random, runs = np.random.default_rng(seed), []
-    for batch, free in zip(BATCHES, _FREE_SIZES, strict=True):
-        if preprocessing and len(signature.inputs) == 1:
-            spec = signature.inputs[0]
-            pictures = _pictures(random, spec.shape[0] or batch, (*preprocessing.size, preprocessing.depth))
-            runs.append([preprocessing.apply(pictures).astype(spec.dtype)])
-        else:
-            runs.append([_array(random, spec, batch, free) for spec in signature.inputs])
-    return runs
+def seeded_inputs(
+    random: np.random.Generator,
+    signature: Signature,
+    preprocessing: Preprocessing | None,
+    batch: int,
+    free: Sequence[int] = (224,),
+) -> list[Array]:
+    if preprocessing is None or len(signature.inputs) != 1:
+        return [seeded_array(random, spec, batch, free) for spec in signature.inputs]
+    spec = signature.inputs[0]
+    pixels = TensorSpec(name=spec.name, shape=(spec.shape[0], *preprocessing.size, preprocessing.depth), dtype="uint8")
+    return [preprocessing.apply(seeded_array(random, pixels, batch), spec.dtype)]
+
+
+def seeded_samples(signature: Signature, preprocessing: Preprocessing | None, count: int = 0) -> list[Sample]:
+    """By default three runs, at batch 1 and above. Where the range is not known, one of them is in 0 to 255."""
+    random, samples = np.random.default_rng(0), []
+    for index, (batch, free) in enumerate([_RUNS[0]] * count or _RUNS):
+        inputs = seeded_inputs(random, signature, preprocessing, batch, free)
+        samples.append(Sample(f"seeded sample {index + 1}", inputs))
+    if not count and preprocessing is None and any(x.dtype == np.float32 and x.ndim > 1 for x in samples[0].inputs):
+        wide = [np.rint(127.5 * (1 - x)) if x.dtype == np.float32 and x.ndim > 1 else x for x in samples[0].inputs]
+        samples.append(Sample("seeded sample of 0 to 255", wide, is_guess=True))
+    return samples
+
+
+def is_array_file(path: Path) -> bool:
+    return path.suffix.lower() in (".npy", ".npz")
+
+
+def read_array(path: Path) -> Array:
+    if not path.is_file():
+        raise ZooError(f"{path} does not exist.")
+    with blamed_on(f"Cannot read {path}"):
+        return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
+
+
+def as_batch(array: Array, spec: TensorSpec) -> Array | None:
+    """Return the array as the model's own input, with a batch axis of any length. None if it is not one."""
+    if array.dtype.kind not in "fiub" or (array.dtype.kind == "u" and np.dtype(spec.dtype).kind == "f"):
+        return None  # Pixels, which still need the preprocessing.
+    for candidate in (array, array[None]):
+        sizes = zip(spec.shape[1:], candidate.shape[1:], strict=False)
+        if candidate.size and candidate.ndim == len(spec.shape) and all(wanted in (None, n) for wanted, n in sizes):
+            return candidate
+    return None
+
+
+def pictures_in(array: Array, name: str, spec: TensorSpec) -> list[Array]:
+    if (picture := images.as_picture(array)) is not None:
+        return [picture]
+    pictures = [
+        picture for item in (array if array.ndim > 2 else []) if (picture := images.as_picture(item)) is not None
+    ]
+    if not pictures:
+        raise ZooError(
+            f"{name} holds {array.dtype.name} {format_shape(array.shape)}: neither pictures of 8 or 16 bits, "
+            f"nor the model's own input, {spec}."
+        )
+    return pictures
+
+
+def need_scaling(preprocessing: Preprocessing | None, name: str) -> Preprocessing:
+    if preprocessing is None:
+        raise ZooError(
+            f"The model does not say how a picture such as {name} becomes its input. Give --mean and --std "
+            "(for -1 to 1: --mean 127.5 --std 127.5), or the inputs themselves as .npy."
+        )
+    return preprocessing
+
+
+def _file_samples(path: Path, signature: Signature, how: Preprocessing | None, crops: int = 1) -> Iterator[Sample]:
+    spec = signature.inputs[0]
+    if path.suffix.lower() == ".npz":
+        with blamed_on(f"Cannot read the inputs {', '.join(signature.input_names)} from {path}"):
+            check_zip(path)
+            with np.load(path, allow_pickle=False) as arrays:
+                yield Sample(path.name, [arrays[spec.name].astype(spec.dtype) for spec in signature.inputs])
+        return
+    if len(signature.inputs) > 1:
+        raise ZooError(f"This model has several inputs. Give .npz files that hold {', '.join(signature.input_names)}.")
+    count = (spec.shape or (1,))[0] or 1
+    array = read_array(path) if is_array_file(path) else None
+    if array is not None and (batch := as_batch(array, spec)) is not None:
+        for start in range(0, len(batch), count):
+            rows = batch.take(range(start, start + count), 0, mode="wrap").astype(spec.dtype)
+            yield Sample(path.name + f"[{start}]" * (len(batch) > count), [rows])
+        return
+    pictures = [images.read_picture(path)] if array is None else pictures_in(array, str(path), spec)
+    how = need_scaling(how, path.name)
+    for number, picture in enumerate(pictures):
+        for index, crop in enumerate(_crops(picture, -(-crops // len(pictures)))):
+            name = path.name + f"[{number}]" * (len(pictures) > 1) + f" (crop {index})" * bool(index)
+            yield Sample(name, [how.apply(np.stack([images.fit(crop, how)[0]] * count), spec.dtype)])
+
+
+def _crops(picture: Array, count: int) -> Iterator[Array]:
+    """The whole picture, then seeded parts of it, every other one mirrored."""
+    yield picture
+    random, size = np.random.default_rng(picture.shape), np.array(picture.shape[:2])
+    for index in range(1, count):
+        height, width = np.ceil(size * random.uniform(0.6, 0.95)).astype(int)
+        top, left = random.integers(size - (height, width) + 1)
+        yield picture[top : top + height, left : left + width][:, :: -1 if index % 2 else 1]
+
+
+def _spread(items: Sequence[Path], most: int) -> list[Path]:
+    return [items[index * len(items) // most] for index in range(most)] if len(items) > most else list(items)
+
+
+def samples_from(files: Sequence[Path], signature: Signature, preprocessing: Preprocessing | None) -> list[Sample]:
+    """Where the batch is free, a last run holds the first two together."""
+    found = (s for file in _spread(files, _MOST_FROM_FILES) for s in _file_samples(file, signature, preprocessing))
+    samples = list(itertools.islice(found, _MOST_FROM_FILES))
+    first, second = samples[0], samples[min(1, len(samples) - 1)]
+    pairs = list(zip(first.inputs, second.inputs, strict=True))
+    if all(spec.shape[:1] == (None,) for spec in signature.inputs) and all(a.shape == b.shape for a, b in pairs):
+        samples.append(Sample(f"{first.name} with {second.name}", [np.concatenate(pair) for pair in pairs]))
+    return samples
+
+
+def calibration_split(
+    files: Sequence[Path], signature: Signature, preprocessing: Preprocessing | None
+) -> tuple[list[Sample], list[Sample]]:
+    """Return samples to calibrate on, and samples of every third file, which calibration never sees."""
+    files = list({file_hash(f) if f.is_file() else str(f): f for f in _spread(files, 3 * _HELD_OUT[1])}.values())
+    if len(files) == 1:  # An array of many inputs is split in the same way.
+        rows = list(itertools.islice(_file_samples(files[0], signature, preprocessing), 3 * _HELD_OUT[1]))
+        if len(rows) < 2:
+            raise ZooError(
+                "--calibration needs at least two different pictures: some are held out to judge the result."
+            )
+        return [row for index, row in enumerate(rows) if index % 3 != 1], rows[1::3]
+
+    def take(chosen: Sequence[Path], least: int, most: int) -> list[Sample]:
+        crops = -(-least // len(chosen))
+        found = (sample for file in chosen for sample in _file_samples(file, signature, preprocessing, crops))
+        return list(itertools.islice(found, most))
+
+    return take([file for index, file in enumerate(files) if index % 3 != 1], *_CALIBRATION), take(
+        files[1::3], *_HELD_OUT
+    )

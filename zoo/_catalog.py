@@ -9,7 +9,9 @@ import tomllib
 from importlib import resources
 from typing import Any
 
-from zoo._errors import unknown
+from zoo._errors import ZooError, unknown
+
+_START_UP = 10  # What any build costs, in millions of parameters.
 
 
 @functools.cache
@@ -38,6 +40,19 @@ def info(model: str) -> dict[str, Any]:
         if plain(model) in map(plain, [name, *manifest["aliases"]]):
             return copy.deepcopy(manifest)
     raise unknown("model", model.lower(), _manifests())
+
+
+def shard_of(manifests: list[dict[str, Any]], shard: str) -> list[dict[str, Any]]:
+    """Return share I of N. Each model goes, largest first, to the share that has the least so far."""
+    match = re.fullmatch(r"(\d+)/(\d+)", shard.strip())
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise ZooError(f"--shard takes I/N with I from 1 to N, such as 2/4; not '{shard}'.")
+    loads, chosen = [0.0] * min(int(match[2]), len(manifests)), []
+    for manifest in sorted(manifests, key=lambda manifest: (-manifest["million_parameters"], manifest["name"])):
+        share = loads.index(min(loads))
+        loads[share] += manifest["million_parameters"] + _START_UP
+        chosen += [manifest] if share == int(match[1]) - 1 else []
+    return chosen
 
 
 def labels_for(manifest: dict[str, Any], classes: int) -> tuple[str, ...]:

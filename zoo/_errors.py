@@ -13,16 +13,16 @@ class ZooError(Exception):
 
     exit_status = 2
 
-
-class CheckFailed(ZooError):
-    """A check ran and failed: parity or a checksum."""
-
-    exit_status = 1
-
     def __init__(self, message: str, result: Any = None) -> None:
         super().__init__(message)
         self.result = result
         """What the call would have returned, where there is such a thing."""
+
+
+class CheckFailed(ZooError):
+    """A check ran and failed: parity, a regression or a checksum."""
+
+    exit_status = 1
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> ZooError:
@@ -51,7 +51,7 @@ def blamed_on(context: str) -> Iterator[None]:
     """Turn whatever a library raises on a user's file into a ZooError."""
     try:
         yield
-    except (ZooError, MemoryError):
+    except (ZooError, MemoryError, ModuleNotFoundError):
         raise
     except Exception as error:
         raise ZooError(f"{context}: {summary(error)}") from error

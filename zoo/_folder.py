@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import signal
 import threading
 from collections.abc import Iterable, Iterator
@@ -60,6 +61,10 @@ def staged(folder: Path) -> Iterator[Staging]:
         for name in ("new", "old"):
             (folder / _WORK / name).mkdir(parents=True)
         yield staging
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise ZooError(f"Cannot write to {folder}: {error.strerror}. What it held is unchanged.") from error
     finally:
         with _uninterrupted():
             remove(folder / _WORK)

@@ -8,6 +8,7 @@ import re
 from pathlib import Path
 
 from zoo._errors import ZooError, blamed_on
+from zoo._limits import read_small
 from zoo._text import decode_text
 
 _HEADINGS = {"category", "class", "classes", "id", "index", "label", "labels", "name", "names", "part", "parts"}
@@ -18,7 +19,7 @@ def read_labels(path: Path, count: int | None = None) -> tuple[str, ...]:
     """`count` is how many names the model needs, where that is known."""
     if not path.is_file():
         raise ZooError(f"The labels file {path} does not exist.")
-    text = decode_text(path.read_bytes()).strip()
+    text = decode_text(read_small(path)).strip()
     with blamed_on(f"Cannot read labels from {path}"):
         names = _from_json(text) if text.startswith(("[", "{")) else _from_lines(text, count)
     if not names or (count is not None and len(names) != count):

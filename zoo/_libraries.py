@@ -15,8 +15,30 @@ from typing import Any
 from zoo._errors import ZooError
 
 DEBUG_KEY = "ZOO_DEBUG"
-_EXTRAS = {"ai_edge_litert": "tflite", "openvino": "openvino", "tf_keras": "keras2"}
+_EXTRAS = {
+    "ai_edge_litert": "tflite",
+    "av": "video",
+    "nncf": "openvino",
+    "onnxruntime_ep_webgpu": "webgpu",
+    "openvino": "openvino",
+    "tf_keras": "keras2",
+}
 _ENVIRONMENT = {"TF_CPP_MIN_LOG_LEVEL": "3", "ORT_DISABLE_TELEMETRY": "1"}
+# What a library imports if it can: telemetry, or front ends that we do not use and that take seconds to load.
+_TELEMETRY = {"openvino": ("openvino.tools.ovc", "openvino_telemetry"), "nncf": ("openvino_telemetry",)}
+_UNUSED = {"coremltools": ("tensorflow", "torch", "sklearn", "scipy", "transformers"), "nncf": ("torch",)}
+_RECORDED = (
+    *("zoo", "numpy", "pillow", "tensorflow", "tf-slim", "tf2onnx", "keras", "tf-keras", "onnx", "onnx-ir"),
+    *("onnxruntime", "onnxruntime-gpu", "onnxruntime-directml", "onnxruntime-ep-webgpu"),
+    *("coremltools", "ai-edge-litert", "openvino", "nncf"),
+)
+_claimed = False
+
+
+def claim_process() -> None:
+    """Say that no one else's code runs in this process, so that libraries may be loaded without unused parts."""
+    global _claimed
+    _claimed = True
 
 
 @contextlib.contextmanager
@@ -52,16 +74,40 @@ def library(name: str) -> Any:
     for variable, value in _ENVIRONMENT.items():
         os.environ.setdefault(variable, value)
     package = name.partition(".")[0]
+    unwanted = [*_TELEMETRY.get(package, ()), *(_UNUSED.get(package, ()) if _claimed else ())]
+    hidden = [module for module in unwanted if module not in sys.modules and package not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
     try:
         with silenced():
             return importlib.import_module(name)
     except ModuleNotFoundError as error:
         if error.name != package:
             raise
-        extra = f"[{_EXTRAS[package]}]" if package in _EXTRAS else ""
-        raise ZooError(
-            f'This needs {package}, which is not installed. In zoo\'s source folder, run: pip install ".{extra}"'
-        ) from error
+        raise not_installed(package) from error
+    finally:
+        for module in hidden:
+            del sys.modules[module]
+
+
+def install_command(package: str) -> str:
+    extra = f"[{_EXTRAS[package]}]" if package in _EXTRAS else ""
+    return f'pip install ".{extra}"'
+
+
+def not_installed(package: str) -> ZooError:
+    return ZooError(
+        f"This needs {package}, which is not installed. In zoo's source folder, run: {install_command(package)}"
+    )
+
+
+def library_versions() -> dict[str, str]:
+    from importlib import metadata
+
+    versions = {"python": ".".join(map(str, sys.version_info[:3]))}
+    for name in _RECORDED:
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions
 
 
 def usable_cores() -> int:

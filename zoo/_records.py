@@ -13,7 +13,8 @@ from zoo._errors import ZooError
 
 Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int | None, ...]
-Task: TypeAlias = Literal["classification", "heatmaps", "multibox", "ssd", "posenet"]
+Task: TypeAlias = Literal["classification", "heatmaps", "multibox", "ssd", "detections", "posenet"]
+Precision: TypeAlias = Literal["fp32", "fp16", "int8"]
 Progress: TypeAlias = Callable[[str], None]
 
 
@@ -55,6 +56,16 @@ class Signature(Record):
         return Signature(inputs=rename(self.inputs), outputs=rename(self.outputs))
 
 
+def picture_geometry(shapes: list[Shape]) -> dict[str, Any] | None:
+    """Return the size and layout of a model's one input, if that is a picture."""
+    if len(shapes) != 1 or len(shape := shapes[0]) != 4 or None in shape[1:]:
+        return None
+    for layout, depth, size in (("NHWC", shape[3], shape[1:3]), ("NCHW", shape[1], shape[2:])):
+        if depth in (1, 3):
+            return {"layout": layout, "size": size} | ({"channels": "grey"} if depth == 1 else {})
+    return None
+
+
 class Preprocessing(Record):
     """How a picture becomes the input: crop, resize to `size` (height, width), then (pixel - mean) / std.
 
@@ -74,7 +85,7 @@ class Preprocessing(Record):
     def depth(self) -> int:
         return 1 if self.channels == "grey" else 3
 
-    def apply(self, pixels: Array) -> Array:
+    def apply(self, pixels: Array, dtype: str = "float32") -> Array:
         """Turn resized RGB or grey pictures [N, H, W, C] into the model's input."""
         count, height, width, depth = pixels.shape
         if self.channels == "BGR":
@@ -83,7 +94,9 @@ class Preprocessing(Record):
         values: Array = pixels.reshape(count, height, width * depth).astype(np.float32)
         values -= np.resize(np.array(self.mean, np.float32), width * depth)
         values /= np.resize(np.array(self.std, np.float32), width * depth)
-        values = values.reshape(pixels.shape)
+        if np.dtype(dtype).kind in "iu":
+            values = np.rint(values).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
+        values = values.reshape(pixels.shape).astype(dtype, copy=False)
         if self.layout == "NCHW":
             return np.ascontiguousarray(values.transpose(0, 3, 1, 2))
         return values.reshape(count, -1) if self.layout == "flat" else values
@@ -101,6 +114,9 @@ class Card(Record):
     task: Task | None = None
     preprocessing: Preprocessing | None = None
     labels: tuple[str, ...] = ()
+    precision: Precision = "fp32"
+    quantization: dict[str, tuple[float, int]] = {}
+    """The scale and zero point of each input or output that holds quantised values."""
     built_in: Preprocessing | None = None
     """For a Core ML image input: the scaling that the model does itself."""
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from zoo._errors import ZooError, unknown
 from zoo._labels import read_labels
-from zoo._records import Card, Preprocessing, Signature, Task
+from zoo._records import Card, Preprocessing, Signature, Task, picture_geometry
 
 Numbers = str | float | Sequence[float] | None
 
@@ -43,9 +43,12 @@ class Usage:
 
     def preprocessing(self, signature: Signature, card: Card | None) -> Preprocessing | None:
         known = card.preprocessing if card else None
-        if not self.scaling and known is None:
+        geometry = picture_geometry([spec.shape for spec in signature.inputs])
+        takes_bytes = geometry is not None and signature.inputs[0].dtype in ("uint8", "int8")
+        if not self.scaling and known is None and not takes_bytes:
             return None
-        geometry = picture_geometry(signature)
+        if geometry and known is None and signature.inputs[0].dtype == "int8":
+            geometry["mean"] = (128,)
         if geometry is None and (known is None or known.layout != "flat"):
             if not self.scaling:
                 return None
@@ -66,17 +69,6 @@ class Usage:
         sizes = [size for size in signature.outputs[0].shape[1:] if size != 1]
         is_classifier = len(signature.outputs) <= 2 and len(sizes) == 1
         return read_labels(self.labels_file, sizes[0] if is_classifier else None)
-
-
-def picture_geometry(signature: Signature) -> dict[str, Any] | None:
-    """Return the size and layout of the model's one input, if that is a picture."""
-    shape = signature.inputs[0].shape
-    if len(signature.inputs) != 1 or len(shape) != 4 or None in shape[1:]:
-        return None
-    for layout, depth, size in (("NHWC", shape[3], shape[1:3]), ("NCHW", shape[1], shape[2:])):
-        if depth in (1, 3):
-            return {"layout": layout, "size": size} | ({"channels": "grey"} if depth == 1 else {})
-    return None
 
 
 def _numbers(name: str, given: str | float | Sequence[float]) -> tuple[float, ...]:

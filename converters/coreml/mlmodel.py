@@ -8,15 +8,14 @@ from unittest import mock
 
 import numpy as np
 
+from zoo import _wire as wire
 from zoo._libraries import library
-from zoo._records import Card
-from zoo.converters import wire
+from zoo._records import Card, Signature
 from zoo.converters.coreml import writer
 from zoo.converters.coreml.source import read
-from zoo.converters.coreml.writer import check, ct
-from zoo.converters.model import Model
+from zoo.converters.coreml.writer import ct
 
-__all__ = ["check", "read", "write"]
+__all__ = ["read", "write"]
 
 _neural_network = library("coremltools.models.neural_network")
 
@@ -31,11 +30,15 @@ class _PackedWeightsBuilder(_neural_network.NeuralNetworkBuilder):  # type: igno
         return layer
 
 
-def write(model: Model, path: Path, card: Card) -> None:
+def write(proto: Any, signature: Signature, path: Path, card: Card) -> None:
+    path.write_bytes(specify(proto, signature, card).SerializeToString(deterministic=True))
+
+
+def specify(proto: Any, declared_signature: Signature, card: Card) -> Any:
     signature = card.signature
     inputs, outputs = writer.neutral_names(len(signature.inputs), len(signature.outputs))
     with mock.patch.object(_neural_network, "NeuralNetworkBuilder", _PackedWeightsBuilder):
-        spec = writer.convert(model, card, "neuralnetwork", inputs, outputs).get_spec()
+        spec = writer.convert(proto, declared_signature, card, "neuralnetwork", (inputs, outputs)).get_spec()
     # coremltools would sanitise names that the format allows, and leaves output shapes empty.
     for neutral, name in zip(inputs + outputs, signature.input_names + signature.output_names, strict=True):
         ct.utils.rename_feature(spec, neutral, name)
@@ -45,4 +48,4 @@ def write(model: Model, path: Path, card: Card) -> None:
         if None in declared.shape:
             for size in declared.shape:
                 array.shapeRange.sizeRanges.add(lowerBound=size or 1, upperBound=size or -1)
-    path.write_bytes(spec.SerializeToString(deterministic=True))
+    return spec

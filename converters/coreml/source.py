@@ -13,9 +13,9 @@ from zoo.converters.onnx.file import to_model
 from zoo.converters.selection import Selection
 
 
-def read(path: Path, selection: Selection) -> OnnxModel:
+def read(path: Path, selection: Selection, half: bool = False) -> OnnxModel:
     spec, folder = specification.load(path)
-    translated = ir.serde.deserialize_model(reader.to_onnx(spec, folder, selection))
+    translated = ir.serde.deserialize_model(reader.to_onnx(spec, folder, selection, half))
     model = to_model(translated, selection, None if selection.outputs else specification.card_of(spec))
     features = spec.description.input
     if model.card is None and len(features) == 1 and features[0].type.HasField("imageType"):

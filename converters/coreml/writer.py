@@ -18,12 +18,11 @@ import onnx
 
 from zoo._errors import ZooError, summary
 from zoo._libraries import library
-from zoo._records import Card, Preprocessing, TensorSpec, format_shape
+from zoo._records import Card, Preprocessing, Signature, TensorSpec, format_shape
 from zoo.converters.coreml import specification
 from zoo.converters.coreml.mil_operators import OPERATORS, Node, constant, mb
-from zoo.converters.model import Model
 from zoo.converters.onnx import editing
-from zoo.converters.refusal import Operator, Unsupported, translate_each
+from zoo.converters.refusal import Operator, Unsupported, Untranslatable, translate_each
 
 ct = library("coremltools")
 mil = library("coremltools.converters.mil.mil")
@@ -32,28 +31,40 @@ LARGEST_BATCH = 1024
 """An ML program must bound its free batch."""
 
 
-def check(model: Model) -> None:
-    for spec in (*model.signature.inputs, *model.signature.outputs):
+def _check(signature: Signature) -> None:
+    for spec in (*signature.inputs, *signature.outputs):
         if not 1 <= len(spec.shape) <= 5:
             raise ZooError(f"Core ML holds tensors of 1 to 5 dimensions, and '{spec.name}' has {len(spec.shape)}.")
-    for spec in model.signature.inputs:
+    for spec in signature.inputs:
         if None in spec.shape[1:]:
             raise ZooError(
                 f"Core ML needs fixed sizes, and input '{spec.name}' is {format_shape(spec.shape)}. "
                 f"Give them with --inputs {spec.name}:SHAPE."
             )
-    signature = model.signature
-    _program(model, *neutral_names(len(signature.inputs), len(signature.outputs)), None)
 
 
 def neutral_names(inputs: int, outputs: int) -> tuple[list[str], list[str]]:
     return [f"zoo_input_{n}" for n in range(inputs)], [f"zoo_output_{n}" for n in range(outputs)]
 
 
-def convert(model: Model, card: Card, kind: str, input_names: Sequence[str], output_names: Sequence[str]) -> Any:
-    """Return the MLModel. `kind` is "neuralnetwork" or "mlprogram"."""
+def identifier(tensor: str) -> str:
+    """Return the name in the program of a tensor of the ONNX model."""
+    return "t_" + re.sub(r"\W", "_", tensor, flags=re.ASCII)
+
+
+def convert(
+    proto: onnx.ModelProto,
+    signature: Signature,
+    card: Card,
+    kind: str,
+    names: tuple[Sequence[str], Sequence[str]],
+    half: Any = None,
+) -> Any:
+    """Return the MLModel. `kind` is "neuralnetwork" or "mlprogram". `half` picks a program's fp16 operators."""
+    _check(signature)
+    input_names, output_names = names
     scaling = card.built_in
-    program = _program(model, input_names, output_names, scaling)
+    program = _program(proto, signature, input_names, output_names, scaling)
     if scaling:
         colours = {"RGB": "RGB", "BGR": "BGR", "grey": "G"}[scaling.channels]
         inputs = [ct.ImageType(input_names[0], card.signature.inputs[0].shape, color_layout=ct.colorlayout(colours))]
@@ -61,11 +72,13 @@ def convert(model: Model, card: Card, kind: str, input_names: Sequence[str], out
         bound = LARGEST_BATCH if kind == "mlprogram" else -1
         inputs = [
             ct.TensorType(name, [size or ct.RangeDim(1, bound, 1) for size in spec.shape], _dtype(spec))
-            for name, spec in zip(input_names, model.signature.inputs, strict=True)
+            for name, spec in zip(input_names, signature.inputs, strict=True)
         ]
     # Our passes have run already, and some of coremltools' take quadratic time.
-    passes = ct.PassPipeline(["common::const_elimination", "common::dead_code_elimination"])
-    precision = {"compute_precision": ct.precision.FLOAT32} if kind == "mlprogram" else {}
+    casts = ["add_fp16_cast", "const_elimination", "cast_optimization"] if half else []
+    passes = ct.PassPipeline([f"common::{name}" for name in ("const_elimination", *casts, "dead_code_elimination")])
+    arithmetic = ct.transform.FP16ComputePrecision(half) if half else ct.precision.FLOAT32
+    precision = {"compute_precision": arithmetic} if kind == "mlprogram" else {}
     with contextlib.redirect_stderr(io.StringIO()):  # Its progress bars.
         converted = ct.convert(
             program, "milinternal", inputs, convert_to=kind, pass_pipeline=passes, skip_model_load=True, **precision
@@ -73,9 +86,13 @@ def convert(model: Model, card: Card, kind: str, input_names: Sequence[str], out
     converted.short_description = f"{card.model}, weights: {card.weights}"
     converted.author = f"zoo {version('zoo')}"
     converted.user_defined_metadata[specification.CARD_KEY] = card.model_dump_json()
-    # The date would make equal builds differ.
-    converted.user_defined_metadata.pop("com.github.apple.coremltools.conversion_date", None)
+    remove_date(converted)
     return converted
+
+
+def remove_date(model: Any) -> None:
+    """It would make equal builds differ."""
+    model.user_defined_metadata.pop("com.github.apple.coremltools.conversion_date", None)
 
 
 def _dtype(spec: TensorSpec) -> Any:
@@ -83,15 +100,19 @@ def _dtype(spec: TensorSpec) -> Any:
 
 
 def _program(
-    model: Model, input_names: Sequence[str], output_names: Sequence[str], scaling: Preprocessing | None
+    proto: onnx.ModelProto,
+    signature: Signature,
+    input_names: Sequence[str],
+    output_names: Sequence[str],
+    scaling: Preprocessing | None,
 ) -> Any:
-    graph, batch = model.translated.graph, mil.get_new_symbol()
+    graph, batch = proto.graph, mil.get_new_symbol()
     placeholders = {
         name: mb.placeholder(
             (1, scaling.depth, *scaling.size) if scaling else [size or batch for size in spec.shape],
             mil.types.numpy_type_to_builtin_type(_dtype(spec)),
         )
-        for name, spec in zip(input_names, model.signature.inputs, strict=True)
+        for name, spec in zip(input_names, signature.inputs, strict=True)
     }
     values: dict[str, Any] = {t.name: constant(onnx.numpy_helper.to_array(t)) for t in graph.initializer}
     taken = {*input_names, *output_names}
@@ -108,18 +129,17 @@ def _program(
             raise Unsupported(f"settings that Core ML lacks ({summary(error)[:120]})") from error
         for name, result in zip(operator.outputs, results if isinstance(results, list) else [results], strict=True):
             values[name] = result
-            identifier = "t_" + re.sub(r"\W", "_", name, flags=re.ASCII)
-            if getattr(result, "op", None) is not None and identifier not in taken and result.name not in taken:
-                taken.add(identifier)
-                result.set_name(identifier)
+            if getattr(result, "op", None) is not None and taken.isdisjoint((identifier(name), result.name)):
+                taken.add(identifier(name))
+                result.set_name(identifier(name))
+                result.op.name = result.name
 
     with mil.Function(placeholders) as function:
         for declared, name in zip(graph.input, input_names, strict=True):
             values[declared.name] = _scaled(function.inputs[name], scaling) if scaling else function.inputs[name]
-        operators = editing.operators_of(model.translated)
-        if problems := translate_each(operators, OPERATORS, translate):
-            raise model.refusal(_in_graph_terms(problems, operators, model), "Core ML")
-        outputs = zip(graph.output, output_names, model.signature.outputs, strict=True)
+        if problems := translate_each(editing.operators_of(proto), OPERATORS, translate):
+            raise Untranslatable(problems, "Core ML")
+        outputs = zip(graph.output, output_names, signature.outputs, strict=True)
         function.set_outputs([_output(values[declared.name], name, spec) for declared, name, spec in outputs])
     program = mil.Program()
     program.add_function("main", function)
@@ -139,18 +159,3 @@ def _scaled(pixels: Any, scaling: Preprocessing) -> Any:
     if scaling.layout != "NCHW":
         x = mb.transpose(x=x, perm=[0, 2, 3, 1])
     return mb.reshape(x=x, shape=[1, -1]) if scaling.layout == "flat" else x
-
-
-def _in_graph_terms(problems: dict[str, str], operators: Sequence[Operator], model: Model) -> dict[str, str]:
-    """Name each problem after the node of the frozen graph whose translation it is part of."""
-    ends = dict(zip(model.signature.output_names, model.graph.outputs, strict=True))
-    owners: dict[str, str] = {}
-    named = {}
-    for operator in reversed(operators):
-        result = operator.outputs[0]
-        own = ends.get(result, result).partition(":")[0]
-        owner = own if own in model.graph.nodes else next((owners[n] for n in operator.outputs if n in owners), own)
-        owners |= dict.fromkeys(operator.inputs, owner)
-        if operator.name in problems:
-            named[owner] = problems[operator.name]
-    return dict(reversed(named.items()))

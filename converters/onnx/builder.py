@@ -12,6 +12,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from zoo._errors import summary
+from zoo._limits import check_tensor
 from zoo._records import Array, Shape
 from zoo.converters.onnx.editing import IR_VERSION, OPSET, evaluate
 from zoo.converters.refusal import Unsupported, require
@@ -104,6 +105,8 @@ class Builder:
             op, [tensor.name if tensor else "" for tensor in tensors], names, names[0], **attributes
         )
         results = _infer(node, given)
+        for result in results:
+            check_tensor(self.scope, result.shape)
         values = {tensor.name: tensor.value for tensor in given if tensor.value is not None}
         small = all(math.prod(math.inf if n is None else n for n in r.shape) <= _LARGEST_FOLDED for r in results)
         if small and all(tensor.value is not None for tensor in given):
@@ -115,6 +118,12 @@ class Builder:
 
     def cast(self, x: Tensor, dtype: Any) -> Tensor:
         return x if x.dtype == dtype else self("Cast", x, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+
+    def rounded_to_half(self, x: Tensor) -> Tensor:
+        """Keep only what half precision can hold."""
+        if x.dtype != np.float32 or x.value is not None:
+            return x
+        return self.cast(self.cast(x, np.float16), np.float32)
 
     def shape(self, x: Tensor) -> Tensor:
         return self("Shape", x) if None in x.shape else self.constant(x.shape, np.int64)

@@ -9,19 +9,26 @@ import onnx
 import onnx_ir as ir
 from onnx_ir.passes import common
 
+from zoo import _limits
 from zoo._errors import ZooError
-from zoo._records import Card
+from zoo._files import total_size
+from zoo._records import Card, Signature
+from zoo.converters.detect import external_data
 from zoo.converters.model import Model, OnnxModel
 from zoo.converters.onnx import editing
 from zoo.converters.selection import Selection
 
 CARD_KEY = "zoo"
 _OLDEST_OPSET = 7
+# A few bytes of settings can make the result of these as large as they like.
+_GROWING = ("ConstantOfShape", "Expand", "Pad", "Range", "Resize", "Tile", "Upsample")
 
 
 def load(path: Path) -> ir.Model:
     """Load the model with its external data, and with no weight posing as an input."""
     proto = onnx.ModelProto.FromString(path.read_bytes())
+    for tensor in proto.graph.initializer:
+        _limits.check_tensor(tensor.name, tensor.dims)
     _load_external_data(proto, path)
     model = ir.serde.deserialize_model(proto)
     if "ai.onnx" in model.opset_imports:
@@ -34,7 +41,17 @@ def load(path: Path) -> ir.Model:
     if model.functions:
         common.InlinePass()(model)
     model.graph.sort()
+    if any(node.op_type in _GROWING for node in model.graph):
+        _check_sizes(model)
     return model
+
+
+def _check_sizes(model: ir.Model) -> None:
+    declared = {value: (value.shape, value.type) for value in editing.values_of(model.graph)}
+    editing.infer_shapes(model)
+    for value, (shape, kind) in declared.items():
+        _limits.check_tensor(value.name or "", editing.shape_of(value) or ())
+        value.shape, value.type = shape, kind
 
 
 def _load_external_data(proto: onnx.ModelProto, path: Path) -> None:
@@ -48,6 +65,8 @@ def _load_external_data(proto: onnx.ModelProto, path: Path) -> None:
                 raise ZooError(f"Refused: {path} keeps its weights outside its own folder, in {entry.value}.")
             if not (folder / entry.value).is_file():
                 raise ZooError(f"{path} keeps its weights in {entry.value}, which is missing. Put it beside the model.")
+    if total_size(external_data(path)) > _limits.MODEL_BYTES:
+        raise ZooError(f"The weights of {path} are over 2 GiB, the limit for one model.")
     onnx.load_external_data_for_model(proto, str(folder))
 
 
@@ -65,13 +84,8 @@ def to_model(model: ir.Model, selection: Selection, card: Card | None) -> OnnxMo
     return OnnxModel(source=ir.serde.serialize_model(model), signature=signature, card=card if same_ends else None)
 
 
-def check(model: Model) -> None:
-    _ = model.onnx
-
-
-def export(model: Model, card: Card) -> bytes:
-    proto = model.onnx
-    if card.signature != model.signature or any(entry.key == CARD_KEY for entry in proto.metadata_props):
+def write(proto: onnx.ModelProto, signature: Signature, path: Path, card: Card) -> None:
+    if card.signature != signature or any(entry.key == CARD_KEY for entry in proto.metadata_props):
         editable = ir.serde.deserialize_model(proto)
         editing.set_names(editable, card.signature)
         editable.metadata_props.pop(CARD_KEY, None)
@@ -81,8 +95,5 @@ def export(model: Model, card: Card) -> bytes:
         producer_name="zoo", producer_version=version("zoo"), doc_string=f"{card.model}, weights: {card.weights}"
     )
     description.metadata_props.add(key=CARD_KEY, value=card.model_dump_json())
-    return bytes(proto.SerializeToString() + description.SerializeToString())
-
-
-def write(model: Model, path: Path, card: Card) -> None:
-    path.write_bytes(export(model, card))
+    with path.open("wb") as file:
+        file.writelines(message.SerializeToString() for message in (proto, description))

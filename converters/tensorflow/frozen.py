@@ -10,6 +10,7 @@ import numpy as np
 
 from zoo._errors import ZooError, abridge, summary, unknown
 from zoo._libraries import library
+from zoo._limits import check_tensor
 from zoo._records import Card, Shape, Signature, TensorSpec
 from zoo.converters.graph import (
     Graph,
@@ -77,6 +78,8 @@ class Frozen:
             if node.name not in needed:
                 del self.graph_def.node[index]
                 continue
+            if node.op == "Const":
+                check_tensor(node.name, (dim.size for dim in node.attr["value"].tensor.tensor_shape.dim))
             # Recorded shapes and colocations may no longer hold.
             for key in ("_output_shapes", "_class"):
                 node.attr.pop(key, None)
@@ -91,10 +94,12 @@ class Frozen:
         is_old = 0 < self.graph_def.versions.producer <= _LAST_AMBIGUOUS_VERSION
         return None if is_old and not shape.dim else tuple(None if dim.size < 0 else dim.size for dim in shape.dim)
 
-    def to_model(self) -> TensorFlowModel:
+    def to_graph(self) -> Graph:
         graph_def = self._inlined() if any(node.op in _CALLS for node in self.graph_def.node) else self.graph_def
-        source = Graph.from_graph_def(graph_def, self.inputs.values(), self.outputs.values())
-        model = TensorFlowModel(source=source, signature=Signature(inputs=(), outputs=()), card=self.card)
+        return Graph.from_graph_def(graph_def, self.inputs.values(), self.outputs.values())
+
+    def to_model(self) -> TensorFlowModel:
+        model = TensorFlowModel(source=self.to_graph(), signature=Signature(inputs=(), outputs=()), card=self.card)
         try:
             model.signature = signature_of(
                 model.graph.skeleton(),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from zoo._records import Card
+from zoo._records import Card, Signature
 from zoo.converters.graph import Graph, tf
 from zoo.converters.model import Model
 from zoo.converters.passes.shield_grouped_convolutions import shield_grouped_convolutions
@@ -35,10 +35,6 @@ def read(path: Path, selection: Selection) -> Model:
     return load(path).select(selection).to_model()
 
 
-def check(model: Model) -> None:
-    _ = model.graph
-
-
 def export(graph: Graph, card: Card, into: Any = None) -> Any:
     named = graph.with_names(card.signature.input_names, card.signature.output_names)
     shield_grouped_convolutions(named)
@@ -51,5 +47,5 @@ def export(graph: Graph, card: Card, into: Any = None) -> Any:
     return named.to_graph_def(into=into)
 
 
-def write(model: Model, path: Path, card: Card) -> None:
-    path.write_bytes(export(model.graph, card).SerializeToString(deterministic=True))
+def write(graph: Graph, _signature: Signature, path: Path, card: Card) -> None:
+    path.write_bytes(export(graph, card).SerializeToString(deterministic=True))

@@ -9,7 +9,7 @@ from typing import Any
 
 from zoo._errors import ZooError, summary
 from zoo._libraries import library
-from zoo._records import Card
+from zoo._records import Card, Signature
 from zoo.converters.graph import Graph, full_name, import_graph, session, tf
 from zoo.converters.model import Model
 from zoo.converters.selection import Selection
@@ -29,7 +29,7 @@ class Restored:
     card: Card | None
 
 
-def restore(path: Path, *, optimize: bool = False, threads: int = 0) -> Restored:
+def restore(path: Path, **settings: Any) -> Restored:
     """Open a session on the serving signature, with its variables restored. No initialiser is run."""
     meta_graphs = _SavedModel.FromString((path / "saved_model.pb").read_bytes()).meta_graphs
     if not meta_graphs:
@@ -47,7 +47,7 @@ def restore(path: Path, *, optimize: bool = False, threads: int = 0) -> Restored
     check_operators(meta_graph.graph_def, [*outputs.values(), saver.restore_op_name])
     for node in meta_graph.graph_def.node:
         node.device = ""
-    opened = session(import_graph(meta_graph.graph_def), optimize=optimize, threads=threads)
+    opened = session(import_graph(meta_graph.graph_def), **settings)
     if saver.restore_op_name:
         try:
             opened.run(saver.restore_op_name, {saver.filename_tensor_name: str(path / "variables" / "variables")})
@@ -82,14 +82,7 @@ def read(path: Path, selection: Selection) -> Model:
     return load(path).select(selection).to_model()
 
 
-check = pb.check
-
-
-def write(model: Model, path: Path, card: Card) -> None:
-    save(model.graph, path, card)
-
-
-def save(graph: Graph, path: Path, card: Card) -> None:
+def write(graph: Graph, _signature: Signature, path: Path, card: Card) -> None:
     saved = _SavedModel(saved_model_schema_version=1)
     meta_graph = saved.meta_graphs.add()
     meta_graph.meta_info_def.tags.append(_SERVE)

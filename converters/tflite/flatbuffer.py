@@ -11,6 +11,7 @@ import numpy as np
 
 from zoo._errors import ZooError, unknown
 from zoo._libraries import library
+from zoo._limits import check_tensor
 from zoo._records import Array, Card, Signature, TensorSpec
 from zoo.converters.refusal import Operator, needed_for
 from zoo.converters.selection import Selection
@@ -33,12 +34,18 @@ class Flatbuffer:
     model: Any
 
     @classmethod
+    def parse(cls, content: bytes) -> Flatbuffer:
+        return cls(schema.ModelT.InitFromPackedBuf(content, 0))
+
+    @classmethod
     def load(cls, path: Path) -> Flatbuffer:
         try:
-            file = cls(schema.ModelT.InitFromPackedBuf(path.read_bytes(), 0))
+            file = cls.parse(path.read_bytes())
             file.name_tensors_uniquely()
         except Exception as error:  # FlatBuffers checks nothing, so damage can raise anything.
             raise ZooError(f"{path} is truncated or damaged. Copy or download it again.") from error
+        for index in range(len(file.graph.tensors)):
+            check_tensor(file.name(index), file.spec(index).shape)
         return file
 
     @property
@@ -98,6 +105,10 @@ class Flatbuffer:
         shape = [-1, *[1] * (rank - 1 - axis)] if len(given.scale) > 1 else []
         return np.reshape(given.scale, shape), np.reshape(given.zeroPoint, shape)
 
+    def edge_quantization(self) -> dict[str, tuple[float, int]]:
+        found = {self.name(index): self.quantization(index) for index in [*self.graph.inputs, *self.graph.outputs]}
+        return {name: (given[0].item(), given[1].item()) for name, given in found.items() if given}
+
     def operators(self) -> list[Operator]:
         found = []
         for operator in self.graph.operators or []:
@@ -155,12 +166,12 @@ class Flatbuffer:
                 if codes is not None and quantization is not None:
                     tensor = self.graph.tensors[index]
                     values = ((codes - quantization[1]) * quantization[0]).astype(np.float32)
-                    tensor.buffer, tensor.type = self._add_buffer(values.tobytes()), schema.TensorType.FLOAT32
+                    tensor.buffer, tensor.type = self.add_buffer(values.tobytes()), schema.TensorType.FLOAT32
                     tensor.quantization = None
                     count += 1
         return count
 
-    def _add_buffer(self, content: bytes) -> int:
+    def add_buffer(self, content: bytes) -> int:
         buffer = schema.BufferT()
         buffer.data = np.frombuffer(content, np.uint8)
         self.model.buffers.append(buffer)
@@ -173,7 +184,7 @@ class Flatbuffer:
 
     def set_card(self, card: Card) -> None:
         entry = schema.MetadataT()
-        entry.name, entry.buffer = _CARD, self._add_buffer(card.model_dump_json().encode())
+        entry.name, entry.buffer = _CARD, self.add_buffer(card.model_dump_json().encode())
         self.model.metadata = [*(old for old in self.model.metadata or [] if old.name != _CARD), entry]
         self.model.description = f"{card.model}, weights: {card.weights}"
 

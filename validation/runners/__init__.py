@@ -2,30 +2,86 @@
 
 from __future__ import annotations
 
+import dataclasses
 import importlib
+from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
-from zoo._errors import blamed_on
+from zoo._errors import ZooError, blamed_on, unknown
 from zoo.converters.formats import identify
 from zoo.converters.selection import Selection
-from zoo.validation.runners.base import Runner, Settings
+from zoo.validation.runners.base import NoDevice, Runner, Settings
 
-_RUNNERS = {
-    "savedmodel": "tensorflow.open_saved_model",
-    "pb": "tensorflow.open_pb",
-    "keras": "tensorflow.open_keras",
-    "onnx": "onnxruntime.open_onnx",
-    "mlmodel": "coreml.open_coreml",
-    "mlpackage": "coreml.open_coreml",
-    "tflite": "litert.LiteRtRunner",
-    "openvino": "openvino.OpenVinoRunner",
+
+class Runtime(NamedTuple):
+    openers: Mapping[str, str]
+    """By format: the function in the runtime's module."""
+    devices: tuple[str, ...] = ()
+
+
+# A format's first runtime is its default.
+RUNTIMES = {
+    "onnxruntime": Runtime({"onnx": "open_onnx"}, ("cuda", "directml", "coreml", "webgpu", "tensorrt")),
+    "openvino": Runtime(dict.fromkeys(("openvino", "onnx"), "OpenVinoRunner"), ("openvino",)),
+    "tensorflow": Runtime({"savedmodel": "open_saved_model", "pb": "open_pb", "keras": "open_keras"}, ("cuda",)),
+    "litert": Runtime({"tflite": "LiteRtRunner"}),
+    "coreml": Runtime(dict.fromkeys(("mlmodel", "mlpackage"), "open_coreml"), ("coreml",)),
 }
+# Best first. TensorRT is faster than CUDA only after minutes of building, so it is used when named.
+GPUS = ("cuda", "directml", "coreml", "openvino", "webgpu")
+DEVICES = ("cpu", "gpu", *GPUS, "tensorrt")
+_ALIASES = {"ort": "onnxruntime", "onnx": "onnxruntime", "tf": "tensorflow", "tflite": "litert", "dml": "directml"}
+
+
+def parse_settings(device: str | None, runtime: str | None, threads: int | None, software_adapter: bool) -> Settings:
+    def plain(name: str) -> str:
+        letters = "".join(filter(str.isalnum, name.lower()))
+        return _ALIASES.get(letters, letters)
+
+    device, runtime = plain(device or "cpu"), runtime and plain(runtime)
+    if device not in DEVICES:
+        raise unknown("device", device, DEVICES)
+    if runtime and runtime not in RUNTIMES:
+        raise unknown("runtime", runtime, RUNTIMES)
+    if threads is not None and not 1 <= threads <= 1024:
+        raise ZooError(f"--threads must be from 1 to 1024, not {threads}.")
+    return Settings(threads or 0, runtime=runtime or None, device=device, software_adapter=software_adapter)
+
+
+def ways_to_run(format_name: str, settings: Settings) -> list[Settings]:
+    """Return each runtime and device that the settings allow for this format, best first."""
+    return [
+        dataclasses.replace(settings, runtime=name, device=device)
+        for device in (GPUS if settings.device == "gpu" else [settings.device])
+        for name, runtime in RUNTIMES.items()
+        if format_name in runtime.openers and settings.runtime in (None, name) and device in ("cpu", *runtime.devices)
+    ]
 
 
 def open_runner(path: Path, selection: Selection | None = None, settings: Settings | None = None) -> Runner:
     kind, path = identify(path)
-    module, _, opener = _RUNNERS[kind.name].partition(".")
-    open_file = getattr(importlib.import_module(f"{__name__}.{module}"), opener)
+    settings = settings or Settings()
+    ways, absent = ways_to_run(kind.name, settings), []
+    if not ways:
+        where = f"{settings.runtime or 'any runtime here'}" + f" on {settings.device}" * (settings.device != "cpu")
+        raise NoDevice(f"{path} is {kind.name}, which does not run in {where}. An ONNX file runs on every device.")
+    for way in ways:
+        try:
+            return _open(kind.name, path, selection or Selection(), way, len(ways) > 1 and way.device != "cpu")
+        except NoDevice as error:
+            absent.append(f"  {way.device}: {error}")
+    wanted = "No GPU" if settings.device == "gpu" else f"No {settings.device} device"
+    raise NoDevice("\n".join([f"{wanted} can run {path.name} here, and the CPU is not used in its place.", *absent]))
+
+
+def _open(format_name: str, path: Path, selection: Selection, settings: Settings, optional: bool) -> Runner:
+    assert settings.runtime
+    try:
+        module = importlib.import_module(f"{__name__}.{settings.runtime}")
+    except ZooError as error:
+        raise NoDevice(str(error)) if optional else error from None
     with blamed_on(f"Cannot load {path}"):
-        runner: Runner = open_file(path, selection or Selection(), settings or Settings())
+        runner: Runner = getattr(module, RUNTIMES[settings.runtime].openers[format_name])(path, selection, settings)
+    runner.settings = settings
     return runner

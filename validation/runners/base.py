@@ -3,19 +3,31 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from zoo._errors import ZooError
 from zoo._records import Array, Card, Signature
 
 
 @dataclass(frozen=True)
 class Settings:
     threads: int = 0
-    """0 leaves the choice to the runtime."""
+    """For one run. 0 leaves the choice to the runtime."""
+    streams: int = 1
+    """How many runs will be under way at once."""
     optimize: bool = True
     """Without it, the runtime executes the model as written: how a reference is run."""
+    runtime: str | None = None
+    device: str = "cpu"
+    software_adapter: bool = False
+    simulate_half: bool = False
+    """Round as a GPU's fp16 arithmetic would, which a CPU skips."""
+
+
+class NoDevice(ZooError):
+    """The device is absent, or its runtime is. The message is the remedy."""
 
 
 class Probe(NamedTuple):
@@ -27,15 +39,38 @@ class Probe(NamedTuple):
     inputs: Sequence[str] = ()
 
 
+class Placed(NamedTuple):
+    """A node as the runtime executes it."""
+
+    name: str
+    operator: str
+    on_device: bool
+    is_compute: bool = True
+    """False for arithmetic on shapes, which belongs on the CPU."""
+
+
+class Timed(NamedTuple):
+    operator: str
+    milliseconds: float
+
+
 class Runner(ABC):
-    """An artifact loaded from disk. Its signature is what the file itself declares."""
+    """An artifact loaded from disk. Its signature is what the file itself declares. Threads may share it."""
 
     signature: Signature
     card: Card | None = None
     runtime: str
     """Who does the arithmetic, for reports."""
+    settings: Settings = Settings()
+    """With the runtime and the device that were chosen."""
+    hardware: str | None = None
+    """Off the CPU: the device's name and driver."""
     half_precision: bool = False
-    thread_safe: bool = False
+
+    @property
+    def quantization(self) -> dict[str, tuple[float, int]]:
+        """The scale and zero point of quantised inputs and outputs."""
+        return self.card.quantization if self.card else {}
 
     @abstractmethod
     def run(self, inputs: Sequence[Array]) -> list[Array]:
@@ -44,3 +79,15 @@ class Runner(ABC):
     @abstractmethod
     def trace(self, inputs: Sequence[Array]) -> list[Probe]:
         """Return every tensor that depends on the inputs, producers first."""
+
+    def bind(self, inputs: Sequence[Array]) -> Callable[[], object]:
+        """Return a call for timing: its buffers exist already, and it returns once the results are on the host."""
+        return lambda: self.run(inputs)
+
+    def placement(self, inputs: Sequence[Array]) -> list[Placed]:
+        """Only asked of a runner that is off the CPU."""
+        raise NotImplementedError
+
+    def profile(self, inputs: Sequence[Array], runs: int) -> list[Timed]:
+        """Return each node's time in a run, on average. Empty if the runtime does not tell."""
+        return []

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,10 @@ import numpy as np
 from zoo._libraries import library
 from zoo._records import Array
 from zoo.converters.coreml import source, specification
+from zoo.converters.formats import identify
 from zoo.converters.selection import Selection
-from zoo.validation.runners.base import Probe, Runner, Settings
+from zoo.validation import machine
+from zoo.validation.runners.base import NoDevice, Placed, Probe, Runner, Settings
 from zoo.validation.runners.onnxruntime import OnnxRunner
 
 
@@ -21,27 +24,42 @@ class SpecificationRunner(OnnxRunner):
     runtime = "executed from the Core ML specification"
 
     def __init__(self, path: Path, selection: Selection, settings: Settings) -> None:
-        model = source.read(path, selection)
-        super().__init__(model.onnx.SerializeToString(), settings)
+        spec, _ = specification.load(path)
+        card = specification.card_of(spec)
+        is_half = specification.computes_in_half_precision(spec) or (card is not None and card.precision == "fp16")
+        simulated = is_half and settings.simulate_half
+        del spec
+        model = source.read(path, selection, half=simulated)
+        plain = Settings(settings.threads, optimize=settings.optimize and not simulated)
+        super().__init__(model.onnx.SerializeToString(), plain)
         self.card = model.card
+        self.runtime += ", fp16 arithmetic simulated" * simulated
 
 
 class CoreMlRunner(Runner):
     runtime = "executed by Core ML"
 
     def __init__(self, path: Path, settings: Settings) -> None:
+        from zoo.converters.structure import describe
+
         coremltools = library("coremltools")
         self._path, self._settings = path, settings
-        model = source.read(path, Selection())
-        self.signature, self.card = model.signature, model.card
+        structure = describe(identify(path)[0], path)  # Also for a model that our reader refuses.
+        self.signature, self.card = structure.signature, structure.card
         # Only the CPU is sure to compute in single precision.
-        self._model = coremltools.models.MLModel(str(path), compute_units=coremltools.ComputeUnit.CPU_ONLY)
+        on_cpu = settings.device == "cpu" and not settings.simulate_half
+        self._units = coremltools.ComputeUnit.CPU_ONLY if on_cpu else coremltools.ComputeUnit.ALL
+        self._model, self._turn = coremltools.models.MLModel(str(path), compute_units=self._units), threading.Lock()
         self._spec = self._model.get_spec()
-        self.half_precision = specification.computes_in_half_precision(self._spec)
+        is_network = not self._spec.HasField("mlProgram")
+        self.half_precision = specification.computes_in_half_precision(self._spec) or (is_network and not on_cpu)
+        self.hardware = None if settings.device == "cpu" else "; ".join(machine.gpu_names())
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         features = self._spec.description.input
-        results = self._model.predict({f.name: _feature_value(f, x) for f, x in zip(features, inputs, strict=True)})
+        feeds = {feature.name: _feature_value(feature, x) for feature, x in zip(features, inputs, strict=True)}
+        with self._turn:
+            results = self._model.predict(feeds)
         outputs = []
         for spec in self.signature.outputs:
             value = results[spec.name]
@@ -53,6 +71,24 @@ class CoreMlRunner(Runner):
                 array if array.ndim == len(spec.shape) else array.reshape([size or -1 for size in spec.shape])
             )
         return outputs
+
+    def placement(self, inputs: Sequence[Array]) -> list[Placed]:
+        plans, devices = library("coremltools.models.compute_plan"), library("coremltools.models.compute_device")
+        plan = plans.MLComputePlan.load_from_path(self._model.get_compiled_model_path(), self._units)
+        if (program := plan.model_structure.program) is not None:
+            usage_of = plan.get_compute_device_usage_for_mlprogram_operation
+            nodes = [
+                (op.outputs[0].name, op.operator_name, usage_of(op))
+                for op in program.functions["main"].block.operations
+            ]
+        else:
+            usage_of = plan.get_compute_device_usage_for_neuralnetwork_layer
+            nodes = [(layer.name, layer.type, usage_of(layer)) for layer in plan.model_structure.neuralnetwork.layers]
+        return [
+            Placed(name, kind, not isinstance(usage.preferred_compute_device, devices.MLCPUComputeDevice))
+            for name, kind, usage in nodes
+            if usage is not None
+        ]
 
     def trace(self, inputs: Sequence[Array]) -> list[Probe]:
         """Core ML shows no inner tensors, so these are the reader's."""
@@ -72,4 +108,6 @@ def _feature_value(feature: Any, array: Array) -> Any:
 def open_coreml(path: Path, selection: Selection, settings: Settings) -> Runner:
     if sys.platform == "darwin" and not selection:
         return CoreMlRunner(path, settings)
+    if settings.device != "cpu":
+        raise NoDevice("only on macOS")
     return SpecificationRunner(path, selection, settings)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -29,16 +30,20 @@ class LiteRtRunner(Runner):
             self.file.expand_hybrid_weights()
         self.signature = self.file.signature()
         self._content = self.file.to_bytes() if selection or not settings.optimize else path.read_bytes()
-        self._settings = settings
-        self._interpreter = self._open()
+        self.settings, self._local = settings, threading.local()
+        self._local.interpreter = self._open()
         self._detections = [op for op in self.file.operators() if op.kind == DETECTION]
 
+    @property
+    def quantization(self) -> dict[str, tuple[float, int]]:
+        return self.file.edge_quantization()
+
     def _open(self, **options: Any) -> Any:
-        plain = not self._settings.optimize or options
+        plain = not self.settings.optimize or options
         resolver = litert.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES if plain else litert.OpResolverType.AUTO
         interpreter = litert.Interpreter(
             model_content=self._content,
-            num_threads=self._settings.threads or usable_cores(),
+            num_threads=self.settings.threads or usable_cores(),
             experimental_op_resolver_type=resolver,
             **options,
         )
@@ -67,7 +72,22 @@ class LiteRtRunner(Runner):
         return [values[index] for index in wanted]
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
-        return self._invoke(self._interpreter, inputs, self.file.graph.outputs)
+        if not hasattr(self._local, "interpreter"):
+            self._local.interpreter = self._open()
+        return self._invoke(self._local.interpreter, inputs, self.file.graph.outputs)
+
+    def bind(self, inputs: Sequence[Array]) -> Callable[[], object]:
+        interpreter = vars(self._local).pop("interpreter", None) or self._open()
+        self._invoke(interpreter, inputs, [])
+        details = interpreter.get_input_details()
+        feeds = [(detail["index"], np.asarray(x, detail["dtype"])) for detail, x in zip(details, inputs, strict=True)]
+
+        def call() -> None:
+            for index, value in feeds:
+                interpreter.set_tensor(index, value)
+            interpreter.invoke()
+
+        return call
 
     def trace(self, inputs: Sequence[Array]) -> list[Probe]:
         computed, found = set(self.signature.input_names), []

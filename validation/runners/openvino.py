@@ -2,18 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import io
+import threading
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from zoo import _wire as wire
 from zoo._errors import ZooError
-from zoo._records import Array
+from zoo._records import Array, Card
 from zoo.converters import openvino
+from zoo.converters.detect import detect, external_data
 from zoo.converters.openvino import ov
 from zoo.converters.selection import Selection
-from zoo.validation.runners.base import Probe, Runner, Settings
+from zoo.validation.runners.base import NoDevice, Placed, Probe, Runner, Settings, Timed
+
+_METADATA = 14
+
+
+def _whole_onnx(path: Path) -> bytes:
+    if not external_data(path):
+        return path.read_bytes()
+    from zoo.converters.onnx.file import read
+
+    return bytes(read(path, Selection()).onnx.SerializeToString())
+
+
+def _onnx_card(path: Path) -> Card | None:
+    entries = wire.nested(memoryview(path.read_bytes()), _METADATA)
+    pairs = [[bytes(field.content) for field in wire.fields(entry)] for entry in entries]
+    return Card.parse(next((pair[-1] for pair in pairs if pair[:1] == [b"zoo"]), None))
 
 
 class OpenVinoRunner(Runner):
@@ -22,20 +42,58 @@ class OpenVinoRunner(Runner):
     def __init__(self, path: Path, selection: Selection, settings: Settings) -> None:
         if selection:
             raise ZooError("--inputs and --outputs do not apply to an OpenVINO model.")
-        self._network, self._settings = openvino.load(path), settings
-        self.signature, self.card = openvino.signature_of(self._network), openvino.card_of(self._network)
-        self._request = self._compile(self._network).create_infer_request()
+        self._core, self.settings = ov.Core(), settings
+        self._device = "CPU" if settings.device == "cpu" else self._find_gpu()
+        if detect(path)[0] == "onnx":
+            self._network, self.card = self._core.read_model(io.BytesIO(_whole_onnx(path))), _onnx_card(path)
+        else:
+            self._network = openvino.load(path)
+            self.card = openvino.card_of(self._network)
+        self.signature = openvino.signature_of(self._network)
+        self._compiled = self._compile(self._network)
+        self._local = threading.local()
 
-    def _compile(self, network: Any) -> Any:
-        # Left to itself, it computes in bfloat16 on the CPUs that have it.
-        config = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": self._settings.threads}
-        return ov.Core().compile_model(network, "CPU", config)
+    def _find_gpu(self) -> str:
+        devices = [name for name in self._core.available_devices if name.startswith("GPU")]
+        if not devices:
+            raise NoDevice("for an Intel GPU, install its compute driver")
+        # A discrete card comes after the integrated one.
+        self.hardware = str(self._core.get_property(devices[-1], "FULL_DEVICE_NAME"))
+        return str(devices[-1])
+
+    def _compile(self, network: Any, **extra: Any) -> Any:
+        # Left to itself, it computes in bfloat16 on the CPUs that have it, and in fp16 on GPUs.
+        half = self._device != "CPU" and self.card is not None and self.card.precision == "fp16"
+        config = {"INFERENCE_PRECISION_HINT": "f16" if half else "f32", "NUM_STREAMS": str(self.settings.streams)}
+        if self._device == "CPU":
+            config["INFERENCE_NUM_THREADS"] = str(self.settings.threads * self.settings.streams)
+            config["ENABLE_CPU_PINNING"] = "NO"  # Or two models share the first cores and leave the rest idle.
+        return self._core.compile_model(network, self._device, config | extra)
 
     def _typed(self, inputs: Sequence[Array]) -> list[Array]:
         return [np.asarray(x, spec.dtype) for spec, x in zip(self.signature.inputs, inputs, strict=True)]
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
-        return list(self._request.infer(self._typed(inputs), share_inputs=True).to_tuple())
+        if not hasattr(self._local, "request"):
+            self._local.request = self._compiled.create_infer_request()
+        return list(self._local.request.infer(self._typed(inputs), share_inputs=True).to_tuple())
+
+    def bind(self, inputs: Sequence[Array]) -> Callable[[], object]:
+        request, typed = self._compiled.create_infer_request(), self._typed(inputs)
+        return lambda: request.infer(typed, share_inputs=True, share_outputs=True)
+
+    def _executed(self, inputs: Sequence[Array], runs: int) -> list[Any]:
+        request = self._compile(self._network, PERF_COUNT="YES").create_infer_request()
+        for _ in range(runs):  # Its counters are averages.
+            request.infer(self._typed(inputs))
+        return [node for node in request.profiling_info if node.status == ov.ProfilingInfo.Status.EXECUTED]
+
+    def placement(self, inputs: Sequence[Array]) -> list[Placed]:
+        """One device takes the whole model, or compiling fails."""
+        return [Placed(node.node_name, node.node_type, True) for node in self._executed(inputs, 1)]
+
+    def profile(self, inputs: Sequence[Array], runs: int) -> list[Timed]:
+        return [Timed(node.node_type, node.real_time.total_seconds() * 1000) for node in self._executed(inputs, runs)]
 
     def trace(self, inputs: Sequence[Array]) -> list[Probe]:
         network = self._network.clone()

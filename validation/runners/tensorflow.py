@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +15,14 @@ from zoo.converters.graph import Graph, full_name, import_graph, session, tf
 from zoo.converters.selection import Selection
 from zoo.converters.tensorflow import keras, pb, savedmodel
 from zoo.converters.tensorflow.frozen import Frozen, signature_of
-from zoo.validation.runners.base import Probe, Runner, Settings
+from zoo.validation import machine
+from zoo.validation.runners.base import NoDevice, Placed, Probe, Runner, Settings, Timed
+
+_BOOKKEEPING = ("Const", "NoOp", "_Arg", "_Retval", "_Send", "_Recv")
 
 
 class SessionRunner(Runner):
     runtime = f"TensorFlow {tf.__version__}"
-    thread_safe = True
 
     def __init__(
         self,
@@ -31,6 +35,8 @@ class SessionRunner(Runner):
         self.session, self.card = opened, card
         self.signature = signature_of(opened.graph, inputs, outputs)
         self._inputs, self._outputs = ([full_name(name) for name in names.values()] for names in (inputs, outputs))
+        if any(device.device_type == "GPU" for device in opened.list_devices()):
+            self.hardware = "; ".join(machine.gpu_names())
         self._weights = {full_name(name): value for name, value in (weights or {}).items()}
         self.half_precision = any(out.dtype == tf.float16 for op in opened.graph.get_operations() for out in op.outputs)
 
@@ -40,6 +46,34 @@ class SessionRunner(Runner):
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         return self._fetch(self._outputs, inputs)
+
+    def bind(self, inputs: Sequence[Array]) -> Callable[[], object]:
+        return functools.partial(self.session.make_callable(self._outputs, self._inputs), *inputs)
+
+    def _executed(self, inputs: Sequence[Array]) -> list[tuple[str, Any, str]]:
+        """Return (device, statistics, operator) for each node of the optimised graph in one run."""
+        metadata, feeds = tf.RunMetadata(), dict(zip(self._inputs, inputs, strict=True))
+        options = tf.RunOptions(trace_level=tf.RunOptions.FULL_TRACE, output_partition_graphs=True)
+        self.session.run(self._outputs, feeds, options, metadata)
+        nodes = {node.name: node for graph in metadata.partition_graphs for node in graph.node}
+        # A GPU's own timings are under its streams, and the launches under the device.
+        devices = [d for d in metadata.step_stats.dev_stats if d.device.endswith(("/device:CPU:0", "stream:all"))]
+        timed = [(stats.node_name.partition(":")[0], stats) for device in devices for stats in device.node_stats]
+        return [(nodes[name].device, stats, nodes[name].op) for name, stats in timed if name in nodes]
+
+    def placement(self, inputs: Sequence[Array]) -> list[Placed]:
+        return [
+            Placed(stats.node_name, op, "GPU" in device, _makes_a_map(stats) and op not in _BOOKKEEPING)
+            for device, stats, op in self._executed(inputs)
+        ]
+
+    def profile(self, inputs: Sequence[Array], runs: int) -> list[Timed]:
+        self._executed(inputs)
+        totals: dict[tuple[str, str], float] = defaultdict(float)
+        for _ in range(runs):
+            for _, stats, op in self._executed(inputs):
+                totals[stats.node_name, op] += stats.all_end_rel_micros / 1000 / runs
+        return [Timed(op, time) for (_, op), time in totals.items() if op not in _BOOKKEEPING]
 
     def trace(self, inputs: Sequence[Array]) -> list[Probe]:
         graph = self.session.graph
@@ -57,6 +91,18 @@ class SessionRunner(Runner):
             Probe(tensor.name.removesuffix(":0"), kind, value, [name.removesuffix(":0") for name in sources])
             for (tensor, kind, sources), value in zip(found, values, strict=True)
         ]
+
+
+def _makes_a_map(stats: Any) -> bool:
+    return any(len(output.tensor_description.shape.dim) > 1 for output in stats.output)
+
+
+def _session_settings(settings: Settings) -> dict[str, Any]:
+    if settings.device != "cpu":
+        if not tf.config.list_physical_devices("GPU"):
+            raise NoDevice("TensorFlow has one only on Linux, with an NVIDIA card and pip install tensorflow[and-cuda]")
+        tf.config.experimental.enable_tensor_float_32_execution(False)
+    return {"optimize": settings.optimize, "threads": settings.threads, "gpu": settings.device != "cpu"}
 
 
 def _needed(graph: Any, outputs: Sequence[str]) -> list[Any]:
@@ -85,7 +131,7 @@ def open_graph(graph: Graph, signature: Signature) -> Runner:
 
 def _open_frozen(frozen: Frozen, selection: Selection, settings: Settings) -> Runner:
     frozen = frozen.select(selection)
-    opened = session(import_graph(frozen.graph_def), optimize=settings.optimize, threads=settings.threads)
+    opened = session(import_graph(frozen.graph_def), **_session_settings(settings))
     return SessionRunner(opened, frozen.inputs, frozen.outputs, frozen.card)
 
 
@@ -95,7 +141,7 @@ def open_pb(path: Path, selection: Selection, settings: Settings) -> Runner:
 
 class SavedModelRunner(SessionRunner):
     def __init__(self, path: Path, settings: Settings) -> None:
-        restored = savedmodel.restore(path, optimize=settings.optimize, threads=settings.threads)
+        restored = savedmodel.restore(path, **_session_settings(settings))
         super().__init__(restored.session, restored.inputs, restored.outputs, restored.card)
         self._path = path
 
@@ -121,7 +167,8 @@ class KerasRunner(Runner):
         self.signature = signature_of(self._function.graph, *ends)
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
-        return [tensor.numpy() for tensor in self._function(*map(tf.constant, inputs))]
+        with tf.device("CPU"):
+            return [tensor.numpy() for tensor in self._function(*map(tf.constant, inputs))]
 
     def trace(self, inputs: Sequence[Array]) -> list[Probe]:
         frozen = keras.load(self._path, self._selection)
@@ -129,6 +176,8 @@ class KerasRunner(Runner):
 
 
 def open_keras(path: Path, selection: Selection, settings: Settings) -> Runner:
+    if settings.optimize:  # Only a reference has to be Keras itself.
+        return _open_frozen(keras.load(path, selection), selection, settings)
     runner = KerasRunner(path, selection)
     if selection.outputs or selection.constants or not set(selection.inputs) <= set(runner.signature.input_names):
         return _open_frozen(keras.load(path, selection), selection, settings)

@@ -7,8 +7,24 @@ from typing import Annotated
 
 import typer
 
-from zoo._cli import build, convert, info, list_models
-from zoo._cli.terminal import DEBUG_KEY
+from zoo._cli import (
+    bench,
+    build,
+    cache,
+    convert,
+    doctor,
+    info,
+    inspect,
+    list_models,
+    pull,
+    release,
+    report,
+    run,
+    track,
+    tune,
+    verify,
+)
+from zoo._libraries import DEBUG_KEY, claim_process
 
 app = typer.Typer(
     name="zoo",
@@ -40,9 +56,27 @@ def _options(
         os.environ[DEBUG_KEY] = "1"
 
 
-for _name, _module in {"list": list_models, "info": info, "build": build, "convert": convert}.items():
-    app.command(_name)(_module.command)
+_COMMANDS = (
+    list_models,
+    info,
+    build,
+    convert,
+    inspect,
+    verify,
+    report,
+    run,
+    track,
+    bench,
+    tune,
+    doctor,
+    release,
+    pull,
+    cache,
+)
+for _module in _COMMANDS:
+    app.command(_module.__name__.rpartition(".")[2].removesuffix("_models"))(_module.command)
 
 
 def main() -> None:
+    claim_process()
     app(prog_name="zoo")

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option
 
 import zoo
+from zoo._catalog import shard_of
 from zoo._cli import options
 from zoo._cli.summaries import build_document, show_build
 from zoo._cli.terminal import terminal
@@ -13,6 +14,9 @@ def command(
     models: Annotated[list[str] | None, Argument(metavar="MODEL...", help="Names from `zoo list`.")] = None,
     *,
     every: Annotated[bool, Option("--all", help="Build every model.")] = False,
+    shard: Annotated[
+        str | None, Option(metavar="I/N", help="Build only the Ith of N even shares of the models.")
+    ] = None,
     targets: options.Targets,
     weights: Annotated[
         str | None,
@@ -33,9 +37,15 @@ def command(
     size: Annotated[str | None, Option(metavar="N|HxW", help="The input's height and width.")] = None,
     variant: Annotated[str | None, Option(metavar="NAME", help="A variant from `zoo info`.")] = None,
     labels: options.Labels = None,
+    precision: options.Precision = "fp32",
+    calibration: options.Calibration = None,
+    min_agreement: options.MinAgreement = None,
+    samples: options.Samples = None,
     parity: options.Parity = True,
     safe_names: options.SafeNames = False,
     image_input: options.ImageInput = False,
+    jobs: options.Jobs = None,
+    cache: options.Cache = True,
     as_json: options.Json = False,
     debug: options.Debug = False,
 ) -> None:
@@ -44,12 +54,12 @@ def command(
         if bool(models) == every:
             raise zoo.ZooError("Name the models to build, or give --all. `zoo list` shows them.")
         manifests = list({m["name"]: m for m in (map(zoo.info, models) if models else zoo.list_models())}.values())
-        alone = len(manifests) == 1
+        alone = len(manifests) == 1 and not shard
         given = {"stacks": stacks, "parts": parts, "boxes_per_cell": boxes_per_cell, "classes": classes}
         given_options: dict[str, Any] = given | {"width": width, "size": size, "variant": variant, "priors": priors}
         documents: list[Any] = []
         status = 0
-        for manifest in manifests:
+        for manifest in shard_of(manifests, shard) if shard else manifests:
             try:
                 build = zoo.build(
                     manifest["name"],
@@ -58,6 +68,12 @@ def command(
                     raw_weights=raw_weights,
                     out=out if alone or out is None else out / manifest["name"],
                     labels=labels,
+                    precision=precision,
+                    calibration=calibration,
+                    min_agreement=min_agreement,
+                    samples=samples,
+                    jobs=jobs,
+                    cache=cache,
                     parity=parity,
                     safe_names=safe_names,
                     image_input=image_input,
@@ -66,7 +82,7 @@ def command(
                 )
                 failure = None
             except zoo.ZooError as error:
-                failure, build = error, getattr(error, "result", None)
+                failure, build = error, error.result
                 if alone and build is None:
                     raise
             if build is not None:

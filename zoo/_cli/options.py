@@ -31,3 +31,27 @@ Task = Annotated[
     str | None,
     Option(metavar="NAME", help="How to read the outputs: classification, heatmaps, multibox, ssd, posenet."),
 ]
+Precision = Annotated[str, Option(metavar="NAME", help="fp32, fp16 or int8.")]
+Calibration = Annotated[
+    list[Path] | None,
+    Option(metavar="IMAGES", help="For int8: a folder, pattern or .npy of typical pictures. A third are held out."),
+]
+MinAgreement = Annotated[
+    float | None, Option(metavar="SHARE", help="The gate for fp16 and int8. By default 0.98 for labels, else 0.95.")
+]
+Samples = Annotated[
+    list[Path] | None, Option(metavar="IMAGES", help="Check on these pictures or .npy files, not on seeded data.")
+]
+Jobs = Annotated[int | None, Option(metavar="N", help="Targets written at once. 0 writes them in this process.")]
+Cache = Annotated[bool, Option(help="Reuse the artifacts of an unchanged build.")]
+Device = Annotated[
+    str | None,
+    Option(metavar="NAME", help="cpu; gpu for the best here; or cuda, tensorrt, directml, coreml, openvino, webgpu."),
+]
+Runtime = Annotated[str | None, Option(metavar="NAME", help="onnxruntime, openvino, tensorflow, litert or coreml.")]
+Threads = Annotated[int | None, Option(metavar="N", help="CPU threads for one run.")]
+SoftwareAdapter = Annotated[bool, Option("--software-adapter", help="Let WebGPU use an emulated GPU, for checks.")]
+RequireGpu = Annotated[bool, Option("--require-gpu", help="Fail if any compute falls back to the CPU.")]
+Report = Annotated[
+    Path | None, Option("--report", metavar="DIR", help="Also write the result as JSON, JUnit, Markdown and HTML.")
+]

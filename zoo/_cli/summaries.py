@@ -14,30 +14,35 @@ def megabytes(size: int) -> str:
     return f"{size / 1e6:.1f} MB"
 
 
-def worst_error(result: dict[str, Any]) -> str:
-    outputs = result["outputs"]
-    if problems := [output["problem"] for output in outputs if output["problem"]]:
-        return str(problems[0])
-    if not outputs:
-        return ""
-    worst = max(outputs, key=lambda output: output["error"] / output["tolerance"])
-    if worst["unit"] == "steps":
-        return f"{worst['error']:.0f} of {worst['tolerance']:.0f} steps"
-    return f"{worst['error']:.1e} of {worst['tolerance']:.0e}"
+def show_parity(screen: Terminal, parity: dict[str, Any], artifacts: dict[str, Any] | None = None) -> None:
+    from zoo.validation.results import ParityReport
+
+    results = ParityReport.model_validate(parity).results
+    rows = []
+    for result in results:
+        size = [megabytes(artifacts[result.target]["size"]) if result.target in artifacts else ""] if artifacts else []
+        target = result.target + f" {result.precision}" * (result.precision != "fp32")
+        checked = (result.runtime or "") + f" on {result.device}" * (result.device != "cpu")
+        rows.append(
+            (target, result.artifact, *size, result.status, result.worst.figure if result.worst else "", checked)
+        )
+    screen.table(("target", "artifact", *["size"] * bool(artifacts), "parity", "error", "checked"), rows)
+    remarks: dict[str, list[str]] = {}
+    for result in results:
+        shown = result.agreement and (not artifacts or result.agreement.required)
+        texts = [f"Agreement: {result.agreement}." if shown else None, *result.notes]
+        for text in filter(None, [*texts, None if result.failed else result.message]):
+            remarks.setdefault(text, []).append(result.target if artifacts else result.artifact)
+    for text, names in remarks.items():
+        screen.say(text if len(names) == len(results) else f"{', '.join(names)}: {text}")
 
 
 def show_build(screen: Terminal, build: Build) -> None:
-    manifest = build.manifest
-    options = ", ".join(f"{name} {value}" for name, value in manifest["options"].items() if not name.endswith("sha256"))
-    screen.say(f"{manifest['model']}{f' ({options})' if options else ''} in {build.folder}", "bold")
-    rows = []
-    for result in build.parity["results"]:
-        artifact = manifest["artifacts"].get(result["target"])
-        where = (artifact["path"], megabytes(artifact["size"])) if artifact else ("", "")
-        rows.append((result["target"], *where, result["status"], worst_error(result), result["runtime"] or ""))
-    screen.table(("target", "artifact", "size", "parity", "error", "checked"), rows)
-    messages = [result["message"] for result in build.parity["results"] if result["status"] not in ("fail", "error")]
-    for note in dict.fromkeys([*manifest["notes"], *filter(None, messages)]):
+    from zoo._manifest import Origin
+
+    screen.say(f"{Origin.model_validate(build.manifest).title} in {build.folder}", "bold")
+    show_parity(screen, build.parity, build.manifest["artifacts"])
+    for note in build.manifest["notes"]:
         screen.say(note, "yellow")
 
 

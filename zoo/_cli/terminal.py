@@ -8,15 +8,13 @@ import os
 import re
 import signal
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TextIO
 
 import typer
 
 from zoo._errors import ZooError, summary
-from zoo._libraries import DEBUG_KEY, silenced
-
-__all__ = ["DEBUG_KEY", "Terminal", "terminal"]
+from zoo._libraries import DEBUG_KEY, not_installed, silenced
 
 _INTERRUPTED = 130
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -68,6 +66,10 @@ class Terminal:
         self.end_progress()
         (self._err if self.as_json else self._out).print(_printable(text), style=style, soft_wrap=True)
 
+    def plain(self, text: str) -> None:
+        """Print at a small part of the cost of `say`."""
+        print(_printable(text), file=self.stream, flush=self._out.is_terminal)
+
     def table(self, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         from rich.table import Column, Table
         from rich.text import Text
@@ -95,9 +97,30 @@ class Terminal:
             print(json.dumps(content, indent=2, default=str), file=self.stream)
 
 
-def _explain(error: BaseException) -> tuple[str, int]:
+@contextlib.contextmanager
+def outcome() -> Iterator[Callable[..., Any]]:
+    """Yield a caller that returns a failed check's result too, so that it can be shown. The failure is raised after."""
+    failures = []
+
+    def attempt(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+        try:
+            return function(*arguments, **keywords)
+        except ZooError as error:
+            if error.result is None:
+                raise
+            failures.append(error)
+            return error.result
+
+    yield attempt
+    if failures:
+        raise failures[0]
+
+
+def _explain(error: BaseException, interrupted: str) -> tuple[str, int]:
     if isinstance(error, KeyboardInterrupt):
-        return "Interrupted. Nothing unfinished was kept.", _INTERRUPTED
+        return interrupted, _INTERRUPTED
+    if isinstance(error, ModuleNotFoundError) and error.name:
+        error = not_installed(error.name.partition(".")[0])
     if isinstance(error, ZooError):
         return str(error), error.exit_status
     if isinstance(error, OSError):
@@ -108,7 +131,9 @@ def _explain(error: BaseException) -> tuple[str, int]:
 
 
 @contextlib.contextmanager
-def terminal(as_json: bool, debug: bool) -> Iterator[Terminal]:
+def terminal(
+    as_json: bool, debug: bool, interrupted: str = "Interrupted. Nothing unfinished was kept."
+) -> Iterator[Terminal]:
     if debug:
         os.environ[DEBUG_KEY] = "1"
     with contextlib.ExitStack() as stack:
@@ -126,7 +151,7 @@ def terminal(as_json: bool, debug: bool) -> Iterator[Terminal]:
         except (typer.Exit, BrokenPipeError):
             raise
         except (Exception, KeyboardInterrupt) as error:
-            message, status = _explain(error)
+            message, status = _explain(error, interrupted)
             if os.environ.get(DEBUG_KEY):
                 import traceback
 

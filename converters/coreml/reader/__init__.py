@@ -22,8 +22,13 @@ from zoo.converters.refusal import Operator, needed_for, refuse, translate_each
 from zoo.converters.selection import Selection
 
 
-def to_onnx(spec: Any, folder: Path | None = None, selection: Selection | None = None) -> onnx.ModelProto:
-    """`folder` holds an ML program's weights. Of the selection, the shapes of inputs and the outputs are applied."""
+def to_onnx(
+    spec: Any, folder: Path | None = None, selection: Selection | None = None, half: bool = False
+) -> onnx.ModelProto:
+    """`folder` holds an ML program's weights. Of the selection, the shapes of inputs and the outputs are applied.
+
+    With `half`, each result that Core ML would hold in half precision on a GPU is rounded to it.
+    """
     selection = selection or Selection()
     builder = Builder()
     kind = spec.WhichOneof("Type")
@@ -52,6 +57,8 @@ def to_onnx(spec: Any, folder: Path | None = None, selection: Selection | None =
             )
         builder.scope = operator.name
         for name, result in zip(operator.outputs, model.translate(operator, tensors), strict=True):
+            if half and model.is_half(operator, name):
+                result = builder.rounded_to_half(result)
             tensors[name] = result if name in outputs else builder.adopt(name, result)
 
     operators = needed_for(list(outputs.values()), model.operators)

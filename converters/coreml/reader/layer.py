@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from zoo import _wire as wire
 from zoo._records import Array
-from zoo.converters import wire
 from zoo.converters.coreml.reader.common import Choice, choose, unpack_bits
 from zoo.converters.coreml.specification import enum_name
 from zoo.converters.onnx.builder import Builder, Tensor

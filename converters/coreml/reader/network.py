@@ -90,6 +90,9 @@ class Network:
             x = b.reshape(x, declared if fits else x.shape[1:])
         return b.cast(x, np.dtype(specification.array_dtype(feature)))
 
+    def is_half(self, _operator: Operator, _output: str) -> bool:
+        return True
+
     def translate(self, operator: Operator, tensors: Mapping[str, Tensor]) -> list[Tensor]:
         params = getattr(operator.source, operator.kind)
         _refuse_unknown_settings(params)

@@ -56,6 +56,10 @@ class Program:
             return self.builder.reshape(x, [1, -1])
         return self.builder.cast(x, np.dtype(specification.array_dtype(feature)))
 
+    def is_half(self, operator: Operator, output: str) -> bool:
+        declared = operator.source.outputs[operator.outputs.index(output)].type.tensorType
+        return specification.enum_name(declared, "dataType") == "FLOAT16"
+
     def translate(self, operator: Operator, tensors: Mapping[str, Tensor]) -> list[Tensor]:
         op = operator.source
         arguments: dict[str, Any] = {

@@ -1,0 +1,190 @@
+import shutil
+
+import numpy as np
+import onnx
+import pytest
+
+import zoo
+from tests import support
+from tests.nets import Net, classifier
+from zoo._libraries import library
+
+X = np.random.default_rng(0).uniform(-1, 1, (3, 3, 24, 32)).astype("f")
+
+
+def passes(build):
+    return support.statuses(build.parity) == {"pass"}
+
+
+@pytest.mark.parametrize("target", [target for target in support.TARGETS if target != "openvino"])
+def test_each_of_our_files_is_a_source_whatever_its_name(target, small_build, tmp_path):
+    path = small_build.artifacts[target]
+    copy = tmp_path / ("mon modèle" + (path.suffix if path.is_dir() else ".DATA"))
+    shutil.copytree(path, copy) if path.is_dir() else shutil.copy(path, copy)
+    build = support.convert(copy, "ONNX, CoreML, tflite", tmp_path / "out")
+    assert passes(build) and build.manifest["signature"] == small_build.manifest["signature"]
+    assert build.manifest["preprocessing"] == small_build.manifest["preprocessing"]
+
+
+def test_tensorflow_2_loads_our_saved_model(small_build):
+    tf = library("tensorflow")
+    outputs = tf.saved_model.load(str(small_build.artifacts["savedmodel"])).signatures["serving_default"](
+        x=tf.constant(X)
+    )
+    assert support.relative(outputs["logits"].numpy(), zoo.load(small_build.artifacts["onnx"]).run(X)["logits"]) < 1e-5
+
+
+def keras_model(keras):
+    keras.utils.set_random_seed(0)
+    layers, x = keras.layers, keras.Input((9, 12, 3), name="picture")
+    y = layers.BatchNormalization(moving_mean_initializer="ones")(layers.SeparableConv2D(4, 3, 2, "same")(x))
+    y = layers.Conv2DTranspose(3, 3, 2, "same", activation="relu")(layers.Dropout(0.5)(y))
+    return keras.Model(
+        x, [layers.Dense(2, name="zebra")(layers.Flatten()(y)), layers.UpSampling2D(name="apple")(y + 1)]
+    )
+
+
+@pytest.mark.parametrize("version", ["keras", "tf_keras"])
+@pytest.mark.parametrize("suffix", [".h5", ".keras"])
+def test_keras(version, suffix, tmp_path):
+    keras_model(library(version)).save(path := tmp_path / f"net{suffix}")
+    build = support.convert(path, "onnx,mlmodel")
+    assert passes(build) and [spec["name"] for spec in build.manifest["signature"]["outputs"]] == ["zebra", "apple"]
+
+
+def test_saved_model_with_variables(tmp_path):
+    keras_model(library("keras")).export(tmp_path / "two", verbose=False)
+    tf = support.tensorflow()
+    with tf.Graph().as_default(), tf.Session() as session:
+        x = tf.placeholder(tf.float32, [None, 5, 6, 3])
+        y = tf.nn.conv2d(x, tf.get_variable("w", [3, 3, 3, 2], use_resource=False), 1, "SAME")
+        session.run(tf.global_variables_initializer())
+        tf.saved_model.simple_save(session, str(tmp_path / "one"), {"picture": x}, {"maps": y})
+    assert all(passes(support.convert(tmp_path / name, "onnx")) for name in ("one", "two"))
+
+
+def test_code_in_a_model_is_never_run(tmp_path):
+    keras, ran = library("keras"), str(tmp_path / "ran")
+    keras.Sequential([keras.Input((3,)), keras.layers.Lambda(lambda x: x * 2)]).save(tmp_path / "lambda.h5")
+
+    def define(tf, _):
+        with tf.control_dependencies([tf.io.write_file(ran, "")]):
+            tf.identity(tf.placeholder(tf.float32, [1, 3]), "y")
+
+    for path in (tmp_path / "lambda.h5", support.frozen(tmp_path / "writer.pb", define)):
+        with pytest.raises(zoo.ZooError, match="run code"):
+            support.convert(path, "onnx")
+    assert not (tmp_path / "ran").exists()
+
+
+def test_external_data(tmp_path, cache):
+    path = tmp_path / "net.onnx"
+    onnx.save(classifier().proto(), path, save_as_external_data=True, location="net.data", size_threshold=64)
+    first = support.convert(path, "onnx", cache=True)
+    (tmp_path / "net.data").write_bytes((np.fromfile(tmp_path / "net.data", "f") * 0.9).tobytes())
+    second = support.convert(path, "onnx", cache=True)
+    assert passes(second) and first.manifest["artifacts"] != second.manifest["artifacts"]
+    (tmp_path / "net.data").unlink()
+    with pytest.raises(zoo.ZooError, match=r"net\.data, which is missing"):
+        support.convert(path, "onnx")
+    path.write_bytes(path.read_bytes().replace(b"net.data", b"../n.dat"))
+    with pytest.raises(zoo.ZooError, match="outside its own folder"):
+        zoo.load(path)
+
+
+def test_nhwc_leaves_no_transpose(tmp_path):
+    build = support.convert(classifier().save(tmp_path / "net.onnx"), "pb,onnx", nhwc=True)
+    assert passes(build) and build.manifest["signature"]["inputs"][0]["shape"] == [None, 24, 32, 3]
+    assert "Transpose" not in zoo.inspect(build.artifacts["pb"])["operators"]
+    assert zoo.verify(build.folder, layers=True)["passed"]
+
+
+def test_image_input_has_the_scaling_built_in(small_build, pictures, tmp_path):
+    targets = sorted({"mlmodel", "mlpackage"} & set(support.TARGETS))
+    build = support.convert(small_build.artifacts["onnx"], targets, tmp_path, image_input=True)
+    assert (
+        library("coremltools")
+        .utils.load_spec(str(build.artifacts["mlmodel"]))
+        .description.input[0]
+        .type.HasField("imageType")
+    )
+    ours, theirs = (zoo.load(b.artifacts["mlmodel"]).predict(pictures)[0]["labels"][0] for b in (build, small_build))
+    assert ours == pytest.approx(theirs, abs=1e-4) and passes(build) and zoo.verify(tmp_path)["passed"]
+
+
+def test_free_sizes_and_cuts(tmp_path):
+    source = classifier(("N", 3, "H", "W")).save(tmp_path / "net.onnx")
+    assert passes(support.convert(source, "pb,onnx,tflite,openvino"))
+    with pytest.raises(zoo.ZooError, match="--inputs x:SHAPE"):
+        support.convert(source, "mlmodel")
+    build = support.convert(source, "mlmodel", inputs="x:1x3x10x14", outputs="project")
+    assert passes(build) and build.manifest["signature"]["outputs"][0]["shape"] == [1, 16, 5, 7]
+    with pytest.raises(zoo.ZooError, match="Did you mean 'project'"):
+        support.convert(source, "pb", outputs="projct")
+
+
+def unsupported_onnx(path):
+    net = Net([1, 3, 4, 4])
+    net.conv(3, 3, name="features")
+    net.add("Det", name="first")
+    net.add("Hardmax", name="second")
+    return net.save(path.with_suffix(".onnx")), "pb,mlmodel", ("Det: first_node", "Hardmax: second_node")
+
+
+def unsupported_pb(path):
+    def define(tf, w):
+        features = tf.nn.conv2d(
+            tf.placeholder(tf.float32, [1, 4, 4, 3], "x"), w(1, 1, 3, 4), 1, "SAME", name="features"
+        )
+        tf.math.digamma(tf.math.lgamma(features, "first"), "second")
+
+    return support.frozen(path.with_suffix(".pb"), define), "onnx,tflite", ("Lgamma: first", "Digamma: second")
+
+
+@pytest.mark.parametrize("make", [unsupported_onnx, unsupported_pb])
+def test_refusal_lists_everything_and_its_cut_works(make, tmp_path):
+    source, targets, listed = make(tmp_path / "net")
+    with pytest.raises(zoo.ZooError, match="--outputs features") as error:
+        support.convert(source, targets, tmp_path / "out")
+    assert all(line in str(error.value) for line in listed) and not (tmp_path / "out").exists()
+    assert passes(support.convert(source, targets, outputs="features"))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "is empty"),
+        (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "Git LFS"),
+        (b"\n<!DOCTYPE html><html>", "web page"),
+        (b"Dear colleague, here is the model.", "is not a frozen"),
+    ],
+)
+def test_what_is_not_a_model(content, message, tmp_path):
+    (tmp_path / "model.onnx").write_bytes(content)
+    with pytest.raises(zoo.ZooError, match=f"model.onnx.*{message}"):
+        support.convert(tmp_path / "model.onnx", "pb")
+
+
+@pytest.mark.parametrize("target", ["pb", "onnx", "mlmodel", "tflite"])
+def test_truncated(target, small_build, tmp_path):
+    content = small_build.artifacts[target].read_bytes()
+    (tmp_path / "cut").write_bytes(content[: len(content) // 2])
+    with pytest.raises(zoo.ZooError, match="truncated"):
+        support.convert(tmp_path / "cut", "onnx")
+
+
+def test_huge_declared_tensors_are_refused(tmp_path):
+    grown, wide = Net([1, 4]), classifier((1, 3, 10**5, 10**5))
+    grown.add("ConstantOfShape", on=grown.constant([10**6, 10**6, 4]))
+    grown.add("Add", "x")
+
+    def constant(tf, _):
+        tf.placeholder(tf.float32, [1, 4]) + tf.constant(1.0, shape=[10**5, 10**5, 4])
+
+    def filled(tf, _):
+        tf.placeholder(tf.float32, [1, 4]) + tf.fill([10**5, 10**5, 4], 1.0)
+
+    sources = [grown.save(tmp_path / "a.onnx"), wide.save(tmp_path / "b.onnx")]
+    for source in (*sources, support.frozen(tmp_path / "c.pb", constant), support.frozen(tmp_path / "d.pb", filled)):
+        with pytest.raises(zoo.ZooError, match="limit for one tensor"):
+            support.convert(source, "pb")

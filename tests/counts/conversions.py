@@ -1,0 +1,49 @@
+"""Every third-party model to every target, as a Markdown table: python -m tests.counts.conversions [FOLDER]"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import zoo
+from tests import support
+from zoo._libraries import silenced
+from zoo.validation.results import ParityReport
+
+
+def models_in(folder):
+    return [
+        path
+        for path in sorted(folder.iterdir())
+        if path.suffix not in (".md", "") or (path / "saved_model.pb").exists()
+    ]
+
+
+def convert_to_all(source, out):
+    """Return each target's result, or the reason for its refusal."""
+    refusals = {}
+    try:
+        build = support.convert(source, "all", out)
+    except zoo.CheckFailed as error:
+        build = error.result
+    except zoo.ZooError:
+        for target in support.TARGETS:
+            try:
+                build = support.convert(source, target, out)
+            except zoo.ZooError as error:
+                refusals[target] = str(error).partition(":")[0]
+    return {result.target: result for result in ParityReport.model_validate(build.parity).results} | refusals
+
+
+if __name__ == "__main__":
+    print("| source |", " | ".join(support.TARGETS), "|\n|" + " --- |" * (len(support.TARGETS) + 1))
+    reasons = set()
+    for path in models_in(Path(sys.argv[1]) if sys.argv[1:] else support.SHARED):
+        with tempfile.TemporaryDirectory() as work, silenced():
+            row = convert_to_all(path, Path(work))
+        reasons |= {cell for cell in row.values() if isinstance(cell, str)}
+        cells = [
+            "refused" if isinstance(r, str) else r.worst.figure if r.status == "pass" else r.cause
+            for r in map(row.get, support.TARGETS)
+        ]
+        print(f"| {path.name} |", " | ".join(cells), "|", flush=True)
+    print("", *(f"Refused: {reason}." for reason in sorted(reasons)), sep="\n")

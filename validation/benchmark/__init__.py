@@ -1,0 +1,1 @@
+"""Timing artifacts in fresh processes, and saying how sure the figures are."""

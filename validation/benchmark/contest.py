@@ -1,0 +1,135 @@
+"""Timing several artifacts together: each in its own fresh process, taking short turns, over several rounds."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from zoo._errors import ZooError
+from zoo._files import content_hash
+from zoo._records import Progress
+from zoo._workers import Crashed, Worker, retire_idle
+from zoo.converters.formats import identify
+from zoo.converters.structure import describe
+from zoo.validation.benchmark import statistics, subject
+from zoo.validation.benchmark.results import Measurement
+from zoo.validation.runners import ways_to_run
+from zoo.validation.runners.base import Settings
+
+_LEAST_TURNS = 3
+_STORED_SAMPLES = 250
+_PIPELINED_TURN = 0.3  # Long enough that filling and draining do not count for much.
+
+
+def can_be_timed(format_name: str) -> bool:
+    """Off macOS a Core ML file runs through our reader, whose speed says nothing of Core ML's."""
+    return sys.platform == "darwin" or ways_to_run(format_name, Settings())[0].runtime != "coreml"
+
+
+@dataclass
+class Contender:
+    path: Path
+    settings: Settings
+    batch: int | None = None
+    loads: list[dict[str, Any]] = field(default_factory=list)
+    turns: list[list[list[float]]] = field(default_factory=list)
+    """Each call's time, by process and turn."""
+    rates: list[float] = field(default_factory=list)
+    details: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def turn_medians(self) -> list[list[float]]:
+        return [[float(np.median(turn)) for turn in process] for process in self.turns]
+
+    def measurement(self) -> Measurement:
+        kind, path = identify(self.path)
+        samples = [[time for turn in process for time in turn] for process in self.turns]
+        last, latency = self.loads[-1], statistics.summarize(samples)
+        throughput = last["batch"] * (
+            float(np.median(self.rates)) if self.settings.streams > 1 else 1000 / latency.median
+        )
+        warnings = statistics.warnings_for(samples)
+        warnings += ["It was still getting faster when warming up ended."] * (
+            not all(load["settled"] for load in self.loads)
+        )
+        if (last["hardware"] or "").startswith("software"):
+            warnings.append("A software adapter: these times say nothing about a GPU.")
+        if (placement := self.details.get("placement")) and placement.complaint:
+            warnings.append(placement.complaint)
+        flops = None
+        with contextlib.suppress(ZooError, ImportError):  # An install that only runs models cannot count them.
+            flops = describe(kind, path).flops
+        return Measurement(
+            artifact=str(self.path),
+            sha256=content_hash(kind.source_files(path)),
+            target=kind.name,
+            device=last["settings"].device,
+            threads=self.settings.threads,
+            in_flight=self.settings.streams,
+            latency=latency,
+            throughput=throughput,
+            gflops=flops and flops * throughput / 1e9,
+            peak_memory=max(load["peak_memory"] for load in self.loads),
+            warnings=tuple(warnings),
+            samples=tuple(tuple(float(f"{t:.5g}") for t in s[:: -(-len(s) // _STORED_SAMPLES)]) for s in samples),
+            **{name: last[name] for name in ("precision", "runtime", "hardware", "batch")},
+            **{
+                name: np.median([load[name] for load in self.loads])
+                for name in ("import_time", "load_time", "first_call")
+            },
+            **self.details,
+        )
+
+
+def run_contest(
+    contenders: Sequence[Contender], processes: int, seconds: float, profile: bool, progress: Progress
+) -> None:
+    """`seconds` is each contender's time in steady state, over all its processes."""
+    retire_idle()
+    for number in range(processes):
+        progress(
+            f"Timing {', '.join(dict.fromkeys(c.path.name for c in contenders))}: process {number + 1} of {processes}"
+        )
+        # Who goes first changes, since that may be worth something.
+        order = [contenders[(index + number) % len(contenders)] for index in range(len(contenders))]
+        with contextlib.ExitStack() as stack:
+            workers = [stack.enter_context(contextlib.closing(Worker())) for _ in order]
+            try:
+                _round(list(zip(order, workers, strict=True)), seconds / processes, profile if number == 0 else None)
+            except Crashed as error:
+                raise ZooError(f"Cannot time {', '.join(str(c.path) for c in order)}: {error}.") from error
+
+
+def _round(entrants: list[tuple[Contender, Worker]], seconds: float, profile: bool | None) -> None:
+    """With `profile` None, the details have been taken already."""
+
+    def start(entrant: tuple[Contender, Worker]) -> float:
+        contender, worker = entrant
+        ways = ways_to_run(identify(contender.path)[0].name, contender.settings)
+        return worker.call(subject.import_runtime, ways[0].runtime) if ways else 0.0
+
+    with ThreadPoolExecutor(len(entrants)) as pool:
+        imports = list(pool.map(start, entrants))
+    for (contender, worker), import_time in zip(entrants, imports, strict=True):
+        loaded = worker.call(subject.load, contender.path.absolute(), contender.settings, contender.batch)
+        contender.loads.append(loaded | {"import_time": import_time})
+        contender.turns.append([])
+    slowest = max(contender.loads[-1]["warm_turn"] for contender, _ in entrants) / 1000
+    pipelined = any(contender.settings.streams > 1 for contender, _ in entrants)
+    length = max(_PIPELINED_TURN, 4 * slowest) if pipelined else max(subject.TURN_SECONDS, slowest)
+    for turn in range(max(round(seconds / length), _LEAST_TURNS)):
+        for contender, worker in entrants[:: -1 if turn % 2 else 1]:
+            times, rate = worker.call(subject.take_turn, length)
+            contender.turns[-1].append(times)
+            contender.rates.append(rate)
+    for contender, worker in entrants:
+        contender.loads[-1]["peak_memory"] = worker.call(subject.peak_memory)
+        if profile is not None:
+            contender.details = worker.call(subject.details, profile)

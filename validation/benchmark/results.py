@@ -1,0 +1,97 @@
+"""benchmark.json. Fields may be added within a version; none is removed or changes meaning. Times are milliseconds."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from zoo._records import Precision, Record
+from zoo.validation.machine import Machine
+from zoo.validation.placement import Placement
+
+
+class Latency(Record):
+    median: float
+    low: float
+    high: float
+    """With `low`, the median's 95% confidence interval, from the spread between processes."""
+    mean: float
+    deviation: float
+    p90: float | None
+    p99: float | None
+    """None where fewer than five samples lie beyond it."""
+    count: int
+
+    def __str__(self) -> str:
+        return f"{self.median:.4g} ({self.low:.4g} to {self.high:.4g})"
+
+
+class Profile(Record):
+    operators: dict[str, float]
+    """Time in a run by operator, longest first, without the two sums below."""
+    layout_changes: float
+    copies: float
+
+
+class Measurement(Record):
+    artifact: str
+    sha256: str
+    target: str
+    precision: Precision
+    runtime: str
+    device: str
+    hardware: str | None
+    """Off the CPU: the device and its driver. Its times include the copies to and from it."""
+    batch: int
+    threads: int
+    """0 is the runtime's own choice."""
+    in_flight: int
+    import_time: float
+    load_time: float
+    first_call: float
+    preprocessing: float | None
+    """Of one 640x480 frame. Like `decoding`, it is no part of the latency."""
+    decoding: float | None
+    latency: Latency
+    throughput: float
+    """Inputs a second."""
+    gflops: float | None
+    peak_memory: int
+    """Bytes of the whole process, on the host."""
+    placement: Placement | None = None
+    profile: Profile | None = None
+    warnings: tuple[str, ...] = ()
+    samples: tuple[tuple[float, ...], ...]
+    """For each process, thinned evenly where there were many."""
+
+    @property
+    def setting(self) -> str:
+        parts = [self.runtime, self.device, f"batch {self.batch}", f"{self.threads} threads" * bool(self.threads)]
+        return ", ".join(filter(None, [*parts, f"{self.in_flight} in flight" * (self.in_flight > 1)]))
+
+
+class Comparison(Record):
+    artifact: str
+    baseline: str
+    setting: str
+    ratio: float
+    """Of the artifact's time to the baseline's."""
+    low: float
+    high: float
+    threshold: float
+    regression: bool
+    warnings: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        verdict = "a regression" if self.regression else "no regression"
+        return (
+            f"{self.artifact} takes {self.ratio:.3f}x ({self.low:.3f} to {self.high:.3f}) the time of {self.baseline}: "
+            f"{verdict} at a threshold of {100 * self.threshold:g}%."
+        )
+
+
+class BenchmarkReport(Record):
+    format_version: Literal[1] = 1
+    machine: Machine
+    libraries: dict[str, str]
+    measurements: tuple[Measurement, ...]
+    comparisons: tuple[Comparison, ...] = ()

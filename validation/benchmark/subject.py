@@ -1,0 +1,137 @@
+"""The artifact that is being timed in this process. The parent calls these functions in a worker."""
+
+from __future__ import annotations
+
+import gc
+import importlib
+import re
+import time
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from zoo._errors import ZooError, blamed_on
+from zoo._records import Array
+from zoo.validation import images, machine
+from zoo.validation.benchmark.results import Profile
+from zoo.validation.benchmark.statistics import has_settled
+from zoo.validation.placement import place
+from zoo.validation.runners import open_runner
+from zoo.validation.runners.base import Runner, Settings
+from zoo.validation.samples import seeded_inputs
+from zoo.validation.tasks import Decoder
+
+TURN_SECONDS = 0.06
+_LONGEST_WARM_UP = 10
+_PROFILED_RUNS = 10
+_LAYOUT = re.compile(r"Transpose|Reorder|Permute", re.IGNORECASE)
+_COPY = re.compile(r"Memcpy|_Send|_Recv|^(Input|Output|Parameter|Result)$", re.IGNORECASE)
+
+
+@dataclass
+class _Subject:
+    runner: Runner
+    inputs: list[Array]
+    calls: list[Callable[[], object]]
+    pool: ThreadPoolExecutor
+
+
+_subject: _Subject
+
+
+def _timed(call: Callable[[], Any]) -> tuple[float, Any]:
+    start = time.perf_counter()
+    result = call()
+    return 1000 * (time.perf_counter() - start), result
+
+
+def import_runtime(runtime: str) -> float:
+    return _timed(lambda: importlib.import_module(f"zoo.validation.runners.{runtime}"))[0]
+
+
+def load(path: Path, settings: Settings, batch: int | None) -> dict[str, Any]:
+    """Load the artifact and warm it up. Return fields of its Measurement."""
+    global _subject
+    load_time, runner = _timed(lambda: open_runner(path, settings=settings))
+    first = runner.signature.inputs[0]
+    fixed = (first.shape or (1,))[0]
+    if batch and fixed not in (None, batch):
+        raise ZooError(f"{path} has a fixed batch, {first}, so it cannot run at --batch {batch}.")
+    how = runner.card.preprocessing if runner.card else None
+    inputs = seeded_inputs(np.random.default_rng(0), runner.signature, how, batch or 1)
+    with blamed_on(f"{path} does not run"):
+        first_call, _ = _timed(lambda: runner.run(inputs))
+    calls = [runner.bind(inputs) for _ in range(settings.streams)]
+    _subject = _Subject(runner, inputs, calls, ThreadPoolExecutor(settings.streams))
+    gc.collect()
+    gc.disable()
+    medians: list[float] = []
+    deadline = time.perf_counter() + _LONGEST_WARM_UP
+    while not has_settled(medians) and time.perf_counter() < deadline:
+        medians.append(float(np.median(take_turn()[0])))
+    return {
+        "precision": runner.card.precision if runner.card else "int8" if runner.quantization else "fp32",
+        "runtime": runner.runtime,
+        "settings": runner.settings,
+        "hardware": runner.hardware,
+        "batch": fixed or batch or 1,
+        "load_time": load_time,
+        "first_call": first_call,
+        "warm_turn": medians[-1],
+        "settled": has_settled(medians),
+    }
+
+
+def unload() -> None:
+    globals().pop("_subject", None)
+    gc.enable()
+
+
+def take_turn(seconds: float = TURN_SECONDS) -> tuple[list[float], float]:
+    """Run for about this long. Return each call's time, and the calls finished in a second."""
+
+    def repeat(call: Callable[[], object]) -> list[float]:
+        times, end = [_timed(call)[0]], start + seconds
+        while time.perf_counter() + times[-1] / 2000 < end:
+            times.append(_timed(call)[0])
+        return times
+
+    start, calls = time.perf_counter(), _subject.calls
+    streams = list(_subject.pool.map(repeat, calls)) if len(calls) > 1 else [repeat(calls[0])]
+    times = [each for stream in streams for each in stream]
+    return times, len(times) / (time.perf_counter() - start)
+
+
+def peak_memory() -> int:
+    return machine.peak_memory()
+
+
+def details(profile: bool) -> dict[str, Any]:
+    """Return the fields of a Measurement that are taken once, after the timing."""
+    runner, found = _subject.runner, dict[str, Any](preprocessing=None, decoding=None)
+    how = runner.card.preprocessing if runner.card else None
+    if how:
+        frame = np.random.default_rng(0).integers(0, 256, (480, 640, 3), np.uint8)
+        found["preprocessing"] = _median_time(lambda: how.apply(images.fit(frame, how)[0][None]))
+    if decoder := Decoder.of(runner.card.task if runner.card else None, runner.signature, how, runner.quantization):
+        outputs = runner.run(_subject.inputs)
+        found["decoding"] = _median_time(lambda: decoder.decode(next(decoder.items(outputs)), 0.3, 100))
+    if runner.settings.device != "cpu":
+        found["placement"] = place(runner)
+    if profile and (nodes := runner.profile(_subject.inputs, _PROFILED_RUNS)):
+        totals: Counter[str] = Counter()
+        for operator, milliseconds in nodes:
+            kind = "layout" if _LAYOUT.search(operator) else "copies" if _COPY.search(operator) else operator
+            totals[kind] += milliseconds  # type: ignore[assignment]
+        layout, copies = totals.pop("layout", 0), totals.pop("copies", 0)
+        found["profile"] = Profile(operators=dict(totals.most_common()), layout_changes=layout, copies=copies)
+    return found
+
+
+def _median_time(call: Callable[[], object]) -> float:
+    return float(np.median([_timed(call)[0] for _ in range(15)]))

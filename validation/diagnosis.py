@@ -1,0 +1,61 @@
+"""Adding to a result where its error comes from."""
+
+from __future__ import annotations
+
+from zoo._errors import summary
+from zoo.validation import parity
+from zoo.validation.locate import locate
+from zoo.validation.recording import Reference
+from zoo.validation.results import ArtifactResult
+from zoo.validation.runners.base import Runner
+
+# A fault can start smaller than the gate's tolerance and grow, so tensors are held closer, down to plain rounding.
+_TIGHTEST = 2e-5
+
+
+def diagnose(result: ArtifactResult, reference: Reference, candidate: Runner) -> ArtifactResult:
+    worst = result.worst
+    if reference.runner is None or worst is None or worst.unit == "steps":
+        return result
+    run = next((run for run, sample in enumerate(reference.samples) if sample.name == worst.sample), 0)
+    sample = reference.samples[run]
+    if (
+        sample.inputs[0].ndim
+        and reference.signature.inputs[0].shape[:1] == (None,)
+        and not _fails_in_a_batch(result, reference, candidate, run)
+    ):
+        sample = sample._replace(inputs=[x[:1] for x in sample.inputs])
+    tolerance = worst.tolerance
+    if result.failed and worst.unit == "relative" and worst.noise is not None and tolerance == parity.FP32_TOLERANCE:
+        tolerance = min(tolerance, max((worst.error or 1) / 30, _TIGHTEST, 10 * worst.noise))
+    try:
+        divergence, layers = locate(reference.runner.trace(sample.inputs), candidate.trace(sample.inputs), tolerance)
+    except Exception as error:  # The verdict stands without it.
+        return result.model_copy(update={"notes": (*result.notes, f"The layers could not be traced: {summary(error)}")})
+    update: dict[str, object] = {"layers": layers, "divergence": divergence if result.failed else None}
+    if result.failed and not result.message:
+        update["message"] = _mix_up(reference, candidate, run, worst.name, tolerance, divergence is None)
+    return result.model_copy(update=update)
+
+
+def _fails_in_a_batch(result: ArtifactResult, reference: Reference, candidate: Runner, run: int) -> bool:
+    """Whether the first item alone is right. Otherwise it is traced alone: not every file takes a batch."""
+    inputs = reference.samples[run].inputs
+    if len(inputs[0]) == 1 or not result.failed:
+        return False
+    assert reference.runner and result.worst
+    theirs, ours = (runner.run([x[:1] for x in inputs]) for runner in (reference.runner, candidate))
+    pairs = list(zip(ours, theirs, strict=True))
+    return all(a.shape == b.shape and parity.relative_error(a, b) <= result.worst.tolerance for a, b in pairs)
+
+
+def _mix_up(
+    reference: Reference, candidate: Runner, run: int, name: str, tolerance: float, all_agree: bool
+) -> str | None:
+    """Say so if an output holds another's values."""
+    names = reference.signature.output_names
+    ours = candidate.run(reference.samples[run].inputs)[names.index(name)]
+    for other, theirs in zip(names, reference.answers[run], strict=True):
+        if other != name and theirs.shape == ours.shape and parity.relative_error(ours, theirs) <= tolerance:
+            return f"The outputs are swapped: {name} holds the values of {other}."
+    return f"Every tensor has its twin, so the fault is in what the artifact returns as {name}." if all_agree else None

@@ -1,0 +1,66 @@
+"""A glimpse of the worst output, small enough to keep in every report."""
+
+from __future__ import annotations
+
+import base64
+import io
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image
+
+from zoo._records import Array
+from zoo.validation.recording import Recording, Reference
+from zoo.validation.results import OutputResult, Preview
+
+_VALUES = 12
+_MAP_SIDE = 48
+
+
+def preview_of(reference: Reference, candidate: Recording, outputs: Sequence[OutputResult]) -> Preview | None:
+    worst = max(outputs, key=lambda output: output.strain, default=None)
+    if worst is None:
+        return None
+    index = reference.signature.output_names.index(worst.name)
+    runs = [
+        (sample.name, theirs.astype(np.float64), ours.astype(np.float64))
+        for sample, theirs, ours in zip(
+            reference.samples, reference.output(index), candidate.output(index), strict=True
+        )
+        if theirs.shape == ours.shape and theirs.size and worst.sample in (None, sample.name)
+    ]
+    if not runs:
+        return None
+    name, theirs, ours = max(runs, key=lambda run: _gaps(run[1], run[2]).max())
+    position = int(_gaps(theirs, ours).argmax())
+    first = max(min(position - _VALUES // 2, theirs.size - _VALUES), 0)
+    excerpts = [
+        tuple(float(f"{value:.7g}") if np.isfinite(value) else None for value in x.ravel()[first : first + _VALUES])
+        for x in (theirs, ours)
+    ]
+    maps = _maps(theirs, ours, position) if theirs.ndim == 4 and sorted(theirs.shape[1:])[1] > 3 else ()
+    return Preview(
+        sample=name, output=worst.name, first_index=first, reference=excerpts[0], artifact=excerpts[1], maps=maps
+    )
+
+
+def _gaps(theirs: Array, ours: Array) -> Array:
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.nan_to_num(np.abs(theirs - ours), nan=1e30, posinf=1e30))
+
+
+def _maps(theirs: Array, ours: Array, position: int) -> tuple[str, ...]:
+    item, *place = np.unravel_index(position, theirs.shape)
+    _, first, middle, last = theirs.shape
+    axis = 0 if abs(middle - last) < abs(middle - first) else 2  # A map's two sides are the two more alike.
+    planes = [np.nan_to_num(x[item].take(place[axis], axis), posinf=0, neginf=0) for x in (theirs, ours)]
+    gap = np.abs(planes[0] - planes[1])
+    low, span = planes[0].min(), np.ptp(planes[0]) or 1
+    return tuple(_png(plane) for plane in [*((plane - low) / span for plane in planes), gap / (gap.max() or 1)])
+
+
+def _png(plane: Array) -> str:
+    image, content = Image.fromarray(np.rint(255 * plane.clip(0, 1)).astype(np.uint8)), io.BytesIO()
+    image.thumbnail((_MAP_SIDE, _MAP_SIDE))
+    image.save(content, "PNG")
+    return base64.b64encode(content.getvalue()).decode()

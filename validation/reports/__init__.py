@@ -1,0 +1,40 @@
+"""Parity and benchmark results for people and for CI. Names come from model files, so every format escapes them."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from zoo._records import Record
+from zoo.validation.benchmark.results import BenchmarkReport
+from zoo.validation.results import ArtifactResult, ParityReport
+
+
+class Report(Record):
+    """report.json. Fields may be added within a version; none is removed or changes meaning."""
+
+    format_version: Literal[1] = 1
+    passed: bool
+    parity: tuple[ParityReport, ...]
+    benchmarks: tuple[BenchmarkReport, ...]
+
+    @classmethod
+    def of(cls, parity: list[ParityReport], benchmarks: list[BenchmarkReport]) -> Report:
+        regressed = any(comparison.regression for report in benchmarks for comparison in report.comparisons)
+        passed = all(report.passed for report in parity) and not regressed
+        return cls(passed=passed, parity=tuple(parity), benchmarks=tuple(benchmarks))
+
+    @property
+    def headline(self) -> str:
+        statuses = [result.status for report in self.parity for result in report.results]
+        counts = [f"{statuses.count(status)} {status}" for status in dict.fromkeys(sorted(statuses))]
+        regressions = sum(comparison.regression for report in self.benchmarks for comparison in report.comparisons)
+        timed = sum(len(report.measurements) for report in self.benchmarks)
+        return ", ".join([*counts, *[f"{timed} timed"] * bool(timed), *[f"{regressions} slower"] * bool(regressions)])
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(column_of(result) for report in self.parity for result in report.results))
+
+
+def column_of(result: ArtifactResult) -> str:
+    return " ".join(word for word in (result.target, result.precision, result.device) if word not in ("fp32", "cpu"))

@@ -1,0 +1,52 @@
+"""Markdown, for a CI job's summary."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+
+from zoo.validation.benchmark.results import Measurement
+from zoo.validation.reports import Report, column_of
+from zoo.validation.results import ArtifactResult
+
+
+def escape(text: object) -> str:
+    """Entities, since they mean the same in every dialect. A colon or an at sign could make a link or a mention."""
+    plain = re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+", " ", str(text))
+    special = r"[\\`*\[\]<>&|~$@#!]|:(?=\S)|(?<=www)\.|(?<![^\W_])_|_(?![^\W_])"
+    return re.sub(special, lambda match: f"&#{ord(match[0])};", plain)
+
+
+def table(headings: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
+    lines = [list(map(escape, headings)), ["---"] * len(headings), *(list(map(escape, row)) for row in rows)]
+    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+
+
+def _cell(results: Sequence[ArtifactResult]) -> str:
+    words = [(r.status if r.status == "pass" else r.status.upper(), r.worst.figure if r.worst else "") for r in results]
+    return "; ".join(" ".join(filter(None, pair)) for pair in words)
+
+
+def speed_table(measurements: Iterable[Measurement]) -> str:
+    rows = [(m.artifact, m.setting, m.latency, f"{m.throughput:.1f}", " ".join(m.warnings)) for m in measurements]
+    return table(("artifact", "setting", "median ms (95% interval)", "inputs/s", "warnings"), rows)
+
+
+def render(report: Report) -> str:
+    parts = [f"## zoo: {'passed' if report.passed else 'did not pass'} ({report.headline})\n"]
+    if report.parity:
+        rows = [
+            [parity.model, *(_cell([r for r in parity.results if column_of(r) == name]) for name in report.columns)]
+            for parity in report.parity
+        ]
+        parts.append(table(["model", *report.columns], rows))
+    results = [(parity.model, result) for parity in report.parity for result in parity.results]
+    parts.append(
+        "".join(f"- **{r.status}** {escape(f'{model}, {r.artifact}: {r.cause}')}\n" for model, r in results if r.cause)
+    )
+    if runtimes := dict.fromkeys(f"{r.target}, {r.runtime}" for _, r in results if r.runtime):
+        parts.append(f"Checked: {escape('; '.join(runtimes))}.\n")
+    for benchmark in report.benchmarks:
+        parts += [f"### Speed on {escape(benchmark.machine)}\n", speed_table(benchmark.measurements)]
+        parts.append("".join(f"- Speed: {escape(' '.join([str(c), *c.warnings]))}\n" for c in benchmark.comparisons))
+    return "\n".join(filter(None, parts))

@@ -1,0 +1,61 @@
+"""One HTML page with no script and nothing to fetch. Its plots are inline SVG."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from importlib import resources
+from typing import Any
+
+import numpy as np
+
+from zoo._libraries import library
+from zoo.validation.benchmark.results import Measurement
+from zoo.validation.reports import Report, column_of
+from zoo.validation.results import ArtifactResult
+
+_LEFT, _WIDTH, _HEIGHT = 44, 660, 150
+_DECADES = (-8, 1)
+_BINS = 48
+
+
+def _depth_plot(result: ArtifactResult) -> dict[str, Any]:
+    def height(error: float) -> float:
+        low, high = _DECADES
+        return round(
+            10 + _HEIGHT * (high - min(max(math.log10(error) if error > 0 else low, low), high)) / (high - low), 1
+        )
+
+    tolerance = result.worst.tolerance if result.worst else 1e-4
+    step = _WIDTH / max(len(result.layers) - 1, 1)
+    points = [
+        {"x": round(_LEFT + n * step, 1), "y": height(layer.error), "layer": layer, "over": layer.error > tolerance}
+        for n, layer in enumerate(result.layers)
+    ]
+    ticks = [(height(10.0**decade), f"1e{decade}") for decade in range(_DECADES[0], _DECADES[1] + 1, 2)]
+    return {"points": points, "ticks": ticks, "tolerance": height(tolerance)}
+
+
+def _histogram(measurement: Measurement, among: Sequence[Measurement]) -> dict[str, Any]:
+    """Measurements of about one speed share an axis, so that they can be compared by eye."""
+    alike = [m for m in among if 0.5 < m.latency.median / measurement.latency.median < 2]
+    low, high = np.percentile([time for m in alike for process in m.samples for time in process], [0, 99.5])
+    high = max(high, 1.01 * low)
+    counts, _ = np.histogram(np.concatenate(measurement.samples).clip(low, high), _BINS, (low, high))
+    bars = [(5 * index, round(36 * count / counts.max(), 1)) for index, count in enumerate(counts) if count]
+    return {
+        "bars": bars,
+        "low": low,
+        "high": high,
+        "median": 5 * _BINS * (measurement.latency.median - low) / (high - low),
+    }
+
+
+def render(report: Report) -> str:
+    environment = library("jinja2").Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    template = environment.from_string(
+        resources.files("zoo.validation.reports").joinpath("page.html").read_text("utf-8")
+    )
+    return str(
+        template.render(report=report, column_of=column_of, depth_plot=_depth_plot, histogram=_histogram, zip=zip)
+    )

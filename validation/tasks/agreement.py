@@ -1,0 +1,93 @@
+"""Whether two models give the same answers, as their task counts them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from zoo._records import Array
+from zoo.validation.results import Agreement
+from zoo.validation.tasks import Decoder, poses, probabilities
+from zoo.validation.tasks.boxes import overlaps
+from zoo.validation.tasks.findings import Boxes
+
+Pairs: TypeAlias = Sequence[tuple[Sequence[Array], Sequence[Array]]]
+"""(reference, candidate) outputs for each picture."""
+Measured: TypeAlias = tuple[Array, dict[str, float]]
+"""Whether each thing that counts agrees, and figures for the report."""
+
+_CONFIDENT = 0.5
+_LEAST_CONFIDENT = 8
+_MATCHING_OVERLAP = 0.5
+_SURE_BOXES = 5
+_NEAR_CELLS = 1.5
+_TIE = 0.05
+
+
+def measure(decoder: Decoder, reference: Sequence[Sequence[Array]], candidate: Sequence[Sequence[Array]]) -> Agreement:
+    """Both hold each run's outputs."""
+    sides = ([item for outputs in runs for item in decoder.items(outputs)] for runs in (reference, candidate))
+    pairs = list(zip(*sides, strict=True))
+    if decoder.task == "classification":
+        agrees, metrics = _labels(pairs)
+    else:
+        agrees, metrics = (_keypoints if decoder.task in ("heatmaps", "posenet") else _boxes)(decoder, pairs)
+    score = float(agrees.mean()) if len(agrees) else None
+    return Agreement(task=decoder.task, pictures=len(pairs), counted=len(agrees), score=score, metrics=metrics)
+
+
+def _confident(certainty: Array, bar: float) -> Array:
+    """Where the reference is seldom sure, as an untrained one is, its surer half counts."""
+    sure = certainty >= bar
+    return sure if sure.sum() >= min(_LEAST_CONFIDENT, len(sure)) else certainty >= min(np.median(certainty), bar)
+
+
+def _labels(pairs: Pairs) -> Measured:
+    theirs, ours = (np.array([probabilities(pair[side]) for pair in pairs]) for side in (0, 1))
+    ranked = np.sort(theirs, axis=1)
+    best = theirs.argmax(axis=1)
+    same = ours.argmax(axis=1) == best
+    rank = (ours > ours[np.arange(len(best)), best][:, None]).sum(axis=1)
+    # Sure means at least an even chance, and well ahead of the next class.
+    sure = _confident(np.minimum(ranked[:, -1], 2 * (ranked[:, -1] - ranked[:, -2])), _CONFIDENT)
+    return same[sure], {"top1": float(same.mean()), "top5": float((rank < 5).mean())}
+
+
+def _boxes(decoder: Decoder, pairs: Pairs) -> Measured:
+    """Each side's sure boxes must be among the other's. A score near a threshold must not decide."""
+    found = [[decoder.decode(item, 0.0, 100) for item in pair] for pair in pairs]
+    sides = [(a, b) for a, b in found if isinstance(a, Boxes) and isinstance(b, Boxes)]
+    best = np.array([theirs.scores[:1].sum() for theirs, _ in sides])
+    bar = min(_CONFIDENT, float(np.median(best)))
+    matches = []
+    for theirs, ours in sides:
+        for sure, others in ((theirs, ours), (ours, theirs)):
+            count = min(int((sure.scores >= bar).sum()), 1 if decoder.task == "multibox" else _SURE_BOXES)
+            like = (sure.classes[:count, None] == others.classes) & (others.scores >= sure.scores[:count, None] / 2)
+            same = (sure.corners[:count, None] == others.corners).all(axis=2)  # Also when they have no area.
+            matches += (
+                (np.maximum(overlaps(sure.corners[:count], others.corners), same) * like).max(1, initial=0).tolist()
+            )
+    agrees = np.array(matches) >= _MATCHING_OVERLAP
+    metrics = {"matched": agrees.mean(), "iou": np.array(matches)[agrees].mean()} if agrees.any() else {"matched": 0}
+    return agrees, {name: float(value) for name, value in metrics.items()} if matches else {}
+
+
+def _keypoints(decoder: Decoder, pairs: Pairs) -> Measured:
+    """A keypoint agrees if it lies in a neighbouring cell, or where the reference itself has a second peak as high."""
+    agrees, distances, certainty = [], [], []
+    for theirs, ours in pairs:
+        maps = theirs[0]
+        (cells, peak), (our_cells, _) = poses.peaks(maps), poses.peaks(ours[0])
+        there = maps[*our_cells.T, np.arange(len(cells))]
+        ties = peak - there < _TIE * (peak - np.median(maps, axis=(0, 1)))
+        agrees.append((np.linalg.norm(cells - our_cells, axis=1) <= _NEAR_CELLS) | ties)
+        (points, scores), (our_points, _) = (decoder.decode(item, 0.0, 1)[:2] for item in (theirs, ours))
+        distances.append(np.linalg.norm((points - our_points)[0] * decoder.size[::-1], axis=1))
+        certainty.append(scores[0])
+    sure = _confident(np.concatenate(certainty), _CONFIDENT / 2)
+    pixels = np.concatenate(distances)[sure]
+    metrics = {"median_pixels": np.median(pixels), "mean_pixels": pixels.mean(), "max_pixels": pixels.max()}
+    return np.concatenate(agrees)[sure], {name: float(value) for name, value in metrics.items()}

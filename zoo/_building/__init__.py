@@ -1,0 +1,1 @@
+"""From a definition or a model file to a build folder."""

@@ -1,0 +1,118 @@
+"""`zoo.build`: a model of the zoo, with weights, in several formats."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from zoo import _catalog
+from zoo._building.pipeline import Build, produce
+from zoo._building.request import Files, Job, Request, Source
+from zoo._building.weights import WeightsRequest, locate_weights
+from zoo._errors import ZooError
+from zoo._manifest import Origin
+from zoo._options import check_options
+from zoo._records import Preprocessing, Progress
+
+
+def build(
+    model: str,
+    targets: str | Iterable[str],
+    *,
+    weights: str | os.PathLike[str] | None = None,
+    raw_weights: bool = False,
+    out: str | os.PathLike[str] | None = None,
+    stacks: int | None = None,
+    parts: int | None = None,
+    boxes_per_cell: int | None = None,
+    priors: str | os.PathLike[str] | None = None,
+    classes: int | None = None,
+    width: float | None = None,
+    size: int | str | tuple[int, int] | None = None,
+    variant: str | None = None,
+    labels: str | os.PathLike[str] | None = None,
+    precision: str = "fp32",
+    calibration: Files = None,
+    min_agreement: float | None = None,
+    samples: Files = None,
+    parity: bool = True,
+    safe_names: bool = False,
+    image_input: bool = False,
+    jobs: int | None = None,
+    cache: bool = True,
+    progress: Progress | None = None,
+) -> Build:
+    """Build a model in each target format and check every artifact against the definition.
+
+    The arguments are those of `zoo build`. `progress` is called with a short text at each step. Raises ZooError if the
+    request cannot be used, and CheckFailed, with the Build as its `result`, if an artifact fails.
+    """
+    manifest = _catalog.info(model)
+    request = Request.parse(
+        targets,
+        precision,
+        calibration,
+        samples,
+        progress,
+        min_agreement=min_agreement,
+        parity=parity,
+        safe_names=safe_names,
+        image_input=image_input,
+        jobs=jobs,
+        cache=cache,
+    )
+    given = {"stacks": stacks, "parts": parts, "boxes_per_cell": boxes_per_cell, "classes": classes}
+    given_options = check_options(manifest, given | {"width": width, "size": size, "variant": variant})
+    if priors is not None and manifest["task"] != "multibox":
+        raise ZooError(f"{manifest['name']} has no option --priors.")
+    if raw_weights and weights is None:
+        raise ZooError("--raw-weights needs --weights.")
+    chosen = locate_weights(manifest, weights, given_options, raw_weights, priors, request.progress)
+    source = Source(
+        manifest["name"],
+        functools.partial(load_job, manifest, given_options, chosen, labels, request.progress),
+        {"options": given_options, "raw": raw_weights, "published": chosen.published, "labels": bool(labels)},
+        [*chosen.files, *filter(Path.is_file, [Path(labels)] if labels else [])],
+        chosen.location,
+    )
+    return produce(source, request, request.folder(out, _folder_name(manifest, given_options)))
+
+
+def _folder_name(manifest: dict[str, Any], given: dict[str, Any]) -> str:
+    values = {name: "x".join(map(str, value)) if name == "size" else value for name, value in given.items()}
+    return "-".join([manifest["name"], *(f"{name}{value}" for name, value in values.items())])
+
+
+def load_job(
+    manifest: dict[str, Any],
+    given: dict[str, Any],
+    weights: WeightsRequest,
+    labels: str | os.PathLike[str] | None,
+    progress: Progress,
+) -> Job:
+    progress(f"Defining {manifest['name']}")
+    from zoo._building.instance import instantiate
+    from zoo._labels import read_labels
+    from zoo.validation.runners.tensorflow import open_graph
+
+    instance = instantiate(manifest, given, weights)
+    options, model = instance.options, instance.model
+    variant = manifest.get("variants", {}).get(options.get("variant"), {})
+    settings = manifest["preprocessing"] | variant.get("preprocessing", {}) | weights.published.get("preprocessing", {})
+    classes = options.get("classes") or options.get("parts") or 0
+    names = read_labels(Path(labels), classes or None) if labels else ()
+    origin = Origin(
+        model=manifest["name"],
+        options=options,
+        weights=instance.weights,
+        signature=model.signature,
+        task=manifest["task"],
+        preprocessing=Preprocessing.model_validate({"size": options.get("size")} | settings),
+    )
+    if not names and instance.weights.trained:
+        names = _catalog.labels_for(manifest, classes)
+    reference = functools.partial(open_graph, model.source, model.signature)
+    return Job(model, origin, names, reference)

@@ -1,0 +1,124 @@
+"""What to build, and from what."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, cast, get_args
+
+from zoo._errors import ZooError, unknown
+from zoo._manifest import Origin
+from zoo._records import Precision, Progress
+from zoo.converters.formats import FORMATS, Format, parse_targets
+from zoo.converters.model import Model
+from zoo.validation.runners.base import Runner
+
+PathLike = str | os.PathLike[str]
+Files = PathLike | Iterable[PathLike] | None
+
+
+@dataclass(frozen=True)
+class Job:
+    model: Model
+    origin: Origin
+    labels: tuple[str, ...]
+    open_reference: Callable[[], Runner]
+
+
+@dataclass(frozen=True)
+class Source:
+    """A job that has not been loaded yet, which a cached build never needs."""
+
+    name: str
+    prepare: Callable[[], Job]
+    settings: dict[str, Any]
+    files: Sequence[Path]
+    """The user's own. With the settings, their content decides what is built."""
+    location: dict[str, Any]
+    """The fields of Weights that say where those files are today."""
+
+
+def files_of(given: Files) -> tuple[Path, ...]:
+    if not given:
+        return ()
+    from zoo.validation.images import find_files
+
+    files = tuple(find_files([given] if isinstance(given, str | os.PathLike) else given))
+    for file in files:
+        if not file.is_file():
+            raise ZooError(f"The folder {file} holds no pictures." if file.is_dir() else f"{file} does not exist.")
+    return files
+
+
+def parse_precision(precision: str) -> Precision:
+    if precision.lower() not in get_args(Precision):
+        raise unknown("precision", precision, get_args(Precision))
+    return cast(Precision, precision.lower())
+
+
+def check_share(min_agreement: float | None) -> None:
+    if min_agreement is not None and not 0 < min_agreement <= 1:
+        raise ZooError(f"--min-agreement is a share above 0 and up to 1, such as 0.98; not {min_agreement}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    targets: Sequence[Format]
+    precision: Precision
+    calibration: Sequence[Path]
+    min_agreement: float | None
+    samples: Sequence[Path]
+    parity: bool
+    safe_names: bool
+    image_input: bool
+    jobs: int | None
+    cache: bool
+    progress: Progress
+
+    @classmethod
+    def parse(
+        cls,
+        targets: str | Iterable[str],
+        precision: str,
+        calibration: Files,
+        samples: Files,
+        progress: Progress | None,
+        **flags: Any,
+    ) -> Request:
+        request = cls(
+            targets=parse_targets(targets),
+            precision=parse_precision(precision),
+            calibration=files_of(calibration),
+            samples=files_of(samples),
+            progress=progress or (lambda _: None),
+            **flags,
+        )
+        request._check()
+        return request
+
+    def folder(self, out: PathLike | None, name: str) -> Path:
+        return (
+            Path(out).expanduser()
+            if out
+            else Path("artifacts", name + f"-{self.precision}" * (self.precision != "fp32"))
+        )
+
+    def _check(self) -> None:
+        check_share(self.min_agreement)
+        if self.jobs is not None and self.jobs < 0:
+            raise ZooError(f"--jobs cannot be {self.jobs}.")
+        if self.image_input and not any(target.takes_images for target in self.targets):
+            raise ZooError("--image-input is for the mlmodel and mlpackage targets.")
+        if self.precision == "fp32":
+            if self.calibration or self.min_agreement:
+                raise ZooError("--calibration and --min-agreement are for --precision fp16 or int8.")
+            return
+        if without := [target.name for target in self.targets if not target.reducer]:
+            having = ", ".join(name for name, entry in FORMATS.items() if entry.reducer)
+            raise ZooError(f"{' and '.join(without)} cannot be written in {self.precision}. These can: {having}.")
+        if self.precision == "int8" and not self.calibration:
+            raise ZooError("--precision int8 needs --calibration IMAGES: pictures like those that the model will see.")
+        if not self.parity:
+            raise ZooError(f"--precision {self.precision} needs parity, which chooses the layers that stay in float.")

@@ -1,0 +1,32 @@
+from typing import Annotated
+
+from typer import Argument
+
+import zoo
+from zoo._cli import options
+from zoo._cli.summaries import megabytes
+from zoo._cli.terminal import terminal
+from zoo._errors import unknown
+
+
+def command(
+    action: Annotated[str, Argument(help="list or clear.")] = "list",
+    kind: Annotated[str | None, Argument(help="Only builds, weights or releases.")] = None,
+    as_json: options.Json = False,
+    debug: options.Debug = False,
+) -> None:
+    """List or clear the cache of builds, weights and releases."""
+    with terminal(as_json, debug) as screen:
+        if action not in ("list", "clear"):
+            raise unknown("action", action, ("list", "clear"))
+        entries = (
+            zoo.clear_cache(kind) if action == "clear" else [e for e in zoo.list_cache() if kind in (None, e["kind"])]
+        )
+        if action == "list" and entries:
+            screen.table(
+                ("kind", "name", "size", "used"),
+                [(e["kind"], e["name"], megabytes(e["size"]), e["time"]) for e in entries],
+            )
+        total = megabytes(sum(entry["size"] for entry in entries))
+        screen.say(f"{len(entries)} entries, {total}{', removed' if action == 'clear' else ''}.")
+        screen.document(entries)

@@ -1,0 +1,38 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import zoo
+from zoo._cli import options
+from zoo._cli.summaries import build_document, show_build
+from zoo._cli.terminal import terminal
+
+
+def command(
+    names: Annotated[
+        list[str] | None, Argument(metavar="[NAME...]", help="Builds of the release. By default, all.")
+    ] = None,
+    *,
+    source: Annotated[
+        str | None,
+        Option(
+            "--from", metavar="URL|DIR", help="Also github:OWNER/REPO@TAG or hf:OWNER/REPO. By default, $ZOO_RELEASE."
+        ),
+    ] = None,
+    targets: Annotated[
+        str | None, Option(metavar="LIST", help="Targets, or 'best' for this machine. By default, all.")
+    ] = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="With one NAME its folder, else their parent. By default artifacts/.")
+    ] = None,
+    as_json: options.Json = False,
+    debug: options.Debug = False,
+) -> None:
+    """Download released builds, and check their checksums."""
+    with terminal(as_json, debug) as screen:
+        builds = zoo.pull(*names or [], source=source, targets=targets, out=out, progress=screen.progress)
+        for build in builds:
+            show_build(screen, build)
+        screen.say("That parity is the publisher's. `zoo verify FOLDER` checks this machine.")
+        screen.document([build_document(build) for build in builds])

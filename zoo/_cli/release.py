@@ -1,0 +1,29 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import zoo
+from zoo._cli import options
+from zoo._cli.summaries import megabytes
+from zoo._cli.terminal import terminal
+
+
+def command(
+    builds: Annotated[list[Path], Argument(metavar="BUILD_DIR...", help="Builds that passed parity.")],
+    *,
+    out: Annotated[Path, Option(metavar="DIR", help="The folder to publish.")],
+    licence: Annotated[str | None, Option(metavar="TEXT", help="The licence of your own weights.")] = None,
+    allow_untrained: Annotated[bool, Option("--allow-untrained", help="Release untrained weights too.")] = False,
+    as_json: options.Json = False,
+    debug: options.Debug = False,
+) -> None:
+    """Turn builds into flat assets, with an index, checksums and model cards."""
+    with terminal(as_json, debug) as screen:
+        index = zoo.release(
+            *builds, out=out, licence=licence, allow_untrained=allow_untrained, progress=screen.progress
+        )
+        rows = [(b["name"], a["name"], megabytes(a["size"])) for b in index["builds"] for a in b["assets"].values()]
+        screen.table(("name", "asset", "size"), rows)
+        screen.say(f"Publish every file in {out}.")
+        screen.document(index)

@@ -1,0 +1,124 @@
+import csv
+import itertools
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option
+
+import zoo
+from zoo._cli import options
+from zoo._cli.terminal import Terminal, terminal
+from zoo._text import spreadsheet_cell
+
+_MANY = 16
+
+
+def command(
+    artifact: Annotated[Path, Argument(help="A model file or a build folder.")],
+    inputs: Annotated[list[str], Argument(metavar="INPUT...", help="Pictures, folders, patterns or .npy files.")],
+    *,
+    top: Annotated[int | None, Option(metavar="N", help="The most labels, boxes or poses for a picture.")] = None,
+    threshold: Annotated[float, Option(help="The least score of a box or a pose.")] = 0.3,
+    draw: Annotated[Path | None, Option(metavar="DIR", help="Write annotated pictures here.")] = None,
+    as_csv: Annotated[bool, Option("--csv", help="Print CSV instead.")] = False,
+    batch: Annotated[int | None, Option(metavar="N", help="Pictures in one run.")] = None,
+    device: options.Device = None,
+    runtime: options.Runtime = None,
+    threads: options.Threads = None,
+    software_adapter: options.SoftwareAdapter = False,
+    mean: options.Mean = None,
+    std: options.Std = None,
+    bgr: options.Bgr = False,
+    task: options.Task = None,
+    labels: options.Labels = None,
+    as_json: options.Json = False,
+    debug: options.Debug = False,
+) -> None:
+    """Run a model on pictures, and print its labels, boxes or keypoints."""
+    with terminal(as_json, debug) as screen:
+        from zoo._prediction.drawing import Album
+        from zoo.validation.images import find_files
+
+        if as_json and as_csv:
+            raise zoo.ZooError("Give --json or --csv, not both.")
+        files = list(find_files(inputs))
+        predictor = zoo.load(
+            artifact,
+            device=device,
+            runtime=runtime,
+            threads=threads,
+            parallel=len(files) >= _MANY,
+            software_adapter=software_adapter,
+            mean=mean,
+            std=std,
+            bgr=bgr,
+            task=task,
+            labels=labels,
+        )
+        info, unread = predictor.info, []
+        if not info["trained"]:
+            screen.warn("The weights are untrained: these answers mean nothing.")
+        if info["hardware"] or info["artifact"] != str(artifact):
+            screen.warn(f"Running {info['artifact']} with {info['runtime']} on {info['hardware'] or 'the CPU'}.", "dim")
+        album = Album(draw, info["task"]) if draw else None
+
+        def results() -> Iterator[dict[str, Any]]:
+            for result in predictor.stream(files, top=top, threshold=threshold, batch=batch):
+                if "error" in result:
+                    unread.append(result["input"])
+                    screen.warn(f"Error: {result['error']}", "red")
+                drawn = album and album.add(result)
+                yield result | ({"drawn": str(drawn)} if drawn else {})
+
+        # Whatever stops the whole run does so before anything is printed.
+        stream = results()
+        stream = itertools.chain([next(stream)], stream)
+        (_print_json if as_json else _print_csv if as_csv else _print_table)(screen, stream, info["task"])
+        raise Exit(zoo.ZooError.exit_status if unread else 0)
+
+
+def _print_json(screen: Terminal, results: Iterator[dict[str, Any]], _task: str | None) -> None:
+    screen.has_document = True
+    try:
+        for number, result in enumerate(results):
+            screen.stream.write((",\n" if number else "[\n") + json.dumps(result, default=_listed))
+    finally:
+        screen.stream.write("\n]\n")
+
+
+def _listed(array: Any) -> Any:
+    """JSON has no NaN."""
+    import numpy as np
+
+    values = np.array(array, object)
+    values[~np.isfinite(array)] = None
+    return values.tolist()
+
+
+def _print_csv(screen: Terminal, results: Iterator[dict[str, Any]], task: str | None) -> None:
+    from zoo._prediction.wording import columns_for, rows_of
+
+    columns = ("input", *columns_for(task), "error")
+    table = csv.writer(screen.stream, lineterminator="\n")
+    table.writerow(columns)
+    for result in results:
+        for row in list(rows_of(result)) or [{}]:
+            table.writerow(spreadsheet_cell((result | row).get(name)) for name in columns)
+
+
+def _print_table(screen: Terminal, results: Iterator[dict[str, Any]], task: str | None) -> None:
+    """A picture at a time, since a long run should show its progress."""
+    from zoo._prediction.wording import columns_for, rows_of
+
+    columns = [name for name in columns_for(task) if name != "index"]
+    for result in results:
+        if "error" not in result:
+            rows = [
+                [f"{v:.4g}" if isinstance(v := row[name], float) else str(v) for name in columns]
+                for row in rows_of(result)
+            ]
+            widths = [max(map(len, column)) for column in zip(columns, *rows, strict=True)]
+            lines = ["  ".join(["", *map(str.ljust, row, widths)]).rstrip() for row in (columns, *rows)]
+            screen.plain("\n".join([result["input"], *(lines if rows else ["  nothing found"])]))

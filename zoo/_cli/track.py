@@ -1,0 +1,55 @@
+import contextlib
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import zoo
+from zoo._cli import options
+from zoo._cli.terminal import terminal
+
+
+def command(
+    video: Annotated[Path, Argument(help="A video file, or a folder of frames.")],
+    *,
+    detector: Annotated[
+        list[Path], Option(metavar="ARTIFACT", help="One for each animal: a model file or a build folder.")
+    ],
+    pose: Annotated[Path, Option(metavar="ARTIFACT", help="The pose model.")],
+    out: Annotated[Path, Option(metavar="DIR|FILE.json", help="Where VIDEO_pose.json and .csv go.")] = Path(),
+    detect_every: Annotated[int, Option(metavar="N", help="Between detections, crop where the keypoints lead.")] = 1,
+    annotate: Annotated[bool, Option("--annotate", help="Also write an annotated .mp4.")] = False,
+    restart: Annotated[bool, Option("--restart", help="Discard an interrupted run instead of resuming it.")] = False,
+    batch: Annotated[int | None, Option(metavar="N", help="Frames in one run.")] = None,
+    device: options.Device = None,
+    runtime: options.Runtime = None,
+    threads: options.Threads = None,
+    software_adapter: options.SoftwareAdapter = False,
+    as_json: options.Json = False,
+    debug: options.Debug = False,
+) -> None:
+    """Detect animals in each frame of a video, and estimate their poses."""
+    with terminal(as_json, debug, interrupted="Interrupted. The same command goes on from here.") as screen:
+        tracking = zoo.track(
+            video,
+            detector,
+            pose,
+            detect_every=detect_every,
+            out=out,
+            annotate=annotate,
+            restart=restart,
+            batch=batch,
+            device=device,
+            runtime=runtime,
+            threads=threads,
+            software_adapter=software_adapter,
+            progress=screen.progress,
+        )
+        with contextlib.closing(tracking):
+            frames = sum(1 for _ in tracking)
+        screen.say(f"{frames} frames in {', '.join(map(str, tracking.files.values()))}")
+        for note in tracking.notes:
+            screen.warn(note)
+        screen.document(
+            {"frames": frames, "truncated": tracking.truncated, "files": tracking.files, "notes": tracking.notes}
+        )

@@ -1,0 +1,32 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+import zoo
+from zoo._cli import options
+from zoo._cli.terminal import terminal
+
+
+def command(
+    folder: Annotated[Path, Argument(metavar="BUILD_DIR", help="A build folder.")],
+    calibration: options.Calibration = None,
+    as_json: options.Json = False,
+    debug: options.Debug = False,
+) -> None:
+    """Find the fastest way to run a build on this machine, for `zoo run`, `zoo track` and `zoo.load`."""
+    with terminal(as_json, debug) as screen:
+        tuned = zoo.tune(folder, calibration=calibration, progress=screen.progress)
+        columns = ("artifact", "precision", "runtime", "device", "threads")
+        rows = [
+            (
+                *(trial[name] or "" for name in columns),
+                f"{trial['milliseconds']:.3g}" if trial["milliseconds"] else "",
+                "chosen" if trial == tuned["choice"] else trial["dropped"] or "",
+            )
+            for trial in tuned["trials"]
+        ]
+        screen.table((*columns, "ms", ""), rows)
+        if not any(trial["precision"] == "int8" for trial in tuned["trials"]):
+            screen.say("With --calibration IMAGES, int8 is tried too.")
+        screen.document(tuned)

@@ -1,0 +1,1 @@
+"""Publishing builds, and fetching them."""

@@ -1,0 +1,144 @@
+"""`zoo.tune`: finding the fastest way to run a build on this machine, among those that pass parity."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from zoo import _workers
+from zoo._building.convert import convert
+from zoo._building.request import Files, files_of
+from zoo._builds import BuildFolder
+from zoo._errors import CheckFailed, ZooError, summary
+from zoo._libraries import quiet, usable_cores
+from zoo._manifest import TUNED, TUNING, write_record
+from zoo._records import Precision, Progress
+from zoo._tuning import Trial, Tuned, read_tuning
+from zoo._verify import Check
+from zoo.validation.benchmark import statistics, subject
+from zoo.validation.benchmark.contest import Contender, can_be_timed, run_contest
+from zoo.validation.machine import this_machine
+from zoo.validation.runners import DEVICES, ways_to_run
+from zoo.validation.runners.base import NoDevice, Settings
+
+_FINALISTS, _WITHIN = 3, 1.3
+_SCREENING_SECONDS = 0.7
+
+
+def tune(
+    folder: str | os.PathLike[str], *, calibration: Files = None, progress: Progress | None = None
+) -> dict[str, Any]:
+    """Try each runtime, device, precision and thread count, and record the fastest for `load` and `zoo run`.
+
+    With `calibration` pictures, int8 is tried too. Returns this machine's entry of tuning.json.
+    """
+    progress = progress or (lambda _: None)
+    build = BuildFolder.open(Path(folder).expanduser())
+    tuning, pictures = read_tuning(build.folder), files_of(calibration)
+    if build.expected() is None:
+        raise ZooError(f"{build.folder} was built without parity, so nothing can be checked. Build it again.")
+    with quiet():
+        trials = list(_screen(build, False, progress))
+        has_gpu = any(trial.device != "cpu" and not trial.dropped for trial in trials)
+        wanted: dict[Precision, bool] = {"fp16": has_gpu, "int8": bool(pictures)}
+        for precision in filter(wanted.__getitem__, wanted):
+            trials += _screen_variant(build, precision, pictures, progress)
+        running = sorted((trial for trial in trials if trial.milliseconds), key=lambda trial: trial.milliseconds or 0)
+        if not running:
+            causes = "".join(f"\n  {t.artifact} in {t.runtime} on {t.device}: {t.dropped}" for t in trials)
+            raise CheckFailed(f"Nothing in {build.folder} passes parity and can be timed on this machine.{causes}")
+        finalists = [
+            t for t in running[:_FINALISTS] if (t.milliseconds or 0) < _WITHIN * (running[0].milliseconds or 0)
+        ]
+        if len(finalists) > 1:
+            contenders = [Contender(trial.path(build.folder), trial.settings) for trial in finalists]
+            run_contest(contenders, 3, 2.0, False, progress)
+            medians = [statistics.summarize(contender.turn_medians).median for contender in contenders]
+            trials = [trial for trial in trials if trial not in finalists]
+            finalists = [t.model_copy(update={"milliseconds": m}) for t, m in zip(finalists, medians, strict=True)]
+            trials += finalists
+    tuned = Tuned(
+        machine=this_machine(),
+        artifacts={target: artifact.sha256 for target, artifact in build.manifest.artifacts.items()},
+        choice=min(finalists, key=lambda trial: trial.milliseconds or 0),
+        trials=tuple(sorted(trials, key=lambda trial: trial.milliseconds or np.inf)),
+    )
+    machines = tuning.machines | {this_machine().key: tuned}
+    write_record(tuning.model_copy(update={"machines": machines}), build.folder / TUNING)
+    return tuned.model_dump(mode="json")
+
+
+def _screen_variant(build: BuildFolder, precision: Precision, pictures: Files, progress: Progress) -> list[Trial]:
+    """Variants are conversions of an fp32 artifact, gated like any other."""
+    artifacts = build.manifest.artifacts
+    sources = [t for t in ("onnx", "pb", "savedmodel", "tflite") if t in artifacts and artifacts[t].precision == "fp32"]
+    if not sources or build.damage(sources[0]):
+        progress(f"No fp32 artifact to make {precision} from")
+        return []
+    source, out = build.path(sources[0]), build.folder / TUNED / precision
+    try:
+        convert(source, "onnx", precision=precision, calibration=pictures, out=out, progress=progress)
+    except CheckFailed as error:
+        cause = str(error).rpartition("\n")[2].strip()
+        return [
+            Trial(
+                artifact=source.name,
+                precision=precision,
+                sha256="",
+                runtime="onnxruntime",
+                device="cpu",
+                threads=0,
+                dropped=cause,
+            )
+        ]
+    return list(_screen(BuildFolder.open(out), True, progress))
+
+
+def _screen(build: BuildFolder, is_variant: bool, progress: Progress) -> Iterator[Trial]:
+    cores = usable_cores()
+    for target, artifact in build.manifest.artifacts.items():
+        devices = [device for device in DEVICES if device != "gpu"] if can_be_timed(target) else []
+        for way in (way for device in devices for way in ways_to_run(target, Settings(device=device))):
+            trial = Trial(
+                artifact=artifact.path,
+                precision=artifact.precision,
+                is_variant=is_variant,
+                sha256=artifact.sha256,
+                runtime=way.runtime or "",
+                device=way.device,
+                threads=0,
+            )
+            try:
+                with _workers.borrowed() as worker:
+                    problem = worker.call(_parity_problem, build.folder.absolute(), target, way)
+                    progress(f"Trying {artifact.path} in {way.runtime} on {way.device}")
+                    if problem:
+                        yield trial.model_copy(update={"dropped": problem})
+                        continue
+                    for threads in sorted({1, max(cores // 2, 1), cores}) if way.device == "cpu" else [0]:
+                        trial = trial.model_copy(update={"threads": threads})
+                        time = worker.call(_quick_time, build.path(target).absolute(), trial.settings)
+                        yield trial.model_copy(update={"milliseconds": time})
+            except NoDevice:
+                continue
+            except (ZooError, RuntimeError) as error:
+                yield trial.model_copy(update={"dropped": summary(error)})
+
+
+def _parity_problem(folder: Path, target: str, settings: Settings) -> str | None:
+    build = BuildFolder.open(folder)
+    only = build.manifest.model_copy(update={"artifacts": {target: build.manifest.artifacts[target]}})
+    (result,) = Check((), settings).build(BuildFolder(folder, only)).results
+    return None if result.status == "pass" else f"parity: {result.cause}"
+
+
+def _quick_time(path: Path, settings: Settings) -> float:
+    try:
+        subject.load(path, settings, None)
+        return float(np.median(subject.take_turn(_SCREENING_SECONDS)[0]))
+    finally:
+        subject.unload()
