@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import io
 import re
 from pathlib import Path
@@ -39,8 +40,10 @@ def signature_of(network: Any) -> Signature:
 
 
 def from_onnx(proto: Any) -> Any:
-    from zoo.converters.onnx import editing
+    from zoo.converters.onnx import editing, rewrites
 
+    if any(node.op_type == "ConvTranspose" for node in proto.graph.node):
+        rewrites.spell_out_deconvolution_pads(proto := copy.deepcopy(proto))
     try:
         return ov.Core().read_model(io.BytesIO(proto.SerializeToString()))
     except RuntimeError as error:

@@ -44,6 +44,15 @@ def _plain_name(name: str) -> str:
     return re.sub(r"[^a-z0-9]", "", re.sub(r"^t_|(:|__)0$", "", name).lower())
 
 
+def _is_telling(x: Array) -> bool:
+    """Shapes, dead layers and saturated ones agree whatever went before."""
+    if x.dtype.kind != "f" or not x.size:
+        return False
+    low, high = x.min(), x.max()
+    margin = 1e-3 * (high - low)
+    return bool(not np.isfinite(margin) or ((x > low + margin) & (x < high - margin)).any() or (x.size < 3 and low < 0))
+
+
 class _Side:
     def __init__(self, probes: Sequence[Probe]) -> None:
         self.probes = [probe for probe in probes if isinstance(probe.value, np.ndarray)]
@@ -52,8 +61,7 @@ class _Side:
         for probe in self.probes:
             for name in dict.fromkeys(probe.inputs):
                 self.readers[name].append(probe)
-        # Shapes and dead layers agree whatever went before, so they say nothing.
-        self.telling = [p for p in self.probes if p.value.dtype.kind == "f" and p.value.size and np.ptp(p.value) != 0]
+        self.telling = [probe for probe in self.probes if _is_telling(probe.value)]
 
     def innocent(self, agreeing: set[str]) -> set[str]:
         found = set(agreeing)
@@ -106,6 +114,8 @@ def locate(
     our_frontier = ours.frontier({twin.probe.name for twin in agreeing.values()})
     suspects = [link for probe in our_frontier for link in ours.fusible_with(probe)]
     found = [(probe, _measure(theirs.fusible_with(probe), suspects)) for probe in theirs.frontier(set(agreeing))]
+    # A constant tensor was left out above, and may well agree.
+    found = [(probe, measured) for probe, measured in found if not measured or measured[1].error > 0]
     # Several of the reference's tensors can resemble one of the artifact's. It is the twin of the closest.
     best: dict[str, tuple[str, float]] = {}
     for name, twin in twins.items():

@@ -17,7 +17,9 @@ def pack(paths: Sequence[Path], archive: Path) -> None:
     """Write a .tar.gz whose bytes depend only on the names and contents."""
 
     def plain(member: tarfile.TarInfo) -> tarfile.TarInfo:
-        return member.replace(mtime=0, mode=0o755 if member.isdir() else 0o644, uid=0, gid=0, uname="", gname="")
+        return member.replace(
+            mtime=0, mode=0o755 if member.isdir() else 0o644, uid=0, gid=0, uname="", gname="", deep=False
+        )
 
     # Weights hardly compress, so the fastest level costs nothing.
     with (

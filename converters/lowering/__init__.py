@@ -10,7 +10,7 @@ import re
 import numpy as np
 import onnx
 
-from zoo._errors import summary
+from zoo._errors import ZooError, summary
 from zoo._records import Signature
 from zoo.converters.graph import Graph, tf
 from zoo.converters.lowering import arithmetic, movement, normalization, resizing, selection, windows
@@ -38,6 +38,11 @@ def lower(model: onnx.ModelProto, signature: Signature) -> tuple[Graph, dict[str
     operators = editing.operators_of(model)
     origins: dict[str, str] = {}
     with tf.Graph().as_default() as graph:
+        for spec in (*signature.inputs, *signature.outputs):
+            if spec.dtype not in arithmetic.TYPES:
+                raise ZooError(
+                    f"Cannot convert to TensorFlow, TFLite or Core ML: '{spec.name}' is of type {spec.dtype}."
+                )
         values = {t.name: Value.of_array(onnx.numpy_helper.to_array(t)) for t in model.graph.initializer}
         inputs = [tf.placeholder(spec.dtype, spec.shape, _scope(spec.name)) for spec in signature.inputs]
         for spec, tensor in zip(signature.inputs, inputs, strict=True):
@@ -53,7 +58,7 @@ def lower(model: onnx.ModelProto, signature: Signature) -> tuple[Graph, dict[str
             require(not any(node.outputs[len(results) :]), "its optional outputs")
             values.update(zip(node.outputs, results, strict=False))
 
-        computable = OPERATORS.keys() | _constant_kinds(operators, set(values))
+        computable = OPERATORS.keys() | _constant_kinds(operators, values.keys() - signature.input_names)
         if problems := translate_each(operators, computable, translate):
             raise editing.refuse_nodes(model, problems, "TensorFlow, TFLite or Core ML")
         outputs = [tf.cast(values[spec.name].plain(), spec.dtype) for spec in signature.outputs]

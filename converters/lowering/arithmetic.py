@@ -14,7 +14,7 @@ from zoo.converters.graph import tf
 from zoo.converters.lowering.value import Node, Translations, Value, aligned
 from zoo.converters.refusal import require
 
-_CASTABLE = ("bool", "float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8")
+TYPES = ("bool", "float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8")
 
 
 def _each(function: Callable[..., Any], **defaults: Any) -> Callable[[Node], Value]:
@@ -85,7 +85,7 @@ def mean(node: Node) -> Value:
 
 
 def _cast(x: Value, dtype: np.dtype[Any]) -> Value:
-    require(dtype.name in _CASTABLE, f"type {dtype.name}")
+    require(dtype.name in TYPES, f"type {dtype.name}")
     if x.is_constant:
         return Value.of_array(x.data.astype(dtype))
     if x.free and dtype == np.int64:

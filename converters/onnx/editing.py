@@ -125,6 +125,8 @@ def evaluate(node: onnx.NodeProto, inputs: Mapping[str, Array], opset: int) -> l
     """Compute one node on constants."""
     from onnx.reference import ReferenceEvaluator
 
+    if node.op_type in ("DequantizeLinear", "QuantizeLinear"):
+        opset = max(opset, 19)  # The evaluator has no earlier version, and the arithmetic is the same.
     # As a graph, since for a bare node the evaluator ignores the opset.
     graph = onnx.GraphProto(node=[node], output=[onnx.ValueInfoProto(name=name) for name in node.output if name])
     return [np.asarray(value) for value in ReferenceEvaluator(graph, opsets={"": opset}).run(None, dict(inputs))]

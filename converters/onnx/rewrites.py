@@ -1,4 +1,4 @@
-"""Changes made to an ONNX model as a runtime loads it. The file stays as it is."""
+"""Changes made to an ONNX model for one runtime, as it is loaded there."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from zoo.converters.geometry import Window, onnx_order, split_padding
 from zoo.converters.onnx.editing import attributes_of
 
 
@@ -50,6 +51,23 @@ def expand_lrn(model: onnx.ModelProto) -> None:
             nodes.append(helper.make_node(op, inputs, [output], f"{output}/node"))
     _replace_nodes(model.graph, nodes)
     model.ir_version = max(model.ir_version, 4)
+
+
+def spell_out_deconvolution_pads(model: onnx.ModelProto) -> None:
+    """OpenVINO ignores `auto_pad` in a ConvTranspose."""
+    kernels = {tensor.name: tensor.dims[2:] for tensor in model.graph.initializer}
+    for node in model.graph.node:
+        settings = attributes_of(node) if node.op_type == "ConvTranspose" else {}
+        kernel = settings.get("kernel_shape") or (settings and kernels.get(node.input[1]))
+        if not kernel or "output_shape" in settings or not settings.get("auto_pad", "").startswith("SAME"):
+            continue
+        ones = [1] * len(kernel)
+        window = Window(kernel, settings.get("strides", ones), settings.get("dilations", ones))
+        totals = np.subtract(window.reach, window.strides) + settings.get("output_padding", 0)
+        lower = settings.pop("auto_pad") == "SAME_LOWER"
+        settings["pads"] = onnx_order([split_padding(max(total, 0), lower) for total in totals.tolist()])
+        del node.attribute[:]
+        node.attribute.extend(helper.make_attribute(name, value) for name, value in settings.items())
 
 
 def round_like_half(model: onnx.ModelProto) -> None:

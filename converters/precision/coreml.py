@@ -30,7 +30,7 @@ class NetworkReducer(Reducer):
         )
         bits = 16 if self.precision == "fp16" else 8
         # The public quantize_weights is this, wrapped in two copies and on macOS two compilations.
-        spec = utilities._quantize_spec_weights(spec, bits, "linear", selector=selector)
+        spec = utilities._quantize_spec_weights(spec, bits, "_linear_quantization", selector=selector)
         path.write_bytes(spec.SerializeToString(deterministic=True))
 
 

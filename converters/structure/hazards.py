@@ -61,7 +61,11 @@ def _scan(structure: Structure) -> Iterator[tuple[str, Step]]:
             yield "interior_transposes", step
         elif step.role == "training_batch_norm":
             yield "training_batch_norm", step
-        elif step.role in ("batch_norm", "scale") and role == "layer":
+        elif (
+            source
+            and role == "layer"
+            and (step.role == "batch_norm" or (step.role == "scale" and source.channels_read))
+        ):
             yield "unfolded_batch_norm", step
         elif step.role in ("bound", "activation") and (
             role in ("bound", "activation") or (role == "layer" and structure.fuses_activations)

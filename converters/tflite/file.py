@@ -10,6 +10,7 @@ from zoo._errors import ZooError, summary
 from zoo._records import Card, Signature, TensorSpec
 from zoo.converters.graph import Graph, tf
 from zoo.converters.model import Model, OnnxModel
+from zoo.converters.passes.fuse_dilations import fuse_dilations
 from zoo.converters.refusal import Untranslatable
 from zoo.converters.selection import Selection
 from zoo.converters.tensorflow import savedmodel
@@ -42,6 +43,9 @@ def convert(graph: Graph, declared: Signature) -> Flatbuffer:
         return tuple(spec.model_copy(update={"name": f"zoo_{kind}_{n:04}"}) for n, spec in enumerate(specs))
 
     signature = Signature(inputs=numbered(declared.inputs, "input"), outputs=numbered(declared.outputs, "output"))
+    graph = graph.copy()
+    fuse_dilations(graph, depthwise=True)
+    graph.prune()
     with tempfile.TemporaryDirectory() as folder:
         savedmodel.write(graph, signature, Path(folder, "model"), Card(model="", weights="", signature=signature))
         converter = tf.compat.v2.lite.TFLiteConverter.from_saved_model(str(Path(folder, "model")))

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from tests import support
@@ -92,7 +92,14 @@ def check(net, folder):
         assert support.statuses(back.parity) <= {"pass", "inconclusive"}
 
 
-SEEDED = {"derandomize": True, "deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
+# Shrinking a failure would take many minutes.
+SEEDED = {
+    "phases": [Phase.generate],
+    "derandomize": True,
+    "deadline": None,
+    "database": None,
+    "suppress_health_check": list(HealthCheck),
+}
 
 
 @settings(max_examples=12, **SEEDED)

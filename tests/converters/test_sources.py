@@ -39,9 +39,7 @@ def keras_model(keras):
     layers, x = keras.layers, keras.Input((9, 12, 3), name="picture")
     y = layers.BatchNormalization(moving_mean_initializer="ones")(layers.SeparableConv2D(4, 3, 2, "same")(x))
     y = layers.Conv2DTranspose(3, 3, 2, "same", activation="relu")(layers.Dropout(0.5)(y))
-    return keras.Model(
-        x, [layers.Dense(2, name="zebra")(layers.Flatten()(y)), layers.UpSampling2D(name="apple")(y + 1)]
-    )
+    return keras.Model(x, [layers.Dense(2, name="zebra")(layers.Flatten()(y)), layers.UpSampling2D(name="apple")(y)])
 
 
 @pytest.mark.parametrize("version", ["keras", "tf_keras"])
@@ -110,6 +108,15 @@ def test_image_input_has_the_scaling_built_in(small_build, pictures, tmp_path):
     )
     ours, theirs = (zoo.load(b.artifacts["mlmodel"]).predict(pictures)[0]["labels"][0] for b in (build, small_build))
     assert ours == pytest.approx(theirs, abs=1e-4) and passes(build) and zoo.verify(tmp_path)["passed"]
+
+
+def test_tflite_with_a_dilated_layer_spelt_out(tmp_path):
+    def define(tf, w):
+        x = tf.space_to_batch_nd(tf.placeholder(tf.float32, [1, 7, 9, 3], "x"), [2, 2], [[2, 3], [2, 3]])
+        tf.batch_to_space_nd(tf.tanh(tf.nn.conv2d(x, w(3, 3, 3, 4), 1, "VALID")), [2, 2], [[0, 1], [0, 1]])
+
+    source = support.convert(support.frozen(tmp_path / "net.pb", define), "tflite").artifacts["tflite"]
+    assert passes(support.convert(source, "onnx,pb,openvino", tmp_path / "back"))
 
 
 def test_free_sizes_and_cuts(tmp_path):

@@ -31,8 +31,11 @@ class LiteRtRunner(Runner):
         self.signature = self.file.signature()
         self._content = self.file.to_bytes() if selection or not settings.optimize else path.read_bytes()
         self.settings, self._local = settings, threading.local()
-        self._local.interpreter = self._open()
         self._detections = [op for op in self.file.operators() if op.kind == DETECTION]
+        # On several threads, LiteRT's regular suppression loses whole classes of detections.
+        alone = any(detection_options(operator)["use_regular_nms"] for operator in self._detections)
+        self._threads = 1 if alone else settings.threads or usable_cores()
+        self._local.interpreter = self._open()
 
     @property
     def quantization(self) -> dict[str, tuple[float, int]]:
@@ -43,7 +46,7 @@ class LiteRtRunner(Runner):
         resolver = litert.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES if plain else litert.OpResolverType.AUTO
         interpreter = litert.Interpreter(
             model_content=self._content,
-            num_threads=self.settings.threads or usable_cores(),
+            num_threads=self._threads,
             experimental_op_resolver_type=resolver,
             **options,
         )

@@ -22,14 +22,6 @@ from zoo.validation.runners.base import NoDevice, Placed, Probe, Runner, Setting
 _METADATA = 14
 
 
-def _whole_onnx(path: Path) -> bytes:
-    if not external_data(path):
-        return path.read_bytes()
-    from zoo.converters.onnx.file import read
-
-    return bytes(read(path, Selection()).onnx.SerializeToString())
-
-
 def _onnx_card(path: Path) -> Card | None:
     entries = wire.nested(memoryview(path.read_bytes()), _METADATA)
     pairs = [[bytes(field.content) for field in wire.fields(entry)] for entry in entries]
@@ -45,13 +37,21 @@ class OpenVinoRunner(Runner):
         self._core, self.settings = ov.Core(), settings
         self._device = "CPU" if settings.device == "cpu" else self._find_gpu()
         if detect(path)[0] == "onnx":
-            self._network, self.card = self._core.read_model(io.BytesIO(_whole_onnx(path))), _onnx_card(path)
+            self._network, self.card = self._read_onnx(path), _onnx_card(path)
         else:
             self._network = openvino.load(path)
             self.card = openvino.card_of(self._network)
         self.signature = openvino.signature_of(self._network)
         self._compiled = self._compile(self._network)
         self._local = threading.local()
+
+    def _read_onnx(self, path: Path) -> Any:
+        """A plain model needs no onnx library."""
+        if b"ConvTranspose" not in (content := path.read_bytes()) and not external_data(path):
+            return self._core.read_model(io.BytesIO(content))
+        from zoo.converters.onnx.file import read
+
+        return openvino.from_onnx(read(path, Selection()).onnx)
 
     def _find_gpu(self) -> str:
         devices = [name for name in self._core.available_devices if name.startswith("GPU")]

@@ -1,0 +1,33 @@
+"""The JSON Schemas of what zoo writes. `python -m tests.schemas` writes them anew."""
+
+import json
+
+from tests.support import ROOT
+from zoo._manifest import Manifest
+from zoo._records import Card
+from zoo._releases.index import Index
+from zoo._tuning import Tuning
+from zoo.validation.benchmark.results import BenchmarkReport
+from zoo.validation.reports import Report
+from zoo.validation.results import ParityReport
+
+RECORDS = {
+    "benchmark": BenchmarkReport,
+    "card": Card,
+    "index": Index,
+    "manifest": Manifest,
+    "parity": ParityReport,
+    "report": Report,
+    "tuning": Tuning,
+}
+
+
+def schemas():
+    for name, record in RECORDS.items():
+        yield ROOT / "manifests" / "schemas" / f"{name}.json", json.dumps(record.model_json_schema(), indent=1) + "\n"
+
+
+if __name__ == "__main__":
+    for path, text in schemas():
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(text, "utf-8")

@@ -1,0 +1,81 @@
+import ast
+import json
+import subprocess
+import sys
+import tomllib
+
+import pytest
+
+import zoo
+from tests.schemas import RECORDS, schemas
+from tests.support import ROOT
+from zoo._manifest import read_record
+
+BOTTOM = {"_errors", "_files", "_libraries", "_limits", "_records", "_text", "_wire", "_workers"}
+MAY_IMPORT = {
+    "architectures": {"architectures"},
+    "converters": {"converters"},
+    "validation": {"converters", "validation"},
+}
+
+
+def zoo_imports(path):
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.ImportFrom | ast.Import):
+            names = [
+                f"{node.module}.{alias.name}" if isinstance(node, ast.ImportFrom) else alias.name
+                for alias in node.names
+            ]
+            yield from (name.split(".")[1] for name in names if name.startswith("zoo."))
+
+
+def test_direction_of_imports():
+    for folder, allowed in MAY_IMPORT.items():
+        for path in (ROOT / folder).rglob("*.py"):
+            assert set(zoo_imports(path)) <= allowed | BOTTOM, path
+    for name in BOTTOM:
+        assert set(zoo_imports(ROOT / "zoo" / f"{name}.py")) <= BOTTOM, name
+
+
+def test_the_wheel_lists_every_package():
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["tool"]["setuptools"]
+    folders = [
+        path.parent.relative_to(ROOT)
+        for top in settings["package-dir"].values()
+        for path in (ROOT / top).rglob("__init__.py")
+    ]
+    assert {"zoo." * (folder.parts[0] != "zoo") + ".".join(folder.parts) for folder in folders} == set(
+        settings["packages"]
+    )
+
+
+def test_the_command_line_starts_without_a_framework():
+    script = (
+        "import sys, zoo._cli; print(sorted({'numpy', 'pydantic', 'tensorflow', 'onnxruntime'} & set(sys.modules)))"
+    )
+    assert subprocess.check_output([sys.executable, "-P", "-c", script], text=True) == "[]\n"
+
+
+def test_every_public_name_is_documented():
+    manual = (ROOT / "docs" / "python.md").read_text("utf-8")
+    assert [name for name in zoo.__all__ if not getattr(zoo, name).__doc__ or f"zoo.{name}" not in manual] == []
+
+
+def test_schemas_are_current():
+    assert [path.name for path, text in schemas() if path.read_text("utf-8") != text] == []
+
+
+def holds(new, old):
+    if isinstance(old, dict):
+        return all(key in new and holds(new[key], value) for key, value in old.items())
+    return len(new) == len(old) and all(map(holds, new, old)) if isinstance(old, list) else new == old
+
+
+@pytest.mark.parametrize("name", RECORDS)
+def test_files_of_every_released_version_open_whole(name, tmp_path):
+    paths = list((ROOT / "tests" / "stored").glob(f"*/{name}.json"))
+    assert paths
+    for path in paths:
+        text = path.read_text("utf-8")
+        (tmp_path / "edited.json").write_text(text, "utf-8-sig", newline="\r\n")
+        assert holds(read_record(RECORDS[name], tmp_path / "edited.json").model_dump(mode="json"), json.loads(text))

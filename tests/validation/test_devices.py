@@ -1,0 +1,61 @@
+"""The GPU path, on WebGPU. Mesa's software Vulkan driver is enough, and .ci/run installs it."""
+
+import os
+
+import pytest
+
+import zoo
+from tests import support
+from tests.nets import Net, classifier
+
+WEBGPU = {"device": "webgpu", "software_adapter": True}
+
+
+@pytest.fixture(scope="module")
+def adapter(tmp_path_factory):
+    try:
+        return zoo.load(classifier().save(tmp_path_factory.mktemp("gpu") / "net.onnx"), **WEBGPU).info["hardware"]
+    except zoo.ZooError as error:
+        if os.environ.get("ZOO_TEST_WEBGPU") == "required":
+            raise
+        pytest.skip(f"WebGPU has no adapter: {error}")
+
+
+def test_parity_and_placement(adapter, small_build, pictures):
+    results = {r["target"]: r for r in zoo.verify(small_build.folder, require_gpu=True, **WEBGPU)["results"]}
+    assert (results["onnx"]["status"], results["onnx"]["device"], results["pb"]["status"]) == (
+        "pass",
+        "webgpu",
+        "skipped",
+    )
+    ours, theirs = (zoo.load(small_build.folder, **where).predict(pictures)[0]["labels"][0] for where in (WEBGPU, {}))
+    assert ours == pytest.approx(theirs, abs=1e-4)
+
+
+def test_lrn_is_rewritten_to_stay_on_the_gpu(adapter, tmp_path):
+    net = Net(("N", 3, 6, 7))
+    net.conv(3, 8, gain=20)
+    net.add("LRN", size=5, alpha=0.2, beta=0.6, bias=2.0)
+    path = net.save(tmp_path / "lrn.onnx")
+    assert zoo.verify(path, path, require_gpu=True, **WEBGPU)["passed"]
+
+
+def test_compute_on_the_cpu_is_named_and_can_fail(adapter, tmp_path):
+    net = Net(("N", 3, 6, 7))
+    net.conv(3, 8)
+    net.add("LpPool", kernel_shape=[2, 2], name="stray")
+    arguments = ("bench", net.save(tmp_path / "net.onnx"), "--device", "webgpu", "--software-adapter", "--profile")
+    done = support.cli(*arguments, "--require-gpu", "--processes", 2, "--seconds", 0.1, "--json")
+    (measured,) = done.json["measurements"]
+    assert done.returncode == 1 and measured["placement"]["on_cpu"] == ["stray_node (LpPool)"]
+    assert measured["hardware"] == adapter and measured["profile"]["copies"] > 0
+
+
+def test_no_gpu_is_never_a_cpu_number(small_build):
+    found = {(d["runtime"], d["device"]): d["status"] for d in zoo.doctor()["devices"]}
+    assert {found[runtime, "cpu"] for runtime in ("onnxruntime", "openvino", "tensorflow", "litert")} == {"works"}
+    if "works" in {status for (_, device), status in found.items() if device != "cpu"}:
+        pytest.skip("this machine has a GPU")
+    for command in (["bench"], ["verify", small_build.artifacts["onnx"]]):
+        done = support.cli(*command, small_build.artifacts["onnx"], "--device", "gpu")
+        assert (done.returncode, done.stdout) == (2, "") and "onnxruntime-gpu" in done.stderr

@@ -1,0 +1,78 @@
+import shutil
+
+import numpy as np
+import pytest
+
+import zoo
+from tests import support
+from tests.nets import Net, classifier
+from zoo.validation.samples import calibration_split
+
+REDUCIBLE = [target for target in support.TARGETS if target not in ("savedmodel", "pb")]
+SCALING = {"mean": 127.5, "std": 127.5}
+
+
+@pytest.mark.parametrize(("precision", "share"), [("fp16", 0.65), ("int8", 0.5)])
+def test_every_target_that_has_it(precision, share, pictures, tmp_path):
+    source = classifier(channels=96).save(tmp_path / "net.onnx")
+    build = support.convert(source, REDUCIBLE, precision=precision, calibration=pictures, **SCALING)
+    for result in build.parity["results"]:
+        artifact = build.manifest["artifacts"][result["target"]]
+        assert result["status"] == "pass" and result["agreement"]["score"] >= result["agreement"]["required"] == 0.98
+        assert artifact["precision"] == precision and artifact["size"] < share * source.stat().st_size
+        assert zoo.load(build.artifacts[result["target"]]).info["inputs"] == build.manifest["signature"]["inputs"]
+    assert support.statuses(zoo.verify(build.folder)) == {"pass"}
+    assert (
+        zoo.verify(source, build.artifacts["onnx"], samples=pictures, **SCALING)["results"][0]["precision"] == precision
+    )
+
+
+def with_an_outlier(path):
+    """One channel of `wild` is huge and unused, which leaves the others a step or two of 256."""
+    net = Net(("N", 3, 16, 16))
+    net.conv(3, 8, name="tame")
+    net.add("Relu")
+    net.add("Conv", net.weights(8, 8, 1, 1) * np.r_[300, np.ones(7)].reshape(8, 1, 1, 1), name="wild")
+    net.add("Relu")
+    net.add("Conv", net.weights(8, 8, 3, 3) * np.r_[0, np.ones(7)].reshape(1, 8, 1, 1), name="after")
+    for _ in range(4):
+        net.add("Relu")
+        net.conv(8, 8)
+    return net.save(path)
+
+
+@pytest.mark.parametrize("target", ["onnx", "tflite", "openvino"])
+def test_the_most_sensitive_layers_stay_in_float(target, pictures, tmp_path):
+    build = support.convert(
+        with_an_outlier(tmp_path / "net.onnx"), target, precision="int8", calibration=pictures, **SCALING
+    )
+    (result,) = build.parity["results"]
+    kept = " ".join(result["kept_in_float"])
+    assert (
+        result["status"] == "pass"
+        and ("wild" in kept or "after" in kept)
+        and "Kept in float" in " ".join(result["notes"])
+    )
+    assert any("quantize" in name.lower() for name in zoo.inspect(build.artifacts[target])["operators"])
+
+
+def test_held_out_pictures_are_not_calibrated_on(pictures, small_build, tmp_path):
+    files = sorted(pictures.iterdir())
+    files.append(shutil.copyfile(files[0], tmp_path / "copy.png"))
+    runner = zoo.load(small_build.artifacts["onnx"])._runner
+    sides = calibration_split(files, runner.signature, runner.card.preprocessing)
+    names = [{sample.name.partition(" ")[0] for sample in side} for side in sides]
+    assert (len(names[0]), len(names[1]), names[0] & names[1]) == (6, 3, set())
+
+
+@pytest.mark.parametrize(
+    ("targets", "options", "message"),
+    [
+        ("onnx", {"precision": "int8"}, "--calibration"),
+        ("pb", {"precision": "fp16"}, "These can"),
+        ("onnx", {"precision": "fp8"}, "Choose from"),
+    ],
+)
+def test_requests_that_cannot_be_met(targets, options, message, small_build, tmp_path):
+    with pytest.raises(zoo.ZooError, match=message):
+        support.convert(small_build.artifacts["onnx"], targets, tmp_path, **options)
