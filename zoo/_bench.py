@@ -36,7 +36,7 @@ def bench(
     against: str | os.PathLike[str] | None = None,
     threshold: float = 5.0,
     processes: int = 6,
-    seconds: float = 6.0,
+    seconds: float = 3.0,
     profile: bool = False,
     require_gpu: bool = False,
     software_adapter: bool = False,

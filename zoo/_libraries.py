@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import gc
 import importlib
 import logging
 import os
@@ -26,7 +27,11 @@ _EXTRAS = {
 _ENVIRONMENT = {"TF_CPP_MIN_LOG_LEVEL": "3", "ORT_DISABLE_TELEMETRY": "1"}
 # What a library imports if it can: telemetry, or front ends that we do not use and that take seconds to load.
 _TELEMETRY = {"openvino": ("openvino.tools.ovc", "openvino_telemetry"), "nncf": ("openvino_telemetry",)}
-_UNUSED = {"coremltools": ("tensorflow", "torch", "sklearn", "scipy", "transformers"), "nncf": ("torch",)}
+_UNUSED = {
+    "coremltools": ("tensorflow", "torch", "sklearn", "scipy", "transformers"),
+    "nncf": ("torch",),
+    "tensorflow": ("keras", "tf_keras", "scipy", "pandas"),
+}
 _RECORDED = (
     *("zoo", "numpy", "pillow", "tensorflow", "tf-slim", "tf2onnx", "keras", "tf-keras", "onnx", "onnx-ir"),
     *("onnxruntime", "onnxruntime-gpu", "onnxruntime-directml", "onnxruntime-ep-webgpu"),
@@ -39,6 +44,8 @@ def claim_process() -> None:
     """Say that no one else's code runs in this process, so that libraries may be loaded without unused parts."""
     global _claimed
     _claimed = True
+    # Frameworks and graphs make millions of objects that live on, and collecting among them takes a fifth of the time.
+    gc.set_threshold(200_000, 50, 100)
 
 
 @contextlib.contextmanager

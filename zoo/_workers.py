@@ -24,6 +24,8 @@ from zoo._libraries import DEBUG_KEY, claim_process, quiet
 
 Result = TypeVar("Result")
 _IDLE_SECONDS = 30
+# Writers copy the weights several times, and with small pages half of their time goes to page faults.
+_HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 
 
 class Crashed(RuntimeError):
@@ -31,13 +33,13 @@ class Crashed(RuntimeError):
 
 
 class Worker:
-    def __init__(self) -> None:
+    def __init__(self, **environment: str) -> None:
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", "from zoo._workers import serve; serve()"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=None if os.environ.get(DEBUG_KEY) else subprocess.DEVNULL,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+            env=environment | os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
         )
 
     def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
@@ -83,7 +85,7 @@ def borrowed() -> Iterator[Worker]:
     """Lend a worker. It is kept for a short while afterwards, since its imports cost more than most conversions."""
     with _lock:
         _retire(_IDLE_SECONDS)
-        worker = _idle.popitem()[0] if _idle else Worker()
+        worker = _idle.popitem()[0] if _idle else Worker(**_HUGE_PAGES)
     try:
         yield worker
     except BaseException as error:

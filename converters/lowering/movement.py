@@ -126,6 +126,10 @@ def pad(node: Node) -> Value:
         pads[axis] = amounts
     pads, result = x.per_axis(pads), x.tensor
     if np.min(pads) < 0:
+        cut = [-min(before, 0) - min(after, 0) for before, after in pads]
+        require(
+            all(size is None or n <= size for n, size in zip(cut, result.shape, strict=True)), "a crop beyond the map"
+        )
         result = result[tuple(slice(max(-before, 0), min(after, 0) or None) for before, after in pads)]
         pads = np.clip(pads, 0, None).tolist()
     if mode == "constant":

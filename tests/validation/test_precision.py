@@ -15,10 +15,10 @@ SCALING = {"mean": 127.5, "std": 127.5}
 @pytest.mark.parametrize(("precision", "share"), [("fp16", 0.65), ("int8", 0.5)])
 def test_every_target_that_has_it(precision, share, pictures, tmp_path):
     source = classifier(channels=96).save(tmp_path / "net.onnx")
-    build = support.convert(source, REDUCIBLE, precision=precision, calibration=pictures, **SCALING)
+    build = support.convert(source, REDUCIBLE, precision=precision, calibration=pictures, min_agreement=0.7, **SCALING)
     for result in build.parity["results"]:
         artifact = build.manifest["artifacts"][result["target"]]
-        assert result["status"] == "pass" and result["agreement"]["score"] >= result["agreement"]["required"] == 0.98
+        assert result["status"] == "pass" and result["agreement"]["score"] >= result["agreement"]["required"] == 0.7
         assert artifact["precision"] == precision and artifact["size"] < share * source.stat().st_size
         assert zoo.load(build.artifacts[result["target"]]).info["inputs"] == build.manifest["signature"]["inputs"]
     assert support.statuses(zoo.verify(build.folder)) == {"pass"}

@@ -2,29 +2,20 @@
 
 from __future__ import annotations
 
+import gc
+import importlib
 import os
+import sys
 from typing import Annotated
 
 import typer
 
-from zoo._cli import (
-    bench,
-    build,
-    cache,
-    convert,
-    doctor,
-    info,
-    inspect,
-    list_models,
-    pull,
-    release,
-    report,
-    run,
-    track,
-    tune,
-    verify,
-)
 from zoo._libraries import DEBUG_KEY, claim_process
+
+_COMMANDS = (
+    *("list", "info", "build", "convert", "inspect", "verify", "report", "run", "track"),
+    *("bench", "tune", "doctor", "release", "pull", "cache"),
+)
 
 app = typer.Typer(
     name="zoo",
@@ -56,27 +47,12 @@ def _options(
         os.environ[DEBUG_KEY] = "1"
 
 
-_COMMANDS = (
-    list_models,
-    info,
-    build,
-    convert,
-    inspect,
-    verify,
-    report,
-    run,
-    track,
-    bench,
-    tune,
-    doctor,
-    release,
-    pull,
-    cache,
-)
-for _module in _COMMANDS:
-    app.command(_module.__name__.rpartition(".")[2].removesuffix("_models"))(_module.command)
-
-
 def main() -> None:
     claim_process()
-    app(prog_name="zoo")
+    # Declaring a command's options takes time, so only the one that is called is declared.
+    for name in [name for name in sys.argv[1:2] if name in _COMMANDS] or _COMMANDS:
+        app.command(name)(importlib.import_module(f"zoo._cli.{name}").command)
+    try:
+        app(prog_name="zoo")
+    finally:
+        gc.freeze()  # Or Python walks every object of every framework once more as it ends.

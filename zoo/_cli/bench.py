@@ -25,7 +25,7 @@ def command(
     ] = None,
     threshold: Annotated[float, Option(metavar="PERCENT", help="The least slowdown that counts.")] = 5.0,
     processes: Annotated[int, Option(metavar="N", help="Fresh processes for each artifact.")] = 6,
-    seconds: Annotated[float, Option(help="Steady-state time for each artifact.")] = 6.0,
+    seconds: Annotated[float, Option(help="Steady-state time for each artifact.")] = 3.0,
     profile: Annotated[bool, Option("--profile", help="Also give the time of each operator.")] = False,
     require_gpu: options.RequireGpu = False,
     software_adapter: options.SoftwareAdapter = False,

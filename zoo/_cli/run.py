@@ -9,7 +9,7 @@ from typer import Argument, Exit, Option
 
 import zoo
 from zoo._cli import options
-from zoo._cli.terminal import Terminal, terminal
+from zoo._cli.terminal import Terminal, aligned, terminal
 from zoo._text import spreadsheet_cell
 
 _MANY = 16
@@ -119,6 +119,4 @@ def _print_table(screen: Terminal, results: Iterator[dict[str, Any]], task: str 
                 [f"{v:.4g}" if isinstance(v := row[name], float) else str(v) for name in columns]
                 for row in rows_of(result)
             ]
-            widths = [max(map(len, column)) for column in zip(columns, *rows, strict=True)]
-            lines = ["  ".join(["", *map(str.ljust, row, widths)]).rstrip() for row in (columns, *rows)]
-            screen.plain("\n".join([result["input"], *(lines if rows else ["  nothing found"])]))
+            screen.say("\n  ".join([result["input"], *(aligned([columns, *rows]) if rows else ["nothing found"])]))

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import os
 import re
 import signal
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TextIO
 
@@ -17,6 +19,7 @@ from zoo._errors import ZooError, summary
 from zoo._libraries import DEBUG_KEY, not_installed, silenced
 
 _INTERRUPTED = 130
+_COLOURS = {"pass": "green", "fail": "bold red", "error": "bold red", "inconclusive": "yellow", "skipped": "yellow"}
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -25,70 +28,79 @@ def _printable(text: object) -> str:
     return _CONTROL.sub("\N{REPLACEMENT CHARACTER}", str(text))
 
 
-class Terminal:
-    def __init__(self, out: TextIO, err: TextIO, as_json: bool) -> None:
-        from rich.console import Console
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
-        self.stream, self.as_json, self.has_document = out, as_json, False
-        # Into a file or a pipe, nothing is wrapped or cut.
-        self._out, self._err = (
-            Console(file=file, markup=False, highlight=False, emoji=False, width=None if file.isatty() else 10_000)
-            for file in (out, err)
-        )
+
+@functools.cache
+def _console(file: TextIO) -> Any:
+    from rich.console import Console
+
+    return Console(file=file, markup=False, highlight=False, emoji=False)
+
+
+class Terminal:
+    """Into a file or a pipe it writes plain lines, with nothing wrapped or cut."""
+
+    def __init__(self, out: TextIO, err: TextIO, as_json: bool) -> None:
+        self.stream, self._err, self.as_json, self.has_document = out, err, as_json, False
         self._spinner: Any = None
+        self._turn = threading.RLock()
 
     def progress(self, text: str) -> None:
-        from rich.text import Text
-
-        if not self._err.is_terminal:
-            self._err.print(_printable(text))
-            return
-        if self._spinner is None:
+        with self._turn:
+            if not self._err.isatty():
+                print(_printable(text), file=self._err, flush=True)
+                return
             from rich.live import Live
+            from rich.spinner import Spinner
+            from rich.text import Text
 
-            self._spinner = Live(console=self._err, transient=True, redirect_stdout=False, redirect_stderr=False)
-            self._spinner.start()
-        from rich.spinner import Spinner
-
-        self._spinner.update(Spinner("dots", Text(_printable(text))))
+            if self._spinner is None:
+                self._spinner = Live(
+                    console=_console(self._err), transient=True, redirect_stdout=False, redirect_stderr=False
+                )
+                self._spinner.start()
+            self._spinner.update(Spinner("dots", Text(_printable(text))))
 
     def end_progress(self) -> None:
-        if self._spinner is not None:
-            self._spinner.stop()
-            self._spinner = None
+        with self._turn:
+            if self._spinner is not None:
+                self._spinner.stop()
+                self._spinner = None
+
+    def _print(self, file: TextIO, text: str, style: str | None) -> None:
+        self.end_progress()
+        if style and file.isatty():
+            _console(file).print(_printable(text), style=style, soft_wrap=True)
+        else:
+            print(_printable(text), file=file, flush=True)
 
     def warn(self, text: str, style: str = "yellow") -> None:
-        self.end_progress()
-        self._err.print(_printable(text), style=style, soft_wrap=True)
+        self._print(self._err, text, style)
 
     def say(self, text: str = "", style: str | None = None) -> None:
         """Print for a reader. With --json that is standard error."""
-        self.end_progress()
-        (self._err if self.as_json else self._out).print(_printable(text), style=style, soft_wrap=True)
-
-    def plain(self, text: str) -> None:
-        """Print at a small part of the cost of `say`."""
-        print(_printable(text), file=self.stream, flush=self._out.is_terminal)
+        self._print(self._err if self.as_json else self.stream, text, style)
 
     def table(self, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+        self.end_progress()
+        if self.as_json:
+            return
+        cells = [list(map(_printable, row)) for row in rows]
+        if not self.stream.isatty():
+            self.say("\n".join(aligned([headings, *cells] if any(headings) else cells)))
+            return
         from rich.table import Column, Table
         from rich.text import Text
 
-        colours = {
-            "pass": "green",
-            "fail": "bold red",
-            "error": "bold red",
-            "inconclusive": "yellow",
-            "skipped": "yellow",
-        }
         table = Table(
             *(Column(name, overflow="fold") for name in headings), box=None, pad_edge=False, show_header=any(headings)
         )
-        for row in rows:
-            table.add_row(*(Text(_printable(cell), colours.get(str(cell), "")) for cell in row))
-        self.end_progress()
-        if not self.as_json:
-            self._out.print(table)
+        for row in cells:
+            table.add_row(*(Text(cell, _COLOURS.get(cell, "")) for cell in row))
+        _console(self.stream).print(table)
 
     def document(self, content: Any) -> None:
         if self.as_json:
