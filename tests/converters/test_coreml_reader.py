@@ -47,6 +47,14 @@ CASES = {
         lambda b, ends: b.add_lrn(alpha=3.0, beta=0.75, local_size=3, k=0, **ends),
         X / (1 + np.stack([(X[max(c - 1, 0) : c + 2] ** 2).sum(0) for c in range(3)])) ** 0.75,
     ),
+    "a layer may work in place": (
+        lambda b, ends: (
+            b.add_activation("a", "TANH", "x", "t"),
+            b.add_activation("b", "RELU", "t", "t"),
+            b.add_activation("c", "TANH", "t", "y"),
+        ),
+        np.tanh(np.tanh(X).clip(0)),
+    ),
     "flatten channels last": (lambda b, ends: b.add_flatten(mode=1, **ends), X.transpose(1, 2, 0).reshape(-1, 1, 1)),
 }
 
@@ -57,13 +65,22 @@ def test_semantics(name, tmp_path):
     np.testing.assert_allclose(zoo.load(model_with(add, tmp_path / "m.mlmodel")).run(X)["y"], expected, atol=1e-5)
 
 
+def loop(builder, ends):
+    builder.add_softmax(**ends)
+    builder.add_loop("again", max_iterations=2)
+
+
 def unknown_setting(builder, ends):
     builder.add_softmax(**ends).softmax.MergeFromString(b"\x78\x01")
 
 
 @pytest.mark.parametrize(
     ("add", "message"),
-    [(unknown_setting, "unknown setting"), (lambda b, ends: b.add_cumsum("layer", ["x"], "y"), "cumSum")],
+    [
+        (unknown_setting, "unknown setting"),
+        (loop, "control flow"),
+        (lambda b, ends: b.add_cumsum("layer", ["x"], "y"), "cumSum"),
+    ],
 )
 def test_what_is_not_known_is_refused(add, message, tmp_path):
     with pytest.raises(zoo.ZooError, match=message):

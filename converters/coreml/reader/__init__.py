@@ -59,7 +59,7 @@ def to_onnx(
         for name, result in zip(operator.outputs, model.translate(operator, tensors), strict=True):
             if half and model.is_half(operator, name):
                 result = builder.rounded_to_half(result)
-            tensors[name] = result if name in outputs else builder.adopt(name, result)
+            tensors[name] = result if name in outputs or name in tensors else builder.adopt(name, result)
 
     operators = needed_for(list(outputs.values()), model.operators)
     if problems := translate_each(operators, model.kinds, translate):

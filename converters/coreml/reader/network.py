@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from zoo._errors import ZooError
+from zoo._errors import ZooError, abridge
 from zoo._libraries import library
 from zoo.converters.coreml import specification
 from zoo.converters.coreml.reader import array_layers, map_layers
@@ -39,6 +39,9 @@ class Network:
             Operator(layer.name, layer.input, layer.output, layer.WhichOneof("layer") or "an unknown layer", layer)
             for layer in self.network.layers
         ]
+        # They declare no outputs, yet their bodies may overwrite any tensor.
+        if flow := [f"{layer.kind}: {layer.name}" for layer in self.operators if layer.kind in ("loop", "branch")]:
+            raise ZooError(f"Cannot read Core ML's control flow. Unsupported operators: {abridge(flow)}.")
         self.outputs = {f.name: f.name for f in spec.description.output if f.type.HasField("multiArrayType")}
         if spec.HasField("neuralNetworkClassifier") and self.operators:
             scores = self.network.labelProbabilityLayerName or self.operators[-1].outputs[0]

@@ -1,0 +1,66 @@
+# Every model in every format. On macOS, Core ML's own runtime executes the Core ML files.
+name: parity
+
+on:
+  push:
+    branches: [main]
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+defaults:
+  run:
+    shell: bash
+
+jobs:
+  build:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-latest, windows-latest, macos-latest]
+        shard: [1, 2, 3, 4]
+    runs-on: ${{ matrix.os }}
+    env:
+      # coremltools cannot write an .mlpackage on Windows.
+      TARGETS: ${{ matrix.os == 'windows-latest' && 'savedmodel,pb,onnx,mlmodel,tflite,openvino' || 'all' }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+          cache: pip
+      - run: pip install -c requirements/constraints.txt ".[all]"
+      - run: zoo build --all --shard ${{ matrix.shard }}/4 --targets "$TARGETS" --no-cache --out builds
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v4
+        with:
+          name: ${{ matrix.os }}-${{ matrix.shard }}
+          path: builds/**/*.json
+
+  report:
+    if: ${{ !cancelled() }}
+    needs: build
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-latest, windows-latest, macos-latest]
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: pip install -r requirements/run.txt && pip install --no-deps .
+      - uses: actions/download-artifact@v4
+        with:
+          pattern: ${{ matrix.os }}-*
+          path: shards
+      - run: zoo report shards --out report
+      - if: ${{ !cancelled() }}
+        run: cat report/summary.md >> "$GITHUB_STEP_SUMMARY"
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v4
+        with:
+          name: report-${{ matrix.os }}
+          path: report

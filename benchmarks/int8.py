@@ -1,0 +1,46 @@
+"""int8 against fp32 in ONNX Runtime, and trained ResNet-50's agreement on photos that calibration never saw."""
+
+import numpy as np
+
+import zoo
+from benchmarks.common import PHOTOS, built, parity_of
+from zoo.validation.images import natural_order, read_picture
+
+INT8 = ("--precision", "int8", "--calibration", PHOTOS)
+CROPS = 250
+
+
+def hourglass(work, *extra):
+    return built(work, "hourglass4" + "-int8" * bool(extra), "hourglass", "--stacks", 4, "--targets", "onnx", *extra)
+
+
+def resnet(work, *extra):
+    return built(
+        work, "resnet" + "-int8" * bool(extra), "resnet_v1_50", "--weights", "imagenet", "--targets", "onnx", *extra
+    )
+
+
+def fresh_crops():
+    random = np.random.default_rng(1)
+    for photo in sorted(PHOTOS.iterdir(), key=natural_order)[1::3]:
+        pixels = read_picture(photo)
+        for _ in range(CROPS):
+            height, width = (np.array(pixels.shape[:2]) * random.uniform(0.35, 1)).astype(int)
+            top, left = random.integers(np.array(pixels.shape[:2]) - (height, width) + 1)
+            yield pixels[top : top + height, left : left + width][:, :: random.choice([1, -1])]
+
+
+def run(work):
+    for model in (hourglass, resnet):
+        (found,) = zoo.bench(model(work, *INT8), against=model(work), processes=4, seconds=2)["comparisons"]
+        (result,) = parity_of(model(work, *INT8))
+        yield (
+            f"{model.__name__}: {1 / found['ratio']:.2f}x faster ({1 / found['high']:.2f} to {1 / found['low']:.2f}), "
+            f"{len(result['kept_in_float'])} nodes kept in float, gate {result['agreement']['score']:.1%}"
+        )
+    theirs, ours = (
+        [r["labels"][0] for r in zoo.load(resnet(work, *extra), parallel=True).stream(fresh_crops())]
+        for extra in ((), INT8)
+    )
+    same = [a["index"] == b["index"] for a, b in zip(theirs, ours, strict=True) if a["score"] >= 0.5]
+    yield f"resnet top-1 agrees on {sum(same)} of {len(same)} confident crops ({np.mean(same):.1%}), of {len(ours)}"

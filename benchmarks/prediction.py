@@ -1,0 +1,54 @@
+"""`zoo run` against the bare runtime, its memory, and SSD's decoding."""
+
+import itertools
+import shutil
+import statistics
+import time
+
+import numpy as np
+
+import zoo
+from benchmarks.common import PHOTOS, SHARED, ZOO, built, cost
+from zoo._libraries import library
+from zoo.validation.images import fit, read_picture
+from zoo.validation.tasks.boxes import decode_ssd
+
+
+def copies(work, count):
+    folder = work / f"photos{count}"
+    folder.mkdir(exist_ok=True)
+    for number, photo in zip(range(count), itertools.cycle(sorted(PHOTOS.iterdir()))):
+        shutil.copyfile(photo, folder / f"{number}{photo.suffix}")
+    return folder
+
+
+def seconds(call, count):
+    start = time.perf_counter()
+    for _ in range(count):
+        call()
+    return time.perf_counter() - start
+
+
+def bare_seconds(model):
+    session = library("onnxruntime").InferenceSession(model, providers=["CPUExecutionProvider"])
+    feeds = {"input": np.random.default_rng(0).random((1, 224, 224, 3), np.float32)}
+    session.run(None, feeds)
+    return seconds(lambda: session.run(None, feeds), 350)
+
+
+def run(work):
+    model, folder = (
+        built(work / "all", "googlenet", "googlenet", "--targets", "all") / "googlenet.onnx",
+        copies(work, 350),
+    )
+    pairs = [(cost(*ZOO, "run", model, folder), bare_seconds(model)) for _ in range(3)]
+    ours, bare = sorted(pairs, key=lambda pair: pair[0].seconds / pair[1])[1]
+    yield f"350 photos: {ours}; 350 bare inferences {bare:.1f} s; {ours.seconds / bare:.2f}x (the median of 3 pairs)"
+    yield f"1400 photos: {cost(*ZOO, 'run', model, copies(work, 1400))}"
+    weights = SHARED / "ssd_mobilenet_v1_coco_uint8.tflite"
+    detector, times = zoo.load(built(work, "ssd", "ssd_mobilenet_v1", "--weights", weights, "--targets", "onnx")), []
+    for photo in PHOTOS.iterdir():
+        how = detector._how
+        encodings, logits = (x[0] for x in detector.run(how.apply(fit(read_picture(photo), how)[0][None])).values())
+        times.append(seconds(lambda e=encodings, s=logits: decode_ssd(e, s, (300, 300), 0.3, 100), 200) * 5)
+    yield f"SSD decoding at 0.3: median {statistics.median(times):.2f} ms, slowest photo {max(times):.2f} ms"

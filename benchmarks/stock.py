@@ -1,0 +1,29 @@
+"""A frozen graph as a lab would have it, and coremltools as its documentation uses it. Run as a program."""
+
+import sys
+from pathlib import Path
+
+
+def freeze(path, model, stacks=None):
+    import zoo
+    from zoo._building.instance import instantiate
+    from zoo._building.weights import WeightsRequest
+
+    built = instantiate(zoo.info(model), {"stacks": int(stacks)} if stacks else {}, WeightsRequest()).model
+    named = built.source.with_names(built.signature.input_names, built.signature.output_names)
+    Path(path).write_bytes(named.to_graph_def().SerializeToString())
+
+
+def coreml(source, path):
+    import coremltools
+    import tensorflow as tf
+
+    graph = tf.compat.v1.GraphDef.FromString(Path(source).read_bytes())
+    (placeholder,) = (node for node in graph.node if node.op == "Placeholder")
+    shape = [max(dim.size, 1) for dim in placeholder.attr["shape"].shape.dim]
+    inputs = [coremltools.TensorType(placeholder.name, shape)]
+    coremltools.convert(graph, source="tensorflow", convert_to="neuralnetwork", inputs=inputs).save(path)
+
+
+if __name__ == "__main__":
+    {"freeze": freeze, "coreml": coreml}[sys.argv[1]](*sys.argv[2:])

@@ -1,0 +1,89 @@
+"""`zoo track` against the lab's way: TensorFlow, two detectors and 8 stacks, frame by frame. Weights are untrained."""
+
+import shutil
+import time
+from fractions import Fraction
+
+import numpy as np
+from PIL import Image
+
+import zoo
+from benchmarks.common import PHOTOS, ZOO, built, cost
+from benchmarks.conversion import frozen
+from benchmarks.int8 import INT8, hourglass
+from tests.zoo import test_tracking
+from zoo._tracking import geometry
+from zoo._tracking.video import Video, write_video
+from zoo.validation.images import read_picture, resize_nearest
+
+FRAMES, WARM = 20, 2
+
+
+def video(work, count):
+    photo = np.asarray(Image.fromarray(read_picture(PHOTOS / "astronaut.png")).resize((1024, 570)))
+    write_video(
+        (Image.fromarray(np.roll(photo, 2 * n, 1)) for n in range(count)),
+        path := work / f"video{count}.mp4",
+        Fraction(30),
+    )
+    return path
+
+
+def labs_way(path, detectors, pose):
+    def scaled(pixels, size):
+        return (resize_nearest(pixels, size, size) - np.float32(128)) / 128
+
+    for frame in Video(path).frames():
+        outputs = [detector.run(scaled(frame, 299).reshape(1, -1)) for detector in detectors]
+        boxes = [
+            geometry.stretched(geometry.best_box(o["predicted_locations"][0], o["Multibox/Sigmoid"].ravel())[0])
+            for o in outputs
+        ]
+        crops = [geometry.crop(frame, box) for box in boxes]
+        heatmaps = pose.run(np.stack([scaled(crop, 256) for crop in crops]))["output_heatmaps"]
+        points = [
+            geometry.keypoints(maps, (256, 256), crop.shape[:2])[0] for maps, crop in zip(heatmaps, crops, strict=True)
+        ]
+        yield {"keypoints": [(xy + box[:2] * frame.shape[1::-1]).T for xy, box in zip(points, boxes, strict=True)]}
+
+
+def timed(frames):
+    """Return the rows and the seconds a frame. Loading the models is not counted."""
+    began = time.perf_counter()
+    rows = [row["keypoints"] for row in frames]
+    return np.array(rows), (time.perf_counter() - began) / len(rows)
+
+
+def twice(path):
+    """Two files, as for two mice."""
+    return [path, shutil.copyfile(path, path.with_name(f"second{path.suffix}"))]
+
+
+def run(work):
+    short, path, long = video(work, WARM), video(work, FRAMES), video(work, 3 * FRAMES)
+    models = (
+        [zoo.load(frozen(work, "detector", "multibox")) for _ in range(2)],
+        zoo.load(frozen(work, "hourglass8", "hourglass", 8)),
+    )
+    list(labs_way(short, *models))
+    expected, lab = timed(labs_way(path, *models))
+    del models
+    yield f"the lab's way: {lab:.3f} s a frame"
+    full = [built(work / "all", name, name, "--targets", "all") / f"{name}.onnx" for name in ("multibox", "hourglass")]
+    points, ours = timed(zoo.track(path, twice(full[0]), full[1]))
+    yield f"exact: {ours:.3f} s, {lab / ours:.2f}x; keypoints differ by {np.abs(points - expected).max():.4f} pixels"
+    detectors = twice(built(work, "multibox-int8", "multibox", "--targets", "onnx", *INT8) / "multibox.onnx")
+    for every in (1, 10):
+        tracking = zoo.track(long if every > 1 else path, detectors, hourglass(work, *INT8), detect_every=every)
+        _, ours = timed(tracking)
+        yield f"4 stacks, int8, --detect-every {every}: {ours:.3f} s, {lab / ours:.2f}x"
+    # Small models, so that a long video is quick and what the frames take is not lost beside the weights.
+    small = (
+        "--detector",
+        test_tracking.detector(work / "small.onnx", 0),
+        "--pose",
+        test_tracking.pose(work / "pose.onnx"),
+    )
+    for count in (60, 600):
+        taken = cost(*ZOO, "track", video(work, count), *small, "--out", work / "tracked", "--restart")
+        yield f"{count} frames with small models: {taken}"
