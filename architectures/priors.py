@@ -22,6 +22,7 @@ PRIORS = "priors"
 """The name under which the detector asks for them, as if they were a variable."""
 
 _COLUMNS = ["xmin", "ymin", "xmax", "ymax"]
+_MOST_VALUES = 1_000_000
 _GRIDS = (8, 6, 4, 3, 2)
 
 
@@ -51,7 +52,7 @@ def read_priors(path: Path) -> Array:
         raise ZooError(f"The priors file {path} does not exist.")
     content = read_small(path)
     try:
-        boxes = np.asarray(_parse(content), dtype=np.float32)
+        boxes = np.asarray(_bounded(_parse(content)), dtype=np.float32)
     except Exception as error:  # A damaged pickle can raise anything.
         raise ZooError(f"Cannot read priors from {path}: {summary(error)}") from error
     if boxes.ndim == 3 and boxes.shape[0] == 1:
@@ -64,6 +65,18 @@ def read_priors(path: Path) -> Array:
         row = int(outside.argmax())
         raise ZooError(f"{path}: box {row + 1} is {boxes[row].tolist()}. Priors must be normalised to 0..1.")
     return boxes
+
+
+def _bounded(rows: Any) -> Any:
+    """A few bytes of a pickle can repeat one list inside another without end."""
+    pending, count = [rows], 0
+    while pending:
+        item = pending.pop()
+        count += 1 + (np.size(item) if isinstance(item, np.ndarray | _PickledArray) else 0)
+        pending += item if isinstance(item, list | tuple) else []
+        if count + len(pending) > _MOST_VALUES:
+            raise ValueError(f"it holds more than {_MOST_VALUES:,} values, the limit.")
+    return rows
 
 
 def _parse(content: bytes) -> Any:
@@ -147,7 +160,7 @@ class _PickledArray:
         return self.array
 
 
-class _NumbersOnly(pickle.Unpickler):
+class _NumbersOnly(pickle._Unpickler):  # The one in C allocates whatever memo a file asks for.
     """Builds lists and arrays of numbers through stand-ins, so no function named by the file is ever called."""
 
     def find_class(self, module: str, name: str) -> Any:

@@ -42,6 +42,8 @@ class Format:
     """Suffixes of files that belong with the main one."""
     takes_images: bool = False
     holds_quantized: bool = False
+    extra: str | None = None
+    """The optional library that it needs."""
     reducer: str | None = None
     """The class in `precision` that writes it in fp16 and int8."""
 
@@ -113,7 +115,14 @@ FORMATS = {
             takes_images=True,
             reducer="coreml.ProgramReducer",
         ),
-        Format("tflite", "tflite.file", "tflite.describe", ".tflite", reducer="tflite.TfliteReducer"),
+        Format(
+            "tflite",
+            "tflite.file",
+            "tflite.describe",
+            ".tflite",
+            extra="ai_edge_litert",
+            reducer="tflite.TfliteReducer",
+        ),
         Format(
             "openvino",
             "openvino",
@@ -121,6 +130,7 @@ FORMATS = {
             ".xml",
             "onnx",
             companions=(".bin",),
+            extra="openvino",
             reducer="openvino.OpenVinoReducer",
         ),
         Format("keras", "tensorflow.keras", "tensorflow.describe_keras", None),

@@ -53,7 +53,7 @@ def from_onnx(proto: Any) -> Any:
         operators = editing.operators_of(proto)
         if problems := {op.name: op.kind for op in operators if named & {op.kind, op.source.op_type}}:
             raise Untranslatable(problems, "OpenVINO") from error
-        raise ZooError(f"Cannot convert to OpenVINO. It says: {summary(error)}") from error
+        raise RuntimeError(f"OpenVINO's converter failed: {summary(error)}") from error
 
 
 def write(proto: Any, _signature: Signature, path: Path, card: Card) -> None:

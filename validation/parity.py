@@ -128,30 +128,18 @@ def _judge_output(
 
 
 def _weakness(reference: Reference, index: int, tolerance: float) -> str | None:
-    values = reference.output(index)
-    batched = all(
-        x.shape[:1] == s.inputs[0].shape[:1] and x.ndim for x, s in zip(values, reference.samples, strict=True)
-    )
+    values, inputs = reference.output(index), [sample.inputs[0] for sample in reference.samples]
+    batched = all(x.ndim and x.shape[:1] == given.shape[:1] for x, given in zip(values, inputs, strict=True))
     items = [item[None] for x in values for item in x] if batched else values
-    if all(
-        np.array_equal(x, x.ravel()[:1].repeat(x.size).reshape(x.shape)) and np.array_equal(x, items[0]) for x in items
-    ):
+    if len({x.shape for x in items}) == len(items):  # As with detections: the shape itself is a response.
+        return None
+    if len({value for x in items if x.size for value in (x.min(), x.max())}) <= 1:
         return "is constant"
     if views.is_saturated(values):
         return "is saturated"
-    if all(
-        np.array_equal(x, y)
-        for sample in reference.samples
-        for x, y in zip(sample.inputs, reference.samples[0].inputs, strict=True)
-    ):
-        return "was seen on one input only"
-    pairs = [(a, b) for a, b in itertools.pairwise(items) if a.shape == b.shape]
-    looks = list(views.views_of(values))
-    responses = (relative_error(view.apply(a), view.apply(b)) for view in looks for a, b in pairs)
-    responds = (len(pairs) < len(items) - 1 and not pairs) or any(
-        change > _LEAST_RESPONSE * tolerance for change in responses
-    )
-    return None if responds else "is blind to its input"
+    pairs = [(a, b) for a, b in itertools.pairwise(sorted(items, key=np.shape)) if a.shape == b.shape]
+    changes = (_error_in(view, a, b) for view in views.views_of(values) for a, b in pairs)
+    return None if any(change > _LEAST_RESPONSE * tolerance for change in changes) else "is blind to its input"
 
 
 def _conclude(

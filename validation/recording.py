@@ -19,6 +19,10 @@ _JITTERED_RUNS = 5
 _FORMAT_VERSION = 1
 
 
+def _all_finite(arrays: Sequence[Array]) -> bool:
+    return all(np.isfinite(x).all() for x in arrays)
+
+
 @dataclass
 class Recording:
     signature: Signature
@@ -51,7 +55,10 @@ class Reference(Recording):
             shapes = " ".join(format_shape(x.shape) for x in sample.inputs)
             with blamed_on(f"The source does not run on inputs of shape {shapes} (--inputs NAME:SHAPE sets them)"):
                 answer = runner.run(sample.inputs)
-            if not sample.is_guess or (not runner.half_precision and all(np.isfinite(x).all() for x in answer)):
+                if sample.guess == "usual" and not _all_finite(answer):
+                    sample = sample._replace(inputs=[np.abs(x) if x.dtype.kind == "f" else x for x in sample.inputs])
+                    answer = runner.run(sample.inputs)
+            if sample.guess != "wide" or (not runner.half_precision and _all_finite(answer)):
                 reference.samples.append(sample)
                 reference.answers.append(answer)
         return reference

@@ -8,7 +8,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -29,8 +29,8 @@ class Sample(NamedTuple):
 
     name: str
     inputs: Sequence[Array]
-    is_guess: bool = False
-    """Its range may be far from the model's, so it counts only if the reference stays finite."""
+    guess: Literal["usual", "wide"] | None = None
+    """Where the model's range is not known. If the reference is not finite on it, the guess was wrong."""
 
 
 def texture(random: np.random.Generator, shape: Sequence[int]) -> Array:
@@ -77,10 +77,10 @@ def seeded_samples(signature: Signature, preprocessing: Preprocessing | None, co
     random, samples = np.random.default_rng(0), []
     for index, (batch, free) in enumerate([_RUNS[0]] * count or _RUNS):
         inputs = seeded_inputs(random, signature, preprocessing, batch, free)
-        samples.append(Sample(f"seeded sample {index + 1}", inputs))
+        samples.append(Sample(f"seeded sample {index + 1}", inputs, None if preprocessing else "usual"))
     if not count and preprocessing is None and any(x.dtype == np.float32 and x.ndim > 1 for x in samples[0].inputs):
         wide = [np.rint(127.5 * (1 - x)) if x.dtype == np.float32 and x.ndim > 1 else x for x in samples[0].inputs]
-        samples.append(Sample("seeded sample of 0 to 255", wide, is_guess=True))
+        samples.append(Sample("seeded sample of 0 to 255", wide, "wide"))
     return samples
 
 
@@ -172,7 +172,10 @@ def samples_from(files: Sequence[Path], signature: Signature, preprocessing: Pre
     """Where the batch is free, a last run holds the first two together."""
     found = (s for file in _spread(files, _MOST_FROM_FILES) for s in _file_samples(file, signature, preprocessing))
     samples = list(itertools.islice(found, _MOST_FROM_FILES))
-    first, second = samples[0], samples[min(1, len(samples) - 1)]
+    if len(samples) == 1:  # It takes two to see that a model responds to its input.
+        mirrored = [np.flip(x, int(np.argmax(x.shape))).copy() if x.ndim else x for x in samples[0].inputs]
+        samples.append(Sample(f"{samples[0].name}, mirrored", mirrored))
+    first, second = samples[:2]
     pairs = list(zip(first.inputs, second.inputs, strict=True))
     if all(spec.shape[:1] == (None,) for spec in signature.inputs) and all(a.shape == b.shape for a, b in pairs):
         samples.append(Sample(f"{first.name} with {second.name}", [np.concatenate(pair) for pair in pairs]))

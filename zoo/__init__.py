@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from zoo._report import report
     from zoo._tracking.track import Tracking, track
     from zoo._tune import tune
-    from zoo._verify import verify
+    from zoo._verifying.verify import verify
 
 __all__ = [
     "Build",
@@ -71,7 +71,7 @@ _HOMES = {
     "report": "_report",
     "track": "_tracking.track",
     "tune": "_tune",
-    "verify": "_verify",
+    "verify": "_verifying.verify",
 }
 
 

@@ -25,6 +25,10 @@ class CheckFailed(ZooError):
     exit_status = 1
 
 
+class NotInstalled(ZooError):
+    """An optional library is missing. The message has the command that installs it."""
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> ZooError:
     """Return the error for a name that is not among `known`, with the likely intent."""
     choices = list(known)

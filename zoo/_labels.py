@@ -12,6 +12,7 @@ from zoo._limits import read_small
 from zoo._text import decode_text
 
 _HEADINGS = {"category", "class", "classes", "id", "index", "label", "labels", "name", "names", "part", "parts"}
+_MOST_LABELS = 1_000_000
 _NUMBERED = re.compile(r"""["']?(\d{1,6})["']?\s*[,;:\t ]\s*(.+)""")
 
 
@@ -28,6 +29,8 @@ def read_labels(path: Path, count: int | None = None) -> tuple[str, ...]:
 
 
 def _by_number(names: dict[int, str], count: int | None) -> list[str]:
+    if max(names) >= _MOST_LABELS:
+        raise ValueError(f"label {max(names)} is beyond the limit of {_MOST_LABELS:,}.")
     first = 1 if min(names) == 1 and max(names) == count else 0
     return [names.get(number, str(number)) for number in range(first, max(names) + 1)]
 

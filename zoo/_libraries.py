@@ -13,7 +13,7 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
-from zoo._errors import ZooError
+from zoo._errors import NotInstalled
 
 DEBUG_KEY = "ZOO_DEBUG"
 _EXTRAS = {
@@ -24,9 +24,12 @@ _EXTRAS = {
     "openvino": "openvino",
     "tf_keras": "keras2",
 }
-_ENVIRONMENT = {"TF_CPP_MIN_LOG_LEVEL": "3", "ORT_DISABLE_TELEMETRY": "1"}
+_ENVIRONMENT = {"TF_CPP_MIN_LOG_LEVEL": "3", "ORT_DISABLE_TELEMETRY": "1", "NNCF_CI": "1"}
 # What a library imports if it can: telemetry, or front ends that we do not use and that take seconds to load.
-_TELEMETRY = {"openvino": ("openvino.tools.ovc", "openvino_telemetry"), "nncf": ("openvino_telemetry",)}
+_TELEMETRY = {
+    "openvino": ("openvino.tools.ovc", "openvino_telemetry"),
+    "nncf": ("openvino.tools.ovc", "openvino_telemetry"),
+}
 _UNUSED = {
     "coremltools": ("tensorflow", "torch", "sklearn", "scipy", "transformers"),
     "nncf": ("torch",),
@@ -101,8 +104,8 @@ def install_command(package: str) -> str:
     return f'pip install ".{extra}"'
 
 
-def not_installed(package: str) -> ZooError:
-    return ZooError(
+def not_installed(package: str) -> NotInstalled:
+    return NotInstalled(
         f"This needs {package}, which is not installed. In zoo's source folder, run: {install_command(package)}"
     )
 

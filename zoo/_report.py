@@ -96,6 +96,14 @@ def _records(
             raise ZooError(f"{path} holds no {PARITY}, {BENCHMARK} or {_REPORT}.")
     for file in files:
         record: Any = read_record(_kind_of(read_json(file), file), file)
-        # What a later, failed attempt left is reported too, under the build's name.
-        build = next((folder for folder in file.parents[:2] if file.name == PARITY and is_build_folder(folder)), None)
-        yield record.model_copy(update={"model": read_record(Manifest, build / MANIFEST).title}) if build else record
+        # What a later, failed attempt left lies a folder deeper, and is reported too.
+        build = next(filter(is_build_folder, file.parents[: {PARITY: 2, BENCHMARK: 1}.get(file.name, 0)]), None)
+        yield _in_build(record, read_record(Manifest, build / MANIFEST)) if build else record
+
+
+def _in_build(record: Any, manifest: Manifest) -> Any:
+    """Parity goes under the build's full name, and timings of artifacts that were since replaced are left out."""
+    if isinstance(record, BenchmarkReport):
+        current = {artifact.sha256 for artifact in manifest.artifacts.values()}
+        return record.model_copy(update={"measurements": tuple(m for m in record.measurements if m.sha256 in current)})
+    return record.model_copy(update={"model": manifest.title})

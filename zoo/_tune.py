@@ -13,12 +13,13 @@ from zoo import _workers
 from zoo._building.convert import convert
 from zoo._building.request import Files, files_of
 from zoo._builds import BuildFolder
-from zoo._errors import CheckFailed, ZooError, summary
+from zoo._errors import CheckFailed, NotInstalled, ZooError, summary
 from zoo._libraries import quiet, usable_cores
 from zoo._manifest import TUNED, TUNING, write_record
 from zoo._records import Precision, Progress
 from zoo._tuning import Trial, Tuned, read_tuning
-from zoo._verify import Check
+from zoo._verifying.check import Check
+from zoo._verifying.folder import FolderCheck
 from zoo.validation.benchmark import statistics, subject
 from zoo.validation.benchmark.contest import Contender, can_be_timed, run_contest
 from zoo.validation.machine import this_machine
@@ -123,16 +124,14 @@ def _screen(build: BuildFolder, is_variant: bool, progress: Progress) -> Iterato
                         trial = trial.model_copy(update={"threads": threads})
                         time = worker.call(_quick_time, build.path(target).absolute(), trial.settings)
                         yield trial.model_copy(update={"milliseconds": time})
-            except NoDevice:
+            except (NoDevice, NotInstalled):
                 continue
             except (ZooError, RuntimeError) as error:
                 yield trial.model_copy(update={"dropped": summary(error)})
 
 
 def _parity_problem(folder: Path, target: str, settings: Settings) -> str | None:
-    build = BuildFolder.open(folder)
-    only = build.manifest.model_copy(update={"artifacts": {target: build.manifest.artifacts[target]}})
-    (result,) = Check((), settings).build(BuildFolder(folder, only)).results
+    (result,) = FolderCheck(Check(settings), BuildFolder.open(folder)).run([target]).results
     return None if result.status == "pass" else f"parity: {result.cause}"
 
 

@@ -6,7 +6,7 @@ import re
 import tempfile
 from pathlib import Path
 
-from zoo._errors import ZooError, summary
+from zoo._errors import summary
 from zoo._records import Card, Signature, TensorSpec
 from zoo.converters.graph import Graph, tf
 from zoo.converters.model import Model, OnnxModel
@@ -28,8 +28,7 @@ def read(path: Path, selection: Selection) -> Model:
             "checked, in float arithmetic; LiteRT also rounds their inputs, so its results differ slightly."
         )
     signature, card = file.signature(), None if selection.outputs else file.card
-    quantized = any(file.quantization(index) for operator in file.graph.operators for index in operator.outputs)
-    edges = file.edge_quantization()
+    quantized, edges = file.is_quantized, file.edge_quantization()
     source = to_onnx.translate(file, signature)
     return OnnxModel(
         source=source, signature=signature, card=card, notes=notes, quantized=quantized, quantization=edges
@@ -55,7 +54,7 @@ def convert(graph: Graph, declared: Signature) -> Flatbuffer:
             missing = set(re.findall(r"'tf\.(\w+)' op is neither a custom op nor a flex op", str(error)))
             if problems := {node.name: node.op for node in graph if node.op in missing}:
                 raise Untranslatable(problems, "TFLite") from error
-            raise ZooError(f"Cannot convert to TFLite. Its converter says: {summary(error)}") from error
+            raise RuntimeError(f"TFLite's converter failed: {summary(error)}") from error
     return in_order(Flatbuffer.parse(content))
 
 

@@ -105,6 +105,10 @@ class Flatbuffer:
         shape = [-1, *[1] * (rank - 1 - axis)] if len(given.scale) > 1 else []
         return np.reshape(given.scale, shape), np.reshape(given.zeroPoint, shape)
 
+    @property
+    def is_quantized(self) -> bool:
+        return any(self.quantization(index) for operator in self.graph.operators for index in operator.outputs)
+
     def edge_quantization(self) -> dict[str, tuple[float, int]]:
         found = {self.name(index): self.quantization(index) for index in [*self.graph.inputs, *self.graph.outputs]}
         return {name: (given[0].item(), given[1].item()) for name, given in found.items() if given}

@@ -49,6 +49,15 @@ def test_a_pickle_that_would_run_code_is_refused(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+def test_a_pickle_that_would_fill_the_memory(tmp_path):
+    nested = [0.5] * 9
+    for _ in range(12):
+        nested = [nested] * 9
+    (tmp_path / "priors.pkl").write_bytes(pickle.dumps(nested))
+    with pytest.raises(zoo.ZooError, match="limit"):
+        read_priors(tmp_path / "priors.pkl")
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [("", "empty"), (TABLE + "1,2,x,4", "line 3"), ("10,20,200,250", "normalised"), ("[[0, 1]]", "shape")],

@@ -31,7 +31,9 @@ def test_the_third_partys_own_twins_match(shared):
 def test_quantised_model_reaches_onnx_within_a_step(shared, tmp_path):
     build = support.convert(shared / "mobilenet_v1_025_224_uint8.tflite", "onnx", tmp_path)
     assert build.parity["passed"] and build.parity["results"][0]["outputs"][0]["unit"] == "steps"
-    assert zoo.verify(tmp_path)["passed"]
+    assert (
+        zoo.verify(tmp_path)["passed"] and zoo.verify(shared / "mobilenet_v1_025_224_uint8.tflite", tmp_path)["passed"]
+    )
     best = zoo.load(tmp_path, labels=shared / "labels" / "imagenet_labels.txt").predict(
         shared / "photos" / "chelsea.png"
     )

@@ -59,9 +59,13 @@ def test_a_reference_that_shows_nothing_is_inconclusive(net, why, verify):
     assert result["status"] == "inconclusive" and why in result["message"] and "--samples" in result["message"]
 
 
+def test_a_model_of_positive_inputs_is_given_those(verify):
+    assert verify(chain(("Sqrt",)), chain(("Pow", 0.5)))["status"] == "pass"
+
+
 def test_the_right_samples_make_it_conclusive(verify, tmp_path):
     net = chain(("Sub", 1000.0), ("Relu",))
-    np.save(tmp_path / "x.npy", np.random.default_rng(0).uniform(990, 1010, (4, 3, 6, 8)))
+    np.save(tmp_path / "x.npy", np.random.default_rng(0).uniform(990, 1010, (3, 6, 8)))
     assert verify(net, net)["status"] == "inconclusive"
     assert verify(net, net, samples=tmp_path / "x.npy")["status"] == "pass"
 
@@ -89,7 +93,7 @@ def test_noise_is_measured_and_hides_no_fault(verify):
     def amplifying(first, second, gain=1.0):
         return chain(("Mul", first), ("Mul", second), ("Sin",), ("Mul", gain))
 
-    np.testing.assert_equal(verify(cancelling(0.0), cancelling(3e4))["status"], "fail")
+    assert verify(cancelling(0.0), cancelling(3e4))["status"] == "fail"
     noisy = verify(amplifying(70.1, 90.3), amplifying(90.3, 70.1))
     assert noisy["status"] == "pass" and "rounding noise" in " ".join(noisy["notes"])
     assert verify(amplifying(70.1, 90.3), amplifying(90.3, 70.1, 1.02))["status"] == "fail"

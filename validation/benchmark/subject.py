@@ -75,7 +75,7 @@ def load(path: Path, settings: Settings, batch: int | None) -> dict[str, Any]:
     while not has_settled(medians) and time.perf_counter() < deadline:
         medians.append(float(np.median(take_turn()[0])))
     return {
-        "precision": runner.card.precision if runner.card else "int8" if runner.quantization else "fp32",
+        "precision": runner.card.precision if runner.card else "int8" if runner.is_quantized else "fp32",
         "runtime": runner.runtime,
         "settings": runner.settings,
         "hardware": runner.hardware,

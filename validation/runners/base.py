@@ -66,6 +66,7 @@ class Runner(ABC):
     hardware: str | None = None
     """Off the CPU: the device's name and driver."""
     half_precision: bool = False
+    is_quantized: bool = False
 
     @property
     def quantization(self) -> dict[str, tuple[float, int]]:

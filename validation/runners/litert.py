@@ -28,6 +28,7 @@ class LiteRtRunner(Runner):
         self.file.select(selection)
         if not settings.optimize:
             self.file.expand_hybrid_weights()
+        self.is_quantized = self.file.is_quantized
         self.signature = self.file.signature()
         self._content = self.file.to_bytes() if selection or not settings.optimize else path.read_bytes()
         self.settings, self._local = settings, threading.local()

@@ -99,11 +99,10 @@ class Maker:
             self.request.progress(f"Preparing {target.name}")
             try:
                 self._forms[target.name].set_result(_forms_for(job, target, self.request))
-            except ZooError as failure:
+            except Exception as failure:
                 self._forms[target.name].set_exception(failure)
-        refusal = next((error for form in self._forms.values() if (error := form.exception())), None)
-        if refusal:
-            self._references.set_exception(refusal)
+        if refusals := [error for form in self._forms.values() if isinstance(error := form.exception(), ZooError)]:
+            self._references.set_exception(refusals[0])
         else:
             self._references.set_result(_record_references(job, self.request) if self.request.parity else None)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any, cast, get_args
 
 from zoo._errors import ZooError, unknown
+from zoo._libraries import not_installed
 from zoo._manifest import Origin
 from zoo._records import Precision, Progress
 from zoo.converters.formats import FORMATS, Format, parse_targets
@@ -107,6 +109,9 @@ class Request:
 
     def _check(self) -> None:
         check_share(self.min_agreement)
+        for package in filter(None, (target.extra for target in self.targets)):
+            if importlib.util.find_spec(package) is None:
+                raise not_installed(package)
         if self.jobs is not None and self.jobs < 0:
             raise ZooError(f"--jobs cannot be {self.jobs}.")
         if self.image_input and not any(target.takes_images for target in self.targets):

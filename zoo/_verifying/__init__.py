@@ -1,0 +1,1 @@
+"""Checking a build again, or any files against a reference."""
