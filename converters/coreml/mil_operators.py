@@ -248,7 +248,9 @@ def _unary(name: str, node: Node) -> Any:
 
 
 def _binary(name: str, node: Node) -> Any:
-    return functools.reduce(lambda x, y: getattr(mb, name)(x=x, y=y), node.inputs)
+    # coremltools passes a scalar operand on to protobuf, which takes no array.
+    inputs = [x[()] if isinstance(x, np.ndarray) and not x.ndim else x for x in node.inputs]
+    return functools.reduce(lambda x, y: getattr(mb, name)(x=x, y=y), inputs)
 
 
 def _reduce(name: str, node: Node) -> Any:

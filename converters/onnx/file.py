@@ -10,7 +10,7 @@ import onnx_ir as ir
 from onnx_ir.passes import common
 
 from zoo import _limits
-from zoo._errors import ZooError
+from zoo._errors import ZooError, blamed_on
 from zoo._files import total_size
 from zoo._records import Card, Signature
 from zoo.converters.detect import external_data
@@ -19,7 +19,7 @@ from zoo.converters.onnx import editing
 from zoo.converters.selection import Selection
 
 CARD_KEY = "zoo"
-_OLDEST_OPSET = 7
+_OLDEST_OPSET, _NEWEST_RUNNABLE = 7, 28
 # A few bytes of settings can make the result of these as large as they like.
 _GROWING = ("ConstantOfShape", "Expand", "Pad", "Range", "Resize", "Tile", "Upsample")
 
@@ -30,6 +30,9 @@ def load(path: Path) -> ir.Model:
     for tensor in proto.graph.initializer:
         _limits.check_tensor(tensor.name, tensor.dims)
     _load_external_data(proto, path)
+    if any(not entry.domain and entry.version > _NEWEST_RUNNABLE for entry in proto.opset_import):
+        with blamed_on(f"{path} needs an ONNX opset newer than {_NEWEST_RUNNABLE}, the newest that ONNX Runtime runs"):
+            proto = onnx.version_converter.convert_version(proto, _NEWEST_RUNNABLE)
     model = ir.serde.deserialize_model(proto)
     if "ai.onnx" in model.opset_imports:
         model.opset_imports[""] = model.opset_imports.pop("ai.onnx")

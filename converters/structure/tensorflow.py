@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+import numpy as np
+
 from zoo._errors import ZooError
 from zoo._records import Shape, Signature, TensorSpec
 from zoo.converters.graph import Graph, Node, node_name
@@ -81,6 +83,8 @@ def _step(graph: Graph, node: Node, sources: list[str], shapes: Mapping[str, Sha
         return Step(node.name, "training_batch_norm" if node.attr("is_training").b else "batch_norm", *ends)
     if node.name.endswith(("/batch_mean", "moments/mean")) and 0 in _axes(graph, node):
         return Step(node.name, "training_batch_norm", *ends)
+    if node.op in ("Maximum", "Minimum") and not any(np.array_equal(graph.constant(node.inputs[1]), n) for n in (0, 6)):  # type: ignore[arg-type]
+        return Step(node.name, "other", *ends)  # TensorFlow has one operator only for ReLU and ReLU6.
     return Step(node.name, (_ROLES | _WITH_A_CONSTANT if len(sources) == 1 else _ROLES).get(node.op, "other"), *ends)
 
 

@@ -10,6 +10,7 @@ from zoo._errors import summary
 from zoo._records import Card, Signature, TensorSpec
 from zoo.converters.graph import Graph, tf
 from zoo.converters.model import Model, OnnxModel
+from zoo.converters.passes.expand_erf import expand_erf
 from zoo.converters.passes.fuse_dilations import fuse_dilations
 from zoo.converters.refusal import Untranslatable
 from zoo.converters.selection import Selection
@@ -44,6 +45,7 @@ def convert(graph: Graph, declared: Signature) -> Flatbuffer:
     signature = Signature(inputs=numbered(declared.inputs, "input"), outputs=numbered(declared.outputs, "output"))
     graph = graph.copy()
     fuse_dilations(graph, depthwise=True)
+    expand_erf(graph)
     graph.prune()
     with tempfile.TemporaryDirectory() as folder:
         savedmodel.write(graph, signature, Path(folder, "model"), Card(model="", weights="", signature=signature))
@@ -73,6 +75,11 @@ def write(graph: Graph, signature: Signature, path: Path, card: Card) -> None:
 
 def save(file: Flatbuffer, path: Path, card: Card) -> None:
     (definition,) = file.model.signatureDefs
+    taken = set(file.graph.inputs)
+    for position, entry in enumerate(definition.outputs):
+        if entry.tensorIndex in taken:  # The converter merges equal tensors, and each needs its own name.
+            entry.tensorIndex = file.graph.outputs[position] = file.add_copy(entry.tensorIndex)
+        taken.add(entry.tensorIndex)
     names = card.signature.input_names + card.signature.output_names
     for entry, name in zip([*definition.inputs, *definition.outputs], names, strict=True):
         entry.name = file.graph.tensors[entry.tensorIndex].name = name.encode()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -174,6 +175,16 @@ class Flatbuffer:
                     tensor.quantization = None
                     count += 1
         return count
+
+    def add_copy(self, index: int) -> int:
+        """Return a new tensor with this one's value."""
+        cast, copied = schema.BuiltinOperator.CAST, len(self.graph.tensors)
+        self.graph.tensors.append(copy.copy(self.graph.tensors[index]))
+        self.graph.tensors[copied].buffer = 0
+        self.model.operatorCodes = [*(self.model.operatorCodes or []), schema.OperatorCodeT(cast, builtinCode=cast)]
+        operator = schema.OperatorT(len(self.model.operatorCodes) - 1, [index], [copied])
+        self.graph.operators = [*(self.graph.operators or []), operator]
+        return copied
 
     def add_buffer(self, content: bytes) -> int:
         buffer = schema.BufferT()

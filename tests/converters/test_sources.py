@@ -90,6 +90,15 @@ def test_external_data(tmp_path, cache):
         zoo.load(path)
 
 
+@pytest.mark.parametrize("opset", [7, onnx.defs.onnx_opset_version()])
+def test_oldest_and_newest_opset(opset, tmp_path):
+    net = Net((1, 3, 6, 7), opset)
+    net.conv(3, 2)
+    net.add("Flatten")
+    net.add("Gemm", net.weights(84, 3), np.ones(3))
+    assert passes(support.convert(net.save(tmp_path / "net.onnx"), "all"))
+
+
 def test_nhwc_leaves_no_transpose(tmp_path):
     build = support.convert(classifier().save(tmp_path / "net.onnx"), "pb,onnx", nhwc=True)
     assert passes(build) and build.manifest["signature"]["inputs"][0]["shape"] == [None, 24, 32, 3]

@@ -29,6 +29,12 @@ def free_batch():
     return net
 
 
+def plain_outputs():
+    net = Net(["N", 3, 4, 5])
+    net.outputs = [net.conv(3, 3), net.add("Identity"), net.add("Identity", on=net.constant(net.weights(7, 4)))]
+    return net
+
+
 def lrn():
     net = net_of(["N", 7, 3, 4], "Mul", 30.0)
     net.add("LRN", size=5, alpha=0.2, beta=0.6, bias=2.0)
@@ -78,6 +84,9 @@ ONNX_TRAPS = {
     "flatten": flatten(),
     **{f"softmax opset {opset}": net_of([2, 3, 4], "Softmax", opset=opset, axis=1) for opset in (11, 13)},
     "free batch": free_batch(),
+    "a repeated and a constant output": plain_outputs(),
+    "square": net_of(["N", 2, 3, 4], "Pow", 2.0),
+    "erf": net_of(["N", 2, 3, 4], "Erf"),
     "deconvolution same": deconvolution(auto_pad="SAME_UPPER"),
     "deconvolution as torch": deconvolution(pads=[1] * 4, output_padding=[1, 1]),
     "deconvolution in groups": deconvolution(group=2),

@@ -3,6 +3,7 @@
 They ship in the coremltools wheel, and need torch. A stress test is stopped after a few seconds of cases.
 """
 
+import functools
 import importlib
 import re
 import sys
@@ -75,6 +76,8 @@ def main(pattern):
     with silenced():
         module = importlib.import_module("coremltools.test.neural_network.test_numpy_nn_layers")
     utilities._is_macos, utilities._macos_version = originals
+    # Its expected indices come from argsort, whose order among equal values depends on the CPU unless it is stable.
+    np.argsort = functools.partial(np.argsort, kind="stable")
     found = defaultdict(list)
     for test in (test for suite in unittest.defaultTestLoader.loadTestsFromModule(module) for test in suite):
         # A GPU test is its CPU twin with another flag.

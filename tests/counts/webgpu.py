@@ -1,20 +1,29 @@
-"""Parity and placement on WebGPU for each build in a folder: python -m tests.counts.webgpu FOLDER"""
+"""Parity and placement on WebGPU for each build in a folder: python -m tests.counts.webgpu FOLDER
+
+One stored sample each, since a software adapter takes minutes for a large model.
+"""
 
 import sys
 from pathlib import Path
 
-from tests.support import cli
+from zoo._builds import BuildFolder
+from zoo._libraries import silenced
+from zoo.validation.parity import FP32_TOLERANCE, relative_error
+from zoo.validation.placement import place
+from zoo.validation.recording import Reference
+from zoo.validation.runners import open_runner, parse_settings
 
 if __name__ == "__main__":
-    statuses = []
-    for manifest in sorted(Path(sys.argv[1]).glob("*/manifest.json")):
-        done = cli("verify", manifest.parent, "--device", "webgpu", "--software-adapter", "--require-gpu", "--json")
-        statuses.append(done.returncode)
-        rows = [
-            line
-            for line in done.stderr.splitlines()
-            if not line.startswith("Checking") and "does not run in" not in line
-        ]
-        errors = [output["error"] for result in done.json.get("results", []) for output in result["outputs"]]
-        print(manifest.parent.name, f"pass, {max(errors):.1e}" if done.returncode == 0 else rows, flush=True)
-    sys.exit(max(statuses))
+    good = []
+    for manifest in sorted(
+        Path(sys.argv[1]).glob("*/manifest.json"), key=lambda path: (path.parent / "expected.npz").stat().st_size
+    ):
+        build = BuildFolder.open(manifest.parent)
+        reference = Reference.load(build.expected())
+        with silenced():
+            runner = open_runner(build.path("onnx"), settings=parse_settings("webgpu", None, None, True))
+            error = max(map(relative_error, runner.run(reference.samples[0].inputs), reference.answers[0]))
+            placement = place(runner)
+        good.append(error <= FP32_TOLERANCE and not placement.on_cpu)
+        print(f"{build.folder.name}: error {error:.1e}, {placement.complaint or 'no compute on the CPU'}", flush=True)
+    sys.exit(not all(good))

@@ -6,16 +6,17 @@ import pytest
 import zoo
 from tests import support
 from tests.nets import Net, classifier
-from zoo.validation.samples import calibration_split
+from zoo.validation.samples import calibration_split, texture
 
 REDUCIBLE = [target for target in support.TARGETS if target not in ("savedmodel", "pb")]
 SCALING = {"mean": 127.5, "std": 127.5}
 
 
 @pytest.mark.parametrize(("precision", "share"), [("fp16", 0.65), ("int8", 0.5)])
-def test_every_target_that_has_it(precision, share, pictures, tmp_path):
-    source = classifier(channels=96).save(tmp_path / "net.onnx")
-    build = support.convert(source, REDUCIBLE, precision=precision, calibration=pictures, min_agreement=0.7, **SCALING)
+def test_every_target_that_has_it(precision, share, tmp_path):
+    source, random = classifier(channels=96).save(tmp_path / "net.onnx"), np.random.default_rng(0)
+    np.save(many := tmp_path / "many.npy", [texture(random, (3, 24, 32)) for _ in range(90)])
+    build = support.convert(source, REDUCIBLE, precision=precision, calibration=many, min_agreement=0.7, **SCALING)
     for result in build.parity["results"]:
         artifact = build.manifest["artifacts"][result["target"]]
         assert result["status"] == "pass" and result["agreement"]["score"] >= result["agreement"]["required"] == 0.7
@@ -23,7 +24,10 @@ def test_every_target_that_has_it(precision, share, pictures, tmp_path):
         assert zoo.load(build.artifacts[result["target"]]).info["inputs"] == build.manifest["signature"]["inputs"]
     assert support.statuses(zoo.verify(build.folder)) == {"pass"}
     assert (
-        zoo.verify(source, build.artifacts["onnx"], samples=pictures, **SCALING)["results"][0]["precision"] == precision
+        zoo.verify(source, build.artifacts["onnx"], samples=many, min_agreement=0.7, **SCALING)["results"][0][
+            "precision"
+        ]
+        == precision
     )
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import importlib.util
 import json
 import tempfile
 import threading
@@ -110,20 +111,20 @@ class OnnxRunner(Runner):
 
         return call
 
-    def _node_events(self, inputs: Sequence[Array], runs: int) -> list[dict[str, Any]]:
-        """Return the profile's events of `runs` runs that follow a first one."""
+    def _node_events(self, inputs: Sequence[Array], runs: int, warm: bool) -> list[dict[str, Any]]:
+        """Return the profile's events of these runs. With `warm`, another goes before them."""
         with tempfile.TemporaryDirectory() as folder:
             session = open_session(self._loaded, self.settings, Path(folder, "profile"))
-            for _ in range(runs + 1):
+            for _ in range(runs + warm):
                 session.run(None, self._feeds(inputs))
             events = json.loads(Path(session.end_profiling()).read_bytes())
         first = next(event for event in events if event["name"] == "model_run")
-        return [e for e in events if "op_name" in e.get("args", {}) and e["ts"] >= first["ts"] + first["dur"]]
+        return [e for e in events if "op_name" in e.get("args", {}) and e["ts"] >= first["ts"] + warm * first["dur"]]
 
     def placement(self, inputs: Sequence[Array]) -> list[Placed]:
         """From a profile, since it also tells the size of what each node made."""
         placed = []
-        for event in self._node_events(inputs, 1):
+        for event in self._node_events(inputs, 1, warm=False):
             details = event["args"]
             if event["cat"] == "Node" and event["name"].endswith("_kernel_time"):
                 shapes = [shape for result in details.get("output_type_shape", []) for shape in result.values()]
@@ -134,7 +135,7 @@ class OnnxRunner(Runner):
         return placed
 
     def profile(self, inputs: Sequence[Array], runs: int) -> list[Timed]:
-        events = self._node_events(inputs, runs)
+        events = self._node_events(inputs, runs, warm=True)
         # On a GPU a node's own event covers only the launch. The device's events, where there are any, the work.
         on_device = [event for event in events if event["cat"] != "Node"]
         totals: dict[tuple[str, str], float] = defaultdict(float)
@@ -176,12 +177,9 @@ def open_onnx(path: Path, selection: Selection, settings: Settings) -> Runner:
             return OnnxRunner(path, settings)
         except NoDevice:
             raise
-        except Exception:  # Our own loader can say what is wrong with external data.
-            with contextlib.suppress(ImportError):
-                from zoo.converters.onnx.file import load
-
-                load(path)
-            raise
+        except Exception:  # Our own loader can lower the opset, or say what is wrong with external data.
+            if importlib.util.find_spec("onnx") is None:
+                raise
     from zoo.converters.onnx.file import read
 
     return OnnxRunner(read(path, selection).onnx.SerializeToString(), settings)
