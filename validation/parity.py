@@ -12,7 +12,7 @@ from zoo._records import Array, Precision, Signature, format_shape
 from zoo.validation import views
 from zoo.validation.preview import preview_of
 from zoo.validation.recording import Recording, Reference
-from zoo.validation.results import ArtifactResult, OutputResult, Status
+from zoo.validation.results import Agreement, ArtifactResult, OutputResult, Status
 from zoo.validation.tasks import Decoder, agreement
 
 FP32_TOLERANCE = 1e-4
@@ -24,7 +24,7 @@ _MOST_NOISE = 0.05
 _LEAST_RESPONSE = 10
 """In tolerances: how much an output must change between inputs for agreement with it to mean something."""
 
-# For fp16 and int8, whose gate is agreement. Tensor error decides only where no task is known, or where it is gross.
+# For fp16 and int8, whose gate is agreement. Tensor error decides where agreement cannot, or where it is gross.
 REQUIRED_AGREEMENT = {"classification": 0.98}
 REQUIRED_OTHERWISE = 0.95
 _RMS_TOLERANCES: dict[Precision, tuple[float, float]] = {"fp16": (0.01, 0.05), "int8": (0.05, 0.25)}
@@ -142,17 +142,21 @@ def _weakness(reference: Reference, index: int, tolerance: float) -> str | None:
     return None if any(change > _LEAST_RESPONSE * tolerance for change in changes) else "is blind to its input"
 
 
+def _agreement(reference: Reference, candidate: Recording, decoder: Decoder | None) -> Agreement | None:
+    if decoder is None or any(
+        _unusable(reference, candidate, index, 1) for index in range(len(reference.signature.outputs))
+    ):
+        return None
+    return agreement.measure(decoder, reference.answers, candidate.answers)
+
+
 def _conclude(
     reference: Reference,
     candidate: Recording,
     outputs: Sequence[OutputResult],
     weaknesses: Sequence[str | None],
-    decoder: Decoder | None,
-    required: float | None = None,
+    measured: Agreement | None,
 ) -> ArtifactResult:
-    comparable = decoder and not any(output.problem for output in outputs)
-    measured = agreement.measure(decoder, reference.answers, candidate.answers) if decoder and comparable else None
-    measured = measured and measured.model_copy(update={"required": required})
     weak = [f"{name} {why}" for name, why in zip(reference.signature.output_names, weaknesses, strict=True) if why]
     passed = all(output.passed for output in outputs) and (measured is None or measured.passed)
     status: Status = "fail" if not passed else "inconclusive" if all(weaknesses) else "pass"
@@ -181,7 +185,9 @@ def compare(reference: Reference, candidate: Recording, decoder: Decoder | None 
     default = FP16_TOLERANCE if reference.half_precision or candidate.half_precision else FP32_TOLERANCE
     judged = [_judge_output(reference, candidate, index, default) for index in range(len(reference.signature.outputs))]
     outputs = [output for results, _ in judged for output in results]
-    return _conclude(reference, candidate, outputs, [weakness for _, weakness in judged], decoder)
+    return _conclude(
+        reference, candidate, outputs, [weakness for _, weakness in judged], _agreement(reference, candidate, decoder)
+    )
 
 
 def compare_reduced(
@@ -193,7 +199,9 @@ def compare_reduced(
     rms_tolerance: float | None = None,
 ) -> ArtifactResult:
     """For fp16 and int8. With `rms_tolerance`, that alone decides."""
-    tolerance = rms_tolerance or _RMS_TOLERANCES[precision][decoder is not None]
+    measured = _agreement(reference, candidate, decoder)
+    is_telling = measured is not None and measured.counted >= agreement.LEAST_CONFIDENT
+    tolerance = rms_tolerance or _RMS_TOLERANCES[precision][is_telling]
     outputs, weaknesses = [], []
     for index, name in enumerate(reference.signature.output_names):
         weaknesses.append(_weakness(reference, index, FP32_TOLERANCE))
@@ -206,8 +214,11 @@ def compare_reduced(
                     name=name, error=min(error, 1e30), tolerance=tolerance, unit="rms", passed=error <= tolerance
                 )
             )
-    if decoder and required is None and rms_tolerance is None:
-        required = REQUIRED_AGREEMENT.get(decoder.task, REQUIRED_OTHERWISE)
-    return _conclude(reference, candidate, outputs, weaknesses, decoder, required).model_copy(
-        update={"precision": precision}
-    )
+    if measured and rms_tolerance is None:
+        measured = measured.model_copy(
+            update={"required": required or REQUIRED_AGREEMENT.get(measured.task, REQUIRED_OTHERWISE)}
+        )
+    result = _conclude(reference, candidate, outputs, weaknesses, measured)
+    unsure = ["The source is confident of too little for agreement to decide, so its tensor error does."]
+    notes = (*result.notes, *unsure * bool(measured and not is_telling and not rms_tolerance))
+    return result.model_copy(update={"precision": precision, "notes": notes})

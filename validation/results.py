@@ -58,7 +58,11 @@ class Agreement(Record):
 
     def __str__(self) -> str:
         figures = ", ".join(f"{name.replace('_', ' ')} {value:.3g}" for name, value in self.metrics.items())
-        return "nothing to compare" if self.score is None else f"{self.score:.1%} of {self.counted} ({figures})"
+        return (
+            f"nothing confident to compare ({figures})"
+            if self.score is None
+            else f"{self.score:.1%} of {self.counted} ({figures})"
+        )
 
 
 class Divergence(Record):

@@ -24,6 +24,11 @@ def test_keypoint_distance_in_pixels():
     assert (found.score, found.metrics["max_pixels"], found.metrics["mean_pixels"]) == (0.5, 32, 18)
 
 
+def test_a_map_without_a_peak_has_no_keypoint_to_agree_on():
+    found = measure("heatmaps", *([maps] for maps in np.random.default_rng(0).random((2, 1, 16, 16, 3))))
+    assert (found.counted, found.score) == (0, None) and found.metrics["mean_pixels"] > 4
+
+
 def test_boxes_are_matched_by_overlap():
     theirs = np.array([[[0, 0, 0.4, 0.4]], [[0, 0, 0.4, 0.4]]])
     ours = np.array([[[0, 0, 0.4, 0.3]], [[0.5, 0.5, 1, 1]]])

@@ -18,11 +18,12 @@ Pairs: TypeAlias = Sequence[tuple[Sequence[Array], Sequence[Array]]]
 Measured: TypeAlias = tuple[Array, dict[str, float]]
 """Whether each thing that counts agrees, and figures for the report."""
 
-_CONFIDENT = 0.5
-_LEAST_CONFIDENT = 8
+_CONFIDENT, _LEAD = 0.5, 0.25
+LEAST_CONFIDENT = 8
 _MATCHING_OVERLAP = 0.5
 _SURE_BOXES = 5
 _NEAR_CELLS = 1.5
+_PEAK_RADIUS = 0.1
 _TIE = 0.05
 
 
@@ -38,20 +39,15 @@ def measure(decoder: Decoder, reference: Sequence[Sequence[Array]], candidate: S
     return Agreement(task=decoder.task, pictures=len(pairs), counted=len(agrees), score=score, metrics=metrics)
 
 
-def _confident(certainty: Array, bar: float) -> Array:
-    """Where the reference is seldom sure, as an untrained one is, its surer half counts."""
-    sure = certainty >= bar
-    return sure if sure.sum() >= min(_LEAST_CONFIDENT, len(sure)) else certainty >= min(np.median(certainty), bar)
-
-
 def _labels(pairs: Pairs) -> Measured:
     theirs, ours = (np.array([probabilities(pair[side]) for pair in pairs]) for side in (0, 1))
     ranked = np.sort(theirs, axis=1)
     best = theirs.argmax(axis=1)
     same = ours.argmax(axis=1) == best
     rank = (ours > ours[np.arange(len(best)), best][:, None]).sum(axis=1)
-    # Sure means at least an even chance, and well ahead of the next class.
-    sure = _confident(np.minimum(ranked[:, -1], 2 * (ranked[:, -1] - ranked[:, -2])), _CONFIDENT)
+    certainty = np.minimum(ranked[:, -1] / _CONFIDENT, (ranked[:, -1] - ranked[:, -2]) / _LEAD)
+    # Where the reference is seldom sure, as an untrained one is, its surer half counts.
+    sure = certainty >= (1 if (certainty >= 1).sum() >= LEAST_CONFIDENT else min(np.median(certainty), 1))
     return same[sure], {"top1": float(same.mean()), "top5": float((rank < 5).mean())}
 
 
@@ -76,18 +72,21 @@ def _boxes(decoder: Decoder, pairs: Pairs) -> Measured:
 
 
 def _keypoints(decoder: Decoder, pairs: Pairs) -> Measured:
-    """A keypoint agrees if it lies in a neighbouring cell, or where the reference itself has a second peak as high."""
-    agrees, distances, certainty = [], [], []
+    """A keypoint agrees if it lies in a neighbouring cell, or elsewhere on a level top of the reference's peak."""
+    agrees, distances, confident = [], [], []
     for theirs, ours in pairs:
         maps = theirs[0]
         (cells, peak), (our_cells, _) = poses.peaks(maps), poses.peaks(ours[0])
-        there = maps[*our_cells.T, np.arange(len(cells))]
-        ties = peak - there < _TIE * (peak - np.median(maps, axis=(0, 1)))
+        height = peak - np.median(maps, axis=(0, 1))
+        ties = peak - maps[*our_cells.T, np.arange(len(cells))] < _TIE * height
         agrees.append((np.linalg.norm(cells - our_cells, axis=1) <= _NEAR_CELLS) | ties)
         (points, scores), (our_points, _) = (decoder.decode(item, 0.0, 1)[:2] for item in (theirs, ours))
         distances.append(np.linalg.norm((points - our_points)[0] * decoder.size[::-1], axis=1))
-        certainty.append(scores[0])
-    sure = _confident(np.concatenate(certainty), _CONFIDENT / 2)
-    pixels = np.concatenate(distances)[sure]
+        grid = np.indices(maps.shape[:2]).transpose(1, 2, 0)[:, :, None]
+        far = np.linalg.norm(grid - cells, axis=3) > max(_NEAR_CELLS, _PEAK_RADIUS * max(maps.shape[:2]))
+        rival = np.where(far, maps, -np.inf).max(axis=(0, 1))
+        confident.append((scores[0] >= _CONFIDENT / 2) & (peak - rival >= _LEAD * height))
+    sure, pixels = np.concatenate(confident), np.concatenate(distances)
+    pixels = pixels[sure] if sure.any() else pixels
     metrics = {"median_pixels": np.median(pixels), "mean_pixels": pixels.mean(), "max_pixels": pixels.max()}
     return np.concatenate(agrees)[sure], {name: float(value) for name, value in metrics.items()}
