@@ -12,15 +12,17 @@ from onnx import TensorProto, helper, numpy_helper
 
 from zoo._records import Array, Precision
 from zoo.converters.precision import LAYERS
+from zoo.converters.precision.bias_correction import SEVEN_BITS, rounded_per_channel
 from zoo.validation.parity import rms_error
 from zoo.validation.runners.base import Settings
-from zoo.validation.runners.onnxruntime import OnnxRunner
+from zoo.validation.runners.onnxruntime import OnnxRunner, open_session
 from zoo.validation.samples import Sample
 
 _FOLLOWERS = ("Clip", "MaxPool", "Relu", "Reshape", "Transpose")
 _SWITCHES = "zoo_switches"
 _MOST_GROUPS = 64
 _RUNS = 4
+_FIRST_IR_WITH_FED_WEIGHTS = 4
 
 
 def rank_layers(
@@ -44,13 +46,16 @@ def rank_layers(
     ]
     if not groups:
         return []
-    switched = OnnxRunner(_Switchboard(proto, ranges, precision, weights_only).build(groups), Settings())
+    board = _Switchboard(proto, ranges, precision, weights_only)
+    session = open_session(board.build(groups), Settings())
+    inputs = [dict(zip(plain.signature.input_names, sample.inputs, strict=True)) for sample in samples]
 
-    def answers(switches: Array) -> list[tuple[Array, ...]]:
-        return list(zip(*(switched.run([*sample.inputs, switches]) for sample in samples), strict=True))
+    def answers(group: Sequence[str]) -> list[tuple[Array, ...]]:
+        rounding = {_SWITCHES: np.array([other is group for other in groups]), **board.rounded_weights(group)}
+        return list(zip(*(session.run(None, feeds | rounding) for feeds in inputs), strict=True))
 
-    exact = answers(np.zeros(count, bool))
-    harm = [sum(map(rms_error, answers(switches), exact)) for switches in np.eye(count, dtype=bool)]
+    exact = answers([])
+    harm = [sum(map(rms_error, answers(group), exact)) for group in groups]
     return [groups[index] for index in np.argsort(-np.array(harm), kind="stable")]
 
 
@@ -66,7 +71,7 @@ def _units(graph: onnx.GraphProto, ranges: Mapping[str, tuple[float, float]], we
 
 
 class _Switchboard:
-    """Builds the model with one more input, which says for each group whether it is rounded."""
+    """Builds the model with an input that says which groups' activations are rounded, and weights that can be fed."""
 
     def __init__(
         self,
@@ -79,11 +84,20 @@ class _Switchboard:
         self.model.CopyFrom(proto)
         self.ranges, self.precision, self.weights_only = ranges, precision, weights_only
         self.weights = {tensor.name: tensor for tensor in proto.graph.initializer}
+        self.layers = {
+            node.output[0]: node
+            for node in proto.graph.node
+            if node.op_type in LAYERS and node.input[1] in self.weights
+        }
         self.nodes: list[onnx.NodeProto] = []
 
     def build(self, groups: Sequence[Sequence[str]]) -> bytes:
         graph = self.model.graph
         graph.input.append(helper.make_tensor_value_info(_SWITCHES, TensorProto.BOOL, [len(groups)]))
+        self.model.ir_version = max(self.model.ir_version, _FIRST_IR_WITH_FED_WEIGHTS)
+        fed = {layer.input[1] for layer in self.layers.values()} - {declared.name for declared in graph.input}
+        for weights in (self.weights[name] for name in sorted(fed)):
+            graph.input.append(helper.make_tensor_value_info(weights.name, weights.data_type, weights.dims))
         switches = {
             name: self.add("Gather", _SWITCHES, self.constant(np.array(n))) for n, g in enumerate(groups) for name in g
         }
@@ -94,8 +108,6 @@ class _Switchboard:
                 node.input[:] = [
                     self.rounded(name, name, switch) if name in self.ranges else name for name in node.input
                 ]
-            if switch and node.op_type in LAYERS and node.input[1] in self.weights:
-                node.input[1] = self.add("Where", switch, self.rounded_weights(node), node.input[1])
             self.nodes.append(node)
             if switch and not self.weights_only and result not in fused:
                 node.output[0] = f"{result}/exact"
@@ -137,12 +149,13 @@ class _Switchboard:
             branches[branch] = helper.make_graph(body, prefix, [], [helper.make_tensor_value_info(names[-1], 1, None)])
         return self.add("If", switch, **branches)
 
-    def rounded_weights(self, layer: onnx.NodeProto) -> str:
+    def rounded_weights(self, group: Sequence[str]) -> dict[str, Array]:
+        return {layer.input[1]: self._rounded_weights_of(layer) for layer in filter(None, map(self.layers.get, group))}
+
+    def _rounded_weights_of(self, layer: onnx.NodeProto) -> Array:
         values = numpy_helper.to_array(self.weights[layer.input[1]])
         if self.precision == "fp16":
-            return self.constant(values.astype(np.float16).astype(values.dtype))
+            return values.astype(np.float16).astype(values.dtype)
         transposed = any(attribute.name == "transB" and attribute.i for attribute in layer.attribute)
         channel_axis = 0 if layer.op_type == "Conv" or transposed else min(1, values.ndim - 1)
-        others = tuple(axis for axis in range(values.ndim) if axis != channel_axis)
-        step = np.abs(values).max(axis=others, keepdims=True).clip(1e-30) / (127 if self.weights_only else 64)
-        return self.constant((np.rint(values / step) * step).astype(values.dtype))
+        return rounded_per_channel(values, channel_axis, 127 if self.weights_only else SEVEN_BITS)

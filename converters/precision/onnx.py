@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import tempfile
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +12,10 @@ import onnx
 import onnx_ir as ir
 
 from zoo._libraries import library
-from zoo._records import Card
+from zoo._records import Array, Card
 from zoo.converters.onnx import file
 from zoo.converters.precision import LAYERS, Reducer
+from zoo.converters.precision.bias_correction import channel_means, with_corrected_biases
 
 _QUANTIZED = (
     *(*LAYERS, "Add", "AveragePool", "Clip", "Concat", "GlobalAveragePool", "LeakyRelu", "MaxPool", "Mul", "Pad"),
@@ -63,20 +64,26 @@ class OnnxReducer(Reducer):
 
     @functools.cached_property
     def _folder(self) -> tempfile.TemporaryDirectory[str]:
-        """Holds the float model and its ranges, which every attempt shares."""
-        folder, proto = tempfile.TemporaryDirectory(), self.proto
-        if any(not entry.domain and entry.version < _FIRST_OPSET_WITH_CHANNEL_SCALES for entry in proto.opset_import):
-            proto = onnx.version_converter.convert_version(proto, _FIRST_OPSET_WITH_CHANNEL_SCALES)
-        onnx.save(with_named_nodes(proto), Path(folder.name, "float.onnx"))
-        return folder
+        """Holds the activations' ranges, which the first attempt measures and the others share."""
+        return tempfile.TemporaryDirectory()
+
+    @functools.cached_property
+    def _means(self) -> dict[str, Array]:
+        return channel_means(self.proto, self._feeds())
+
+    def _feeds(self) -> Iterator[dict[str, Array]]:
+        return (dict(zip(self.signature.input_names, inputs, strict=True)) for inputs in self.calibration)
 
     def _to_int8(self, kept: Collection[str]) -> onnx.ModelProto:
         quantization, folder = library("onnxruntime.quantization"), Path(self._folder.name)
-        feeds = (dict(zip(self.signature.input_names, inputs, strict=True)) for inputs in self.calibration)
+        proto = with_corrected_biases(self.proto, self._means, kept)
+        if any(not entry.domain and entry.version < _FIRST_OPSET_WITH_CHANNEL_SCALES for entry in proto.opset_import):
+            proto = onnx.version_converter.convert_version(proto, _FIRST_OPSET_WITH_CHANNEL_SCALES)
+        onnx.save(with_named_nodes(proto), folder / "float.onnx")
         quantization.quantize_static(
             folder / "float.onnx",
             folder / "int8.onnx",
-            _Reader(feeds),
+            _Reader(self._feeds()),
             op_types_to_quantize=list(_QUANTIZED),
             nodes_to_exclude=[*kept, *self.tail()],
             per_channel=True,

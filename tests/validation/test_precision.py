@@ -1,11 +1,15 @@
 import shutil
 
 import numpy as np
+import onnx
 import pytest
 
 import zoo
 from tests import support
 from tests.nets import Net, classifier
+from zoo.converters.precision import bias_correction
+from zoo.validation.runners.base import Settings
+from zoo.validation.runners.onnxruntime import OnnxRunner
 from zoo.validation.samples import calibration_split, texture
 
 REDUCIBLE = [target for target in support.TARGETS if target not in ("savedmodel", "pb")]
@@ -58,6 +62,24 @@ def test_the_most_sensitive_layers_stay_in_float(target, pictures, tmp_path):
         and "Kept in float" in " ".join(result["notes"])
     )
     assert any("quantize" in name.lower() for name in zoo.inspect(build.artifacts[target])["operators"])
+
+
+@pytest.mark.parametrize(("groups", "has_bias"), [(1, True), (2, False), (6, True)])
+def test_a_corrected_bias_cancels_the_mean_error_of_rounded_weights(groups, has_bias):
+    net = Net((1, 6, 5, 5))
+    net.add("Conv", net.weights(12, 6 // groups, 3, 3), *[np.ones(12)] * has_bias, group=groups, name="layer")
+    proto, level = net.proto(), np.arange(1, 7, dtype="f").reshape(1, 6, 1, 1) * np.ones((5, 5), "f")
+    means = bias_correction.channel_means(proto, [{"x": level / 2}, {"x": level * 1.5}])
+
+    def error(model):
+        weights = model.graph.initializer[0]
+        rounded = bias_correction.rounded_per_channel(onnx.numpy_helper.to_array(weights), 0, 64)
+        weights.CopyFrom(onnx.numpy_helper.from_array(rounded, weights.name))
+        ours, theirs = (OnnxRunner(m.SerializeToString(), Settings()).run([level])[0] for m in (model, proto))
+        return np.abs(ours - theirs).max()
+
+    assert error(bias_correction.with_corrected_biases(proto, means, [])) < 1e-4
+    assert error(bias_correction.with_corrected_biases(proto, means, ["layer"])) > 1e-2
 
 
 def test_held_out_pictures_are_not_calibrated_on(pictures, small_build, tmp_path):

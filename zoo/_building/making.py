@@ -180,6 +180,7 @@ class Maker:
             return ArtifactResult(status="skipped"), None
         try:
             if references.gate:
+                request.progress(f"Gating {path.name}; finding the layers to keep in float can take minutes")
                 result = call(writing.write_reduced, target, forms, job.origin.signature, path, card, references.gate)
                 rough = call(writing.record_reduced, path, references.stored.samples, request.precision)
                 return result, _error_on(references.stored, rough)
