@@ -36,6 +36,12 @@ def test_boxes_are_matched_by_overlap():
     assert found.metrics == pytest.approx({"matched": 0.5, "iou": 0.75})
 
 
+def test_a_box_without_area_is_no_detection():
+    theirs, scores = np.array([[[0.6, 0.2, 0.1, 0.7], [0, 0, 0.4, 0.4]]]), np.array([[[0.9], [0.8]]])
+    assert measure("multibox", [theirs, scores], [theirs + 0.001, scores]).score == 1
+    assert measure("multibox", [theirs, scores], [theirs + 0.3, scores]).score == 0
+
+
 def test_posenet_finds_each_person_once():
     heatmaps, offsets, displacements = np.full((20, 24, 17), -9.0), np.zeros((20, 24, 34)), np.zeros((20, 24, 64))
     people = [np.column_stack([np.arange(17) + 1, column + np.arange(17) % 3]) for column in (2, 15)]

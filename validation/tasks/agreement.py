@@ -60,12 +60,11 @@ def _boxes(decoder: Decoder, pairs: Pairs) -> Measured:
     matches = []
     for theirs, ours in sides:
         for sure, others in ((theirs, ours), (ours, theirs)):
-            count = min(int((sure.scores >= bar).sum()), 1 if decoder.task == "multibox" else _SURE_BOXES)
-            like = (sure.classes[:count, None] == others.classes) & (others.scores >= sure.scores[:count, None] / 2)
-            same = (sure.corners[:count, None] == others.corners).all(axis=2)  # Also when they have no area.
-            matches += (
-                (np.maximum(overlaps(sure.corners[:count], others.corners), same) * like).max(1, initial=0).tolist()
-            )
+            # A box without area overlaps nothing, not even itself, and finds nothing either.
+            counts = (sure.scores >= bar) & (sure.corners[:, 2:] > sure.corners[:, :2]).all(axis=1)
+            chosen = np.flatnonzero(counts)[: 1 if decoder.task == "multibox" else _SURE_BOXES]
+            like = (sure.classes[chosen, None] == others.classes) & (others.scores >= sure.scores[chosen, None] / 2)
+            matches += (overlaps(sure.corners[chosen], others.corners) * like).max(1, initial=0).tolist()
     agrees = np.array(matches) >= _MATCHING_OVERLAP
     metrics = {"matched": agrees.mean(), "iou": np.array(matches)[agrees].mean()} if agrees.any() else {"matched": 0}
     return agrees, {name: float(value) for name, value in metrics.items()} if matches else {}
