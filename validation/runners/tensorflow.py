@@ -19,6 +19,7 @@ from zoo.validation import machine
 from zoo.validation.runners.base import NoDevice, Placed, Probe, Runner, Settings, Timed
 
 _BOOKKEEPING = ("Const", "NoOp", "_Arg", "_Retval", "_Send", "_Recv")
+_LEAST_FED_BYTES = 2**14
 
 
 class SessionRunner(Runner):
@@ -131,8 +132,23 @@ def open_graph(graph: Graph, signature: Signature) -> Runner:
 
 def _open_frozen(frozen: Frozen, selection: Selection, settings: Settings) -> Runner:
     frozen = frozen.select(selection)
+    weights = {} if settings.optimize else _take_weights(frozen.graph_def)
     opened = session(import_graph(frozen.graph_def), **_session_settings(settings))
-    return SessionRunner(opened, frozen.inputs, frozen.outputs, frozen.card)
+    return SessionRunner(opened, frozen.inputs, frozen.outputs, frozen.card, weights)
+
+
+def _take_weights(graph_def: Any) -> dict[str, Array]:
+    """Make placeholders of the large constants, to be fed: TensorFlow would keep half a dozen copies of each."""
+    weights = {}
+    for node in graph_def.node:
+        # A constant with a control input belongs to a loop or a branch, where nothing can be fed.
+        if node.op == "Const" and not node.input and node.attr["dtype"].type == tf.float32.as_datatype_enum:
+            tensor = node.attr["value"].tensor
+            if len(tensor.tensor_content) >= _LEAST_FED_BYTES:
+                weights[node.name], node.op = tf.make_ndarray(tensor), "Placeholder"
+                node.attr["shape"].shape.CopyFrom(tensor.tensor_shape)
+                del node.attr["value"]
+    return weights
 
 
 def open_pb(path: Path, selection: Selection, settings: Settings) -> Runner:
