@@ -16,7 +16,7 @@ from zoo._tracking import geometry
 from zoo._tracking.video import Video, write_video
 from zoo.validation.images import read_picture, resize_nearest
 
-FRAMES, WARM = 20, 2
+LAB_FRAMES, ROUNDS = 4, 3
 
 
 def video(work, count):
@@ -60,23 +60,34 @@ def twice(path):
 
 
 def run(work):
-    short, path, long = video(work, WARM), video(work, FRAMES), video(work, 3 * FRAMES)
-    models = (
+    lab_models = (
         [zoo.load(frozen(work, "detector", "multibox")) for _ in range(2)],
         zoo.load(frozen(work, "hourglass8", "hourglass", 8)),
     )
-    list(labs_way(short, *models))
-    expected, lab = timed(labs_way(path, *models))
-    del models
-    yield f"the lab's way: {lab:.3f} s a frame"
     full = [built(work / "all", name, name, "--targets", "all") / f"{name}.onnx" for name in ("multibox", "hourglass")]
-    points, ours = timed(zoo.track(path, twice(full[0]), full[1]))
-    yield f"exact: {ours:.3f} s, {lab / ours:.2f}x; keypoints differ by {np.abs(points - expected).max():.4f} pixels"
-    detectors = twice(built(work, "multibox-int8", "multibox", "--targets", "onnx", *INT8) / "multibox.onnx")
-    for every in (1, 10):
-        tracking = zoo.track(long if every > 1 else path, detectors, hourglass(work, *INT8), detect_every=every)
-        _, ours = timed(tracking)
-        yield f"4 stacks, int8, --detect-every {every}: {ours:.3f} s, {lab / ours:.2f}x"
+    exact = twice(shutil.copyfile(full[0], work / "multibox.onnx")), full[1]
+    detector = built(work, "multibox-int8", "multibox", "--targets", "onnx", *INT8) / "multibox.onnx"
+    int8 = twice(detector), hourglass(work, *INT8)
+    ways = {
+        "exact": (video(work, 16), exact, 1),
+        "4 stacks, int8": (video(work, 30), int8, 1),
+        "4 stacks, int8, --detect-every 10": (video(work, 60), int8, 10),
+    }
+    list(labs_way(video(work, 2), *lab_models))
+    short, seconds = video(work, LAB_FRAMES), {name: [] for name in ways}
+    # The lab's way runs before and after each of ours, since a shared machine's speed drifts.
+    _, before = timed(labs_way(short, *lab_models))
+    for _ in range(ROUNDS):
+        for name, (path, models, every) in ways.items():
+            _, ours = timed(zoo.track(path, *models, detect_every=every))
+            expected, after = timed(labs_way(short, *lab_models))
+            seconds[name].append((ours, (before + after) / 2))
+            before = after
+    for name, pairs in seconds.items():
+        (ours, lab), ratios = np.median(pairs, axis=0), sorted(lab / ours for ours, lab in pairs)
+        span = f"{np.median(ratios):.2f}x ({ratios[0]:.2f} to {ratios[-1]:.2f})"
+        yield f"{name}: {ours:.3f} s a frame; the lab's way {lab:.3f} s; {span}"
+    yield f"exact keypoints differ by {np.abs(timed(zoo.track(short, *exact))[0] - expected).max():.4f} pixels"
     # Small models, so that a long video is quick and what the frames take is not lost beside the weights.
     small = (
         "--detector",

@@ -1,11 +1,12 @@
-"""Frames to poses. Detection and pose share a pool of threads, so that no core waits for a stage."""
+"""Frames to poses. Detection and pose overlap, so that no core waits for a stage."""
 
 from __future__ import annotations
 
 import collections
+import contextlib
 import itertools
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Executor, Future
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -16,6 +17,7 @@ from zoo._tracking import geometry
 from zoo._tracking.networks import Detector, PoseModel
 
 Item = TypeVar("Item")
+_LEAD_FRAMES = 4
 _DROP = 0.5
 """Of a mouse's mean keypoint score when it was last detected: below that, it is detected again."""
 
@@ -90,20 +92,21 @@ class Tracker:
                 yield _row(own, [mouse["box_score"] for mouse in state], found, [True] * len(own)), state
 
     def following(self, frames: Iterator[Array], every: int) -> Iterator[tuple[dict[str, Any], list[dict[str, Any]]]]:
-        """Each crop depends on the frame before, so here it is the mice that run side by side."""
-        waiting: list[Future[tuple[Array, tuple[Array, Array]]]] = []
-        for frame in itertools.chain(frames, [None]):  # The next frame is decoded while this one is worked on.
-            if waiting:
-                boxes, poses = zip(*(future.result() for future in waiting), strict=True)
-                row = _row(
-                    boxes, [mouse.box_score for mouse in self.mice], poses, [mouse.age == 0 for mouse in self.mice]
-                )
-                yield row, [dict(vars(mouse)) for mouse in self.mice]
-            if frame is not None:
-                waiting = [
-                    self.pool.submit(self._follow, *pair, frame, every)
-                    for pair in zip(self.mice, self.detectors, strict=True)
-                ]
+        """Each crop depends on the frame before, so here each mouse has a thread, and none waits for another."""
+
+        def step(mouse: Mouse, detector: Detector, frame: Array) -> tuple[Array, tuple[Array, Array], dict[str, Any]]:
+            return *self._follow(mouse, detector, frame, every), dict(vars(mouse))
+
+        with contextlib.ExitStack() as stack:
+            threads = [ThreadPoolExecutor(1) for _ in self.mice]
+            for thread in threads:
+                stack.callback(thread.shutdown, cancel_futures=True)
+            lanes = list(zip(threads, self.mice, self.detectors, strict=True))
+            steps = ([own.submit(step, mouse, detector, frame) for own, mouse, detector in lanes] for frame in frames)
+            for futures in _ahead(steps, _LEAD_FRAMES):
+                boxes, poses, state = zip(*(future.result() for future in futures), strict=True)
+                scores, detected = [mouse["box_score"] for mouse in state], [mouse["age"] == 0 for mouse in state]
+                yield _row(boxes, scores, poses, detected), list(state)
 
     def _follow(self, mouse: Mouse, detector: Detector, frame: Array, every: int) -> tuple[Array, tuple[Array, Array]]:
         def estimate(box: Array) -> tuple[Array, Array]:
