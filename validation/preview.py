@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
-from zoo._records import Array
+from zoo._records import Array, Signature, picture_geometry
 from zoo.validation.recording import Recording, Reference
 from zoo.validation.results import OutputResult, Preview
 
@@ -38,7 +38,8 @@ def preview_of(reference: Reference, candidate: Recording, outputs: Sequence[Out
         tuple(float(f"{value:.7g}") if np.isfinite(value) else None for value in x.ravel()[first : first + _VALUES])
         for x in (theirs, ours)
     ]
-    maps = _maps(theirs, ours, position) if theirs.ndim == 4 and sorted(theirs.shape[1:])[1] > 3 else ()
+    is_map = theirs.ndim == 4 and sorted(theirs.shape[1:])[1] > 3
+    maps = _maps(theirs, ours, position, _channel_axis(theirs.shape, reference.signature)) if is_map else ()
     return Preview(
         sample=name, output=worst.name, first_index=first, reference=excerpts[0], artifact=excerpts[1], maps=maps
     )
@@ -49,10 +50,17 @@ def _gaps(theirs: Array, ours: Array) -> Array:
         return np.asarray(np.nan_to_num(np.abs(theirs - ours), nan=1e30, posinf=1e30))
 
 
-def _maps(theirs: Array, ours: Array, position: int) -> tuple[str, ...]:
+def _channel_axis(shape: tuple[int, ...], signature: Signature) -> int:
+    """Within one item. Two equal sides are the map's; otherwise it is laid out as the input is."""
+    _, first, middle, last = shape
+    if (first == middle) != (middle == last):
+        return 2 if first == middle else 0
+    geometry = picture_geometry([spec.shape for spec in signature.inputs]) or {}
+    return 0 if geometry.get("layout") == "NCHW" else 2
+
+
+def _maps(theirs: Array, ours: Array, position: int, axis: int) -> tuple[str, ...]:
     item, *place = np.unravel_index(position, theirs.shape)
-    _, first, middle, last = theirs.shape
-    axis = 0 if abs(middle - last) < abs(middle - first) else 2  # A map's two sides are the two more alike.
     planes = [np.nan_to_num(x[item].take(place[axis], axis), posinf=0, neginf=0) for x in (theirs, ours)]
     gap = np.abs(planes[0] - planes[1])
     low, span = planes[0].min(), np.ptp(planes[0]) or 1

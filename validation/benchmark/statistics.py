@@ -100,10 +100,12 @@ def warnings_for(samples: Samples) -> list[str]:
     latency, found = summarize(samples), []
     if modes := two_modes(samples):
         found.append(f"Two modes, at {modes[0]:.3g} and {modes[1]:.3g} ms: the median stands for neither.")
-    if latency.deviation > _UNSTABLE * latency.mean or latency.high - latency.low > 2 * _UNSTABLE * latency.median:
+    if latency.deviation > _UNSTABLE * latency.mean:
         found.append(
             f"Unstable: the deviation is {latency.deviation / latency.mean:.0%} of the mean. Quiet the machine."
         )
+    elif latency.high - latency.low > 2 * _UNSTABLE * latency.median:
+        found.append("Unstable: the processes disagree. Quiet the machine, or give more --processes.")
     return found
 
 
