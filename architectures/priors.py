@@ -24,6 +24,7 @@ PRIORS = "priors"
 _COLUMNS = ["xmin", "ymin", "xmax", "ymax"]
 _MOST_VALUES = 1_000_000
 _GRIDS = (8, 6, 4, 3, 2)
+_COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?])")  # Not a spreadsheet's #VALUE!
 
 
 def prior_count(boxes_per_cell: int) -> int:
@@ -110,7 +111,7 @@ def _number(cell: str) -> float | None:
 
 
 def _from_table(text: str) -> list[list[float]]:
-    lines = [(n, line) for n, line in enumerate(text.splitlines(), 1) if not line.lstrip().startswith("#")]
+    lines = [(n, line) for n, line in enumerate(text.splitlines(), 1) if not _COMMENT.match(line)]
     sample = lines[len(lines) // 2 :]
     delimiter = next((mark for mark in ";\t|," if any(mark in line for _, line in sample)), " ")
     boxes: list[list[float]] = []

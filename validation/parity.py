@@ -94,6 +94,10 @@ def _judge_run(
     error, noise = _error_in(view, ours, reference.answers[run][index]), None
     if default < error and (others := reference.rounded_otherwise(run)):
         alike = [answer[index] for answer in others if answer[index].shape == ours.shape]
+        if view.slack:  # It may be no sigmoid at all, but a linear layer whose small values are as noisy as its large.
+            unsteady = max((np.abs(x - reference.answers[run][index]).max() for x in alike), default=0.0)
+            view = view._replace(slack=max(view.slack, _NOISE_FACTOR * float(np.nan_to_num(unsteady, posinf=0))))
+            error = _error_in(view, ours, reference.answers[run][index])
         noise = max((_error_in(view, x, reference.answers[run][index]) for x in alike), default=0.0)
         noise = noise if np.isfinite(noise) else None
     tolerance = max(default, _NOISE_FACTOR * (noise or 0))

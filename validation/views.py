@@ -14,6 +14,7 @@ _SMALLEST_PROBABILITY = 1e-30
 # Runtimes approximate a sigmoid. A smaller difference is theirs, not the model's.
 SIGMOID_ACCURACY = 5e-7
 _VANISHING = 1e-2
+_TINY, _ZEROS_PER_TINY = 1e-4, 20
 _SCALE_STEP = 30
 _MOST_SLICES = 4096
 
@@ -35,6 +36,12 @@ def _in_unit_range(values: Sequence[Array]) -> bool:
     return all(x.min(initial=0) >= 0 and x.max(initial=0) <= 1 for x in values)
 
 
+def _is_rectified(values: Sequence[Array]) -> bool:
+    """A sigmoid comes to zero through ever smaller values. A ReLU stops there, and its small values have no logits."""
+    zeros, tiny = (sum(np.count_nonzero(x <= bound) for x in values) for bound in (0, _TINY))
+    return zeros > _ZEROS_PER_TINY * (tiny - zeros)
+
+
 def _logit(x: Array) -> Array:
     x = x.astype(np.float64).clip(SIGMOID_ACCURACY, 1 - SIGMOID_ACCURACY)
     return np.asarray(np.log(x / (1 - x)))
@@ -49,7 +56,7 @@ def views_of(values: Sequence[Array]) -> Iterator[View]:
         return
     if _softmax_axis(values) is not None:
         yield View("logits", lambda x: np.log(x.astype(np.float64).clip(_SMALLEST_PROBABILITY)))
-    elif _in_unit_range(values):
+    elif _in_unit_range(values) and not _is_rectified(values):
         yield View("logits", _logit, SIGMOID_ACCURACY)
         yield from (view._replace(slack=SIGMOID_ACCURACY) for view in _parts(values))
     else:

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from zoo._errors import CheckFailed, ZooError
+from zoo._errors import CheckFailed, ZooError, abridge
 from zoo._files import content_hash, file_hash
 from zoo._manifest import EXPECTED, MANIFEST, Manifest, read_record
 
@@ -44,7 +44,8 @@ class BuildFolder:
     def open(cls, folder: Path) -> BuildFolder:
         if not is_build_folder(folder):
             cause = f"is not a build folder: it has no {MANIFEST}" if folder.exists() else "does not exist"
-            raise ZooError(f"{folder} {cause}.")
+            inside = [str(path.parent) for path in sorted(folder.glob(f"*/{MANIFEST}"))]
+            raise ZooError(f"{folder} {cause}." + f" Name one of those in it: {abridge(inside)}." * bool(inside))
         manifest = read_record(Manifest, folder / MANIFEST)
         if not manifest.artifacts:
             raise ZooError(f"The build in {folder} failed, and holds no artifact.")

@@ -21,6 +21,10 @@ def test_trained_hourglass_finds_the_same_keypoints(shared, tmp_path):
         assert keypoints(zoo.load(path)) == expected
 
 
+def test_no_false_alarm_on_the_hourglass_without_its_scaling(shared, tmp_path):
+    assert support.statuses(support.convert(shared / "hourglass.pb", "onnx", tmp_path).parity) == {"pass"}
+
+
 def test_the_third_partys_own_twins_match(shared):
     twins = [shared / f"hourglass.{suffix}" for suffix in ("pb", "mlmodel", "tflite")]
     report = zoo.verify(*twins, samples=shared / "photos", mean=0, std=1, task="heatmaps")

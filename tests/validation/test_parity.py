@@ -6,6 +6,7 @@ import pytest
 import zoo
 from tests import support
 from tests.nets import Net, classifier, net_of
+from zoo.validation.views import views_of
 
 
 @pytest.fixture
@@ -77,6 +78,12 @@ def test_a_fault_behind_tiny_probabilities(squash, verify):
 
     failed = [output["part"] for output in verify(net(-11.0), net(-11.5))["outputs"] if not output["passed"]]
     assert "logits" in failed and None not in failed
+
+
+def test_a_relu_below_one_is_not_taken_for_a_sigmoid():
+    logits = np.random.default_rng(0).standard_normal((1, 4000), np.float32)
+    rectified, squashed = (logits / 10).clip(0), (1 / (1 + np.exp(-6 * logits))) * (logits > -3)
+    assert ["logits" in [view.part for view in views_of([x])] for x in (rectified, squashed)] == [False, True]
 
 
 def test_a_fault_in_the_small_part_of_an_output(verify):
