@@ -61,5 +61,7 @@ def write_within_gate(gate: Gate, reducer: Reducer, target: Format, path: Path, 
             if not (result := attempt(ranked[:count])).failed:
                 return result
         message = f"It does not hold in {reducer.precision}, even with all but the least sensitive layers in float."
+        if gate.held_out.samples[0].name.startswith("seeded"):
+            message += " That is on seeded data: --samples IMAGES gates it on what the model is made for."
         return first.model_copy(update={"message": message})
     return result

@@ -36,6 +36,7 @@ def to_half(proto: onnx.ModelProto, kept: Collection[str]) -> onnx.ModelProto:
     """Inputs and outputs stay fp32, so that the signature is the same at every precision."""
     convert = library("onnxruntime.transformers.float16").convert_float_to_float16
     named = with_named_nodes(proto)
+    del named.graph.value_info[:]  # It would declare every listed constant fp16, also those that stay fp32.
     # The converter adds casts around each kept node, even between two of them.
     model = ir.serde.deserialize_model(convert(named, keep_io_types=True, node_block_list=list(kept)))
     for node in model.graph:

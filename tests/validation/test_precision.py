@@ -82,6 +82,21 @@ def test_a_corrected_bias_cancels_the_mean_error_of_rounded_weights(groups, has_
     assert error(bias_correction.with_corrected_biases(proto, means, ["layer"])) > 1e-2
 
 
+def test_fp16_keeps_an_overflowing_layer_in_float_beside_a_resize(tmp_path):
+    net = Net(("N", 3, 8, 8))
+    net.conv(3, 8)
+    net.add("Resize", "", [1.0, 1.0, 2.0, 2.0], mode="linear")
+    net.add("Conv", 3e5 * net.weights(8, 8, 1, 1), name="huge")
+    net.add("Relu")
+    net.add("Conv", 3e-6 * net.weights(8, 8, 3, 3))
+    for _ in range(3):
+        net.add("Relu")
+        net.conv(8, 8)
+    build = support.convert(net.save(tmp_path / "net.onnx"), [t for t in REDUCIBLE if t != "mlmodel"], precision="fp16")
+    for result in build.parity["results"]:
+        assert result["status"] == "pass" and "huge" in " ".join(result["kept_in_float"])
+
+
 def test_held_out_pictures_are_not_calibrated_on(pictures, small_build, tmp_path):
     files = sorted(pictures.iterdir())
     files.append(shutil.copyfile(files[0], tmp_path / "copy.png"))
