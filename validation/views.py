@@ -39,7 +39,7 @@ def _in_unit_range(values: Sequence[Array]) -> bool:
 def _is_rectified(values: Sequence[Array]) -> bool:
     """A sigmoid comes to zero through ever smaller values. A ReLU stops there, and its small values have no logits."""
     zeros, tiny = (sum(np.count_nonzero(x <= bound) for x in values) for bound in (0, _TINY))
-    return zeros > _ZEROS_PER_TINY * (tiny - zeros)
+    return bool(zeros > _ZEROS_PER_TINY * (tiny - zeros))
 
 
 def _logit(x: Array) -> Array:

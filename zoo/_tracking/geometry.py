@@ -73,7 +73,7 @@ def _first_maximum(heatmap: Array, down: _Axis, across: _Axis) -> tuple[int, int
 
     # A pixel is a mean of cells, so it is no higher than the same mean of their rows' or columns' maxima.
     row_bounds, column_bounds = down.resize(heatmap.max(axis=1)), across.resize(heatmap.max(axis=0))
-    reached = resized(row_bounds.argmax(keepdims=True), np.arange(len(column_bounds))).max()
+    reached = resized(row_bounds.argmax(0, keepdims=True), np.arange(len(column_bounds))).max()
     rows, columns = (np.flatnonzero(bounds >= reached - 1e-6) for bounds in (row_bounds, column_bounds))
     best = (0, 0, -1.0)
     while len(rows):
