@@ -94,7 +94,18 @@ class OnnxReducer(Reducer):
         )
         reduced = onnx.load(folder / "int8.onnx")
         del reduced.metadata_props[:]
+        _shield_float_layers(reduced.graph)
         return reduced
+
+
+def _shield_float_layers(graph: onnx.GraphProto) -> None:
+    """On loading, ONNX Runtime quantises a float layer between quantised ones. A copy before it stops that."""
+    weights = {tensor.name for tensor in graph.initializer}
+    dequantized = {node.output[0] for node in graph.node if node.op_type == "DequantizeLinear"}
+    for index, node in reversed(list(enumerate(graph.node))):
+        if node.op_type in LAYERS and node.input[0] in dequantized and node.input[1] in weights:
+            source, node.input[0] = node.input[0], f"{node.output[0]}/float_input"
+            graph.node.insert(index, onnx.helper.make_node("Sum", [source], [node.input[0]], node.input[0]))
 
 
 class _Reader:

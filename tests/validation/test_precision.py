@@ -7,7 +7,9 @@ import pytest
 import zoo
 from tests import support
 from tests.nets import Net, classifier
+from zoo._records import Card
 from zoo.converters.precision import bias_correction
+from zoo.converters.precision.onnx import OnnxReducer
 from zoo.validation.runners.base import Settings
 from zoo.validation.runners.onnxruntime import OnnxRunner
 from zoo.validation.samples import calibration_split, texture
@@ -80,6 +82,17 @@ def test_a_corrected_bias_cancels_the_mean_error_of_rounded_weights(groups, has_
 
     assert error(bias_correction.with_corrected_biases(proto, means, [])) < 1e-4
     assert error(bias_correction.with_corrected_biases(proto, means, ["layer"])) > 1e-2
+
+
+def test_the_runtime_does_not_quantise_a_layer_that_was_kept(tmp_path):
+    net = Net((1, 8, 6, 6))
+    for name in ("before", "kept", "after"):
+        net.conv(8, 8, name=name)
+    inputs = [net.random.standard_normal((1, 8, 6, 6), np.float32)]
+    card = Card(model="net", weights="", signature=OnnxRunner(net.save(tmp_path / "net.onnx"), Settings()).signature)
+    OnnxReducer(None, net.proto(), card.signature, "int8", [inputs]).write(tmp_path / "int8.onnx", card, ["kept"])
+    operators = [node.operator for node in OnnxRunner(tmp_path / "int8.onnx", Settings()).placement(inputs)]
+    assert [op for op in operators if "Conv" in op] == ["QLinearConv", "Conv", "QLinearConv"]
 
 
 def test_fp16_keeps_an_overflowing_layer_in_float_beside_a_resize(tmp_path):
