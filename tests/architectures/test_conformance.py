@@ -20,6 +20,7 @@ def test_definition_has_the_originals_variables_and_values(name):
     network = trace_model(manifest, settle(manifest, architecture_of(manifest).infer_options(kernels)))
     assert learned_shapes(network) == {key: shape for key, shape in case.shapes.items() if "AuxLogits" not in key}
     values = case.weights() | ({"priors": recipe.priors(1420, case.seed)} if name == "multibox" else {})
+    values = {key: values[key] for key in network.variables}
     graph, tensors = graph_of(network, values), network.end_points | network.outputs
     known = case.spec["outputs"] | case.spec["end_points"]
     names = [key for key in known if key in tensors and tensors[key].op.name in graph.nodes]
