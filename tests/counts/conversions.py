@@ -1,5 +1,6 @@
 """Every third-party model to every target, as a Markdown table: python -m tests.counts.conversions [FOLDER]"""
 
+import re
 import sys
 import tempfile
 from pathlib import Path
@@ -42,7 +43,11 @@ if __name__ == "__main__":
             row = convert_to_all(path, Path(work))
         reasons |= {cell for cell in row.values() if isinstance(cell, str)}
         cells = [
-            "refused" if isinstance(r, str) else r.worst.figure if r.status == "pass" else r.cause
+            "refused"
+            if isinstance(r, str)
+            else re.sub(r" of \S+", "", r.worst.figure)
+            if r.status == "pass"
+            else r.cause
             for r in map(row.get, support.TARGETS)
         ]
         print(f"| {path.name} |", " | ".join(cells), "|", flush=True)

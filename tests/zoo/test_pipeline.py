@@ -103,6 +103,7 @@ def test_two_builds_into_one_folder(source, tmp_path):
 
 def started(source, folder, targets, until):
     command = [*support.ZOO, "convert", source, "--targets", targets, "--out", folder, "--no-cache", "--jobs", "1"]
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it, and so would its children.
     process = subprocess.Popen(command, stderr=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
     assert any(line.startswith(until) for line in process.stderr)
     return process, psutil.Process(process.pid).children()
