@@ -10,7 +10,8 @@ import numpy as np
 import zoo
 from benchmarks.common import PHOTOS, SHARED, ZOO, built, cost
 from zoo._core.libraries import library
-from zoo._inference.pictures.images import fit, read_picture
+from zoo._inference.pictures.framing import fit
+from zoo._inference.pictures.images import read_picture
 from zoo._inference.tasks.ssd import decode_ssd
 
 

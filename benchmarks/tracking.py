@@ -12,7 +12,8 @@ from benchmarks.common import PHOTOS, ZOO, built, cost
 from benchmarks.conversion import frozen
 from benchmarks.int8 import INT8, hourglass
 from tests.inference import mice
-from zoo._inference.pictures.images import read_picture, resize_nearest
+from zoo._inference.pictures.framing import resize_nearest
+from zoo._inference.pictures.images import read_picture
 from zoo._inference.tracking import geometry
 from zoo._inference.video import Video, write_video
 

@@ -9,6 +9,15 @@ from zoo._inference.quantization import Scale
 from zoo._inference.runner import Runner
 from zoo._inference.scaling import as_flags, same_scaling
 
+_FRAMING = {
+    "size": "size",
+    "resize_rule": "resize rule",
+    "resize": "interpolation (resize)",
+    "crop": "crop",
+    "centring": "centring",
+    "padding": "padding",
+}
+
 
 def signature_problem(found: Signature, expected: Signature, may_fix_sizes: bool = False) -> str | None:
     for side, ours, theirs in (("inputs", found.inputs, expected.inputs), ("outputs", found.outputs, expected.outputs)):
@@ -50,9 +59,9 @@ def _framing_differences(found: Preprocessing | None, expected: Preprocessing) -
     if found is None:
         yield f"preprocessing: it has none, where the reference has {as_flags(expected)}"
         return
-    for name in ("size", "resize", "crop"):
-        if getattr(found, name) != getattr(expected, name):
-            yield f"{name}: {getattr(found, name)}, where the reference has {getattr(expected, name)}"
+    for field, name in _FRAMING.items():
+        if getattr(found, field) != getattr(expected, field):
+            yield f"{name}: {getattr(found, field)}, where the reference has {getattr(expected, field)}"
 
 
 def card_differences(candidate: Runner, expected: Card | None, how: Preprocessing | None, scale: Scale) -> list[str]:

@@ -15,7 +15,7 @@ from zoo._core.errors import ZooError, blamed_on
 from zoo._core.files import file_hash
 from zoo._core.limits import check_zip
 from zoo._core.records import Array, Preprocessing, Progress, Signature, TensorSpec, format_shape
-from zoo._inference.pictures import images
+from zoo._inference.pictures import framing, images
 
 _MOST_FROM_FILES = 64
 _CALIBRATION, _HELD_OUT = (24, 256), (32, 128)  # Crops make up the least; more than the most are left out.
@@ -139,7 +139,7 @@ def _file_samples(
         whole = f"{path.name}[{number}]" if len(pictures) > 1 else path.name
         for index, crop in enumerate(_crops(picture, math.ceil(crops / len(pictures)))):
             name = f"{whole} (crop {index})" if index else whole
-            yield Sample(name, [how.apply(np.stack([images.fit(crop, how)[0]] * count), spec.dtype)])
+            yield Sample(name, [how.apply(np.stack([framing.fit(crop, how)[0]] * count), spec.dtype)])
 
 
 def _crops(picture: Array, count: int) -> Iterator[Array]:

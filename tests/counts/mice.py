@@ -15,7 +15,7 @@ from PIL import Image
 
 import zoo
 from tests import support
-from zoo._inference.pictures.images import resize_nearest
+from zoo._inference.pictures.framing import resize_nearest
 from zoo.validation.results import ParityReport
 
 PROJECT = support.SHARED.parent / "data" / "openfield"

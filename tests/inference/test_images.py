@@ -3,7 +3,8 @@ import pytest
 from PIL import Image
 
 import zoo
-from zoo._inference.pictures.images import find_files, read_picture, resize_nearest
+from zoo._inference.pictures.framing import resize_nearest
+from zoo._inference.pictures.images import find_files, read_picture
 
 RGB = np.random.default_rng(0).integers(0, 256, (6, 9, 3), np.uint8)
 GREY = RGB[..., :1].repeat(3, 2)

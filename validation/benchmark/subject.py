@@ -19,7 +19,7 @@ from zoo._core.errors import ZooError, blamed_on
 from zoo._core.records import Array
 from zoo._inference.decoding import Decoder
 from zoo._inference.opening import open_runner
-from zoo._inference.pictures import images
+from zoo._inference.pictures import framing
 from zoo._inference.runner import Runner, Settings
 from zoo._inference.runtimes import RUNTIMES
 from zoo.validation.benchmark.results import Profile
@@ -118,7 +118,7 @@ def details(profile: bool) -> dict[str, Any]:
     how = runner.card.preprocessing if runner.card else None
     if how:
         frame = np.random.default_rng(0).integers(0, 256, (480, 640, 3), np.uint8)
-        found["preprocessing"] = _median_time(lambda: how.apply(images.fit(frame, how)[0][None]))
+        found["preprocessing"] = _median_time(lambda: how.apply(framing.fit(frame, how)[0][None]))
     if decoder := Decoder.of(runner.card.task if runner.card else None, runner.signature, how, runner.quantization):
         outputs = runner.run(_subject.inputs)
         found["decoding"] = _median_time(lambda: decoder.decode(next(decoder.items(outputs)), 0.3, 100))

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import re
 from typing import cast, get_args
 
-from zoo._commands.options import Files, InferenceOptions, PathLike, UsageOptions
+from zoo._commands.options import Files, FramingOptions, InferenceOptions, PathLike, UsageOptions
 from zoo._core.errors import ZooError, unknown
 from zoo._core.records import FreeSizes, Precision
 from zoo._inference.opening import parse_settings
 from zoo._inference.pictures.bit_depth import check_bit_depth
+from zoo._inference.pictures.framing import parse_framing
 from zoo._inference.pictures.picture_files import find_inputs
 from zoo._inference.runner import Settings
 from zoo._inference.usage import Usage
@@ -44,7 +46,11 @@ def check_share(min_agreement: float | None) -> None:
 
 
 def usage_of(options: UsageOptions, labels: PathLike | None) -> Usage:
-    return Usage.parse(options["mean"], options["std"], options["bgr"], options["task"], labels)
+    """With those of FramingOptions, for a command that has them."""
+    usage = Usage.parse(options["mean"], options["std"], options["bgr"], options["task"], labels)
+    given = cast(FramingOptions, options)
+    framing = parse_framing(given.get("resize"), given.get("crop"), given.get("interpolation"))
+    return dataclasses.replace(usage, framing=framing)
 
 
 def settings_of(options: InferenceOptions) -> Settings:

@@ -63,7 +63,12 @@ def convert(
     source = Source(
         name,
         prepare,
-        {"selection": repr(selection), "scaling": usage.scaling, "task": usage.task, "nhwc": nhwc},
+        {
+            "selection": repr(selection),
+            "preprocessing": usage.scaling | usage.framing,
+            "task": usage.task,
+            "nhwc": nhwc,
+        },
         [*kind.source_files(path), *filter(Path.is_file, [usage.labels_file] if usage.labels_file else [])],
         {"origin": str(path.absolute())},
         screen,

@@ -23,7 +23,7 @@ from zoo._core.errors import ZooError, blamed_on
 from zoo._core.options import takes
 from zoo._core.records import UNTRAINED, Array
 from zoo._inference.decoding import Decoder
-from zoo._inference.pictures import images
+from zoo._inference.pictures import framing, images
 from zoo._inference.pictures.bit_depth import BeyondDepth, check_bit_depth
 from zoo._inference.pictures.picture_files import find_inputs
 from zoo._inference.predictions import describe_findings, skipped_result
@@ -149,11 +149,11 @@ class Predictor:
             shown = [] if index else warnings[:1]
             yield _Item(f"{name}[{index}]" if len(rows) > 1 else name, row, batch is not None, shown)
 
-    def _prepare(self, item: _Item) -> tuple[dict[str, Any], Array | None, images.Region | None]:
+    def _prepare(self, item: _Item) -> tuple[dict[str, Any], Array | None, framing.Region | None]:
         spec, result = self._runner.signature.inputs[0], dict[str, Any](input=item.name)
         if item.is_input:
             height, width = self._decoder.size if self._decoder else (0, 0)
-            return result, np.asarray(item.content, spec.dtype), images.Region(0, 0, width, height)
+            return result, np.asarray(item.content, spec.dtype), framing.Region(0, 0, width, height)
         if isinstance(item.content, dict):
             return result | item.content, None, None
         pixels, warnings = item.content, list(item.warnings)
@@ -165,7 +165,7 @@ class Predictor:
         if warnings:
             result["warning"] = " ".join(warnings)
         how = samples.need_scaling(self._how, item.name)
-        fitted, region = images.fit(pixels, how)
+        fitted, region = framing.fit(pixels, how)
         return (
             result | {"width": pixels.shape[1], "height": pixels.shape[0]},
             how.apply(fitted[None], spec.dtype)[0],

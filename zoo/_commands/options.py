@@ -37,6 +37,17 @@ class UsageOptions(TypedDict, total=False):
     task: Annotated[str | None, Option(f"How to read the outputs: {either(list(TASKS))}.", "NAME")]
 
 
+class FramingOptions(TypedDict, total=False):
+    resize: Annotated[
+        str | None,
+        Option("How a picture gets the model's size: stretch, crop (shorter side, then centre) or letterbox.", "RULE"),
+    ]
+    crop: Annotated[float | None, Option("The share that the centre crop keeps, such as 0.875.", "SHARE")]
+    interpolation: Annotated[
+        str | None, Option("nearest; Pillow's bilinear, bicubic or lanczos; or opencv, for INTER_LINEAR.", "NAME")
+    ]
+
+
 class LabelOptions(TypedDict, total=False):
     labels: Annotated[
         PathLike | None,
@@ -105,7 +116,7 @@ class BuildOptions(LabelOptions, ExportOptions):
     pass
 
 
-class ConvertOptions(CutOptions, UsageOptions, LabelOptions, ExportOptions):
+class ConvertOptions(CutOptions, UsageOptions, FramingOptions, LabelOptions, ExportOptions):
     pass
 
 
@@ -113,5 +124,5 @@ class VerifyOptions(ParityOptions, CutOptions, UsageOptions, RuntimeOptions, Pla
     pass
 
 
-class LoadOptions(InferenceOptions, UsageOptions, LabelOptions):
+class LoadOptions(InferenceOptions, UsageOptions, FramingOptions, LabelOptions):
     pass

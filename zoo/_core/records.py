@@ -16,6 +16,8 @@ from zoo._core.errors import ZooError
 Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int | None, ...]
 Precision: TypeAlias = Literal["fp32", "fp16", "int8"]
+ResizeRule: TypeAlias = Literal["stretch", "crop", "letterbox"]
+Interpolation: TypeAlias = Literal["nearest", "bilinear", "bicubic", "lanczos", "opencv"]
 Progress: TypeAlias = Callable[[str], None]
 UNTRAINED = "untrained"
 
@@ -79,19 +81,30 @@ def picture_geometry(shapes: list[Shape], is_picture: bool = False) -> dict[str,
 
 
 class Preprocessing(Record):
-    """How a picture becomes the input: crop, resize to `size` (height, width), then (pixel - mean) / std.
+    """How a picture becomes the input: resize and crop to `size` (height, width), then (pixel - mean) / std.
 
-    `crop` below 1 keeps that fraction of the shorter side, from the centre; 1 stretches the whole picture.
+    `rule` says how the picture is resized to `size` / `crop`, after which its centre is taken: 'stretch' ignores its
+    aspect, 'crop' covers that size, and 'letterbox' fits inside it and is padded. Without a rule, `crop` below 1 keeps
+    that share of the shorter side, without rounding to pixels, and 1 stretches. `resize` is the interpolation.
     `mean` and `std` are in the order of `channels`, on pixels of 0 to 255.
     """
 
     size: tuple[int, int]
     layout: Literal["NHWC", "NCHW", "flat"] = "NHWC"
     channels: Literal["RGB", "BGR", "grey"] = "RGB"
-    resize: Literal["nearest", "bilinear", "bicubic"] = "bilinear"
+    resize: Interpolation = "bilinear"
     crop: float = 1.0
     mean: tuple[float, ...] = (0.0,)
     std: tuple[float, ...] = (1.0,)
+    rule: ResizeRule | None = None
+    centring: Literal["nearest", "down"] = "nearest"
+    """How half of an odd margin is rounded: torchvision and timm round it, and transformers rounds it down."""
+    padding: tuple[int, int, int] = (114, 114, 114)
+    """A letterbox's red, green and blue."""
+
+    @property
+    def resize_rule(self) -> ResizeRule:
+        return self.rule or ("crop" if self.crop < 1 else "stretch")
 
     @property
     def depth(self) -> int:

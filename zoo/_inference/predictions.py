@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from zoo._inference.findings import Boxes, Findings, Labels
-from zoo._inference.pictures.images import Region
+from zoo._inference.pictures.framing import Region
 from zoo._inference.tasks import what_it_finds
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")

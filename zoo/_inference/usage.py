@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from zoo._core.errors import ZooError
 from zoo._core.records import Card, Preprocessing, Signature, picture_geometry
 from zoo._inference.decoding import fitting_tasks, guess_task, label_count
 from zoo._inference.labels import read_labels, read_listing
+from zoo._inference.pictures.framing import reframed
 from zoo._inference.scaling import Numbers, as_flags, parse_scaling, same_scaling
 from zoo._inference.tasks import task_named
 
@@ -22,6 +23,7 @@ class Usage:
     scaling: dict[str, Any]
     task: str | None
     labels_file: Path | None
+    framing: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def parse(
@@ -39,6 +41,20 @@ class Usage:
         return usage
 
     def preprocessing(self, signature: Signature, card: Card | None) -> Preprocessing | None:
+        how = self._scaled(signature, card)
+        if how is None:
+            if self.framing:
+                raise ZooError(
+                    "--resize, --crop and --interpolation are for a model that takes a picture and whose scaling is "
+                    "known. Give --mean and --std too; for pixels of 0 to 1 that is --mean 0 --std 255."
+                )
+            return None
+        is_stated = card is not None and card.preprocessing is not None and not card.is_inferred
+        if self.task and not is_stated:
+            how = reframed(how, dict(task_named(self.task).framing))
+        return reframed(how, self.framing)
+
+    def _scaled(self, signature: Signature, card: Card | None) -> Preprocessing | None:
         known, own = (card.preprocessing, card.own_scaling) if card else (None, None)
         if own and _scales(own) and _scales(own.of_pixels().model_copy(update=self.scaling)):
             raise ZooError(f"This model takes an image, and itself does {as_flags(own)}. Leave out --mean and --std.")

@@ -133,6 +133,9 @@ class Manifest(Origin):
         if self.is_from_first_release:
             fields.remove("labels_sha256")
             ignored["options"] = {"variant"} - set(self.options)
+        ours, theirs = self.preprocessing, origin.preprocessing
+        if ours and theirs and ours.resize_rule == theirs.resize_rule:
+            ignored["preprocessing"] = {"rule"}
 
         def essence(record: Origin) -> Any:
             return record.model_dump(mode="json", include=fields, exclude=ignored)

@@ -1,11 +1,10 @@
-"""Reading pictures as they are meant to look, and cutting them to a model's size."""
+"""Reading pictures as they are meant to look."""
 
 from __future__ import annotations
 
 import contextlib
 import io
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
@@ -14,26 +13,16 @@ from PIL.TiffImagePlugin import PHOTOMETRIC_INTERPRETATION
 from zoo._core.errors import ZooError, summary
 from zoo._core.installed import not_installed
 from zoo._core.limits import IMAGE_PIXELS
-from zoo._core.records import Array, Preprocessing, Progress
+from zoo._core.records import Array, Progress
 from zoo._inference.pictures.bit_depth import SIXTEEN_BITS, Stored, to_pixels
 from zoo._inference.pictures.deep_pictures import stored_values
 from zoo._inference.pictures.picture_files import CAMERA_RAW, open_image
 from zoo._inference.pictures.picture_files import find_files as find_files
 from zoo._inference.pictures.picture_files import natural_order as natural_order
 
-_FILTERS = {"bilinear": Image.Resampling.BILINEAR, "bicubic": Image.Resampling.BICUBIC}
 _ARRAY_MODES: dict[tuple[int, ...], str] = {(): "L", (3,): "RGB", (4,): "RGBA"}
 _WITH_PAGES = ("TIFF", "GIF", "PNG", "WEBP", "AVIF")
 _WHITE_IS_ZERO = 0  # TIFF's PhotometricInterpretation.
-
-
-class Region(NamedTuple):
-    """The part of a picture that a model saw, in pixels."""
-
-    left: float
-    top: float
-    width: float
-    height: float
 
 
 def read_picture(path: Path, bit_depth: int | None = None, warn: Progress | None = None) -> Array:
@@ -109,29 +98,3 @@ def as_picture(
     if array.dtype.name == "uint16":
         array = to_pixels(Stored(array, SIXTEEN_BITS, mode), name, bit_depth, warn)
     return array if mode == "RGB" else pixels_of(Image.fromarray(array))
-
-
-def resize_nearest(pixels: Array, height: int, width: int) -> Array:
-    """As OpenCV's INTER_NEAREST, which samples each cell's corner. Pillow samples its centre."""
-    for axis, target in enumerate((height, width)):
-        size = pixels.shape[axis]
-        pixels = pixels.take(np.minimum((np.arange(target) * (1 / (target / size))).astype(np.intp), size - 1), axis)
-    return pixels
-
-
-def fit(pixels: Array, how: Preprocessing) -> tuple[Array, Region]:
-    """Crop and resize RGB pixels to the model's size, with its number of channels."""
-    (height, width), (full_height, full_width) = how.size, pixels.shape[:2]
-    region = Region(0, 0, full_width, full_height)
-    if how.crop < 1:
-        scale = how.crop * min(full_height / height, full_width / width)
-        region = Region(
-            (full_width - scale * width) / 2, (full_height - scale * height) / 2, scale * width, scale * height
-        )
-    box = (region.left, region.top, region.left + region.width, region.top + region.height)
-    if how.resize == "nearest":
-        left, top, right, bottom = map(round, box)
-        pixels = resize_nearest(pixels[top : max(bottom, top + 1), left : max(right, left + 1)], height, width)
-    else:
-        pixels = np.asarray(Image.fromarray(pixels).resize((width, height), _FILTERS[how.resize], box))
-    return (np.asarray(Image.fromarray(pixels).convert("L"))[..., None] if how.depth == 1 else pixels), region

@@ -7,7 +7,8 @@ EDGES                                                for poses, if they have a s
 """
 
 import importlib
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from zoo._core.errors import unknown
@@ -27,6 +28,8 @@ class Task:
     """The output that says how many rows are in use."""
     least_drawn_score: float | None = None
     """Of a keypoint. None draws each, since a bare heatmap's peak has no fixed scale."""
+    framing: Mapping[str, str] = field(default_factory=dict)
+    """The fields of Preprocessing with which such models are trained, for one that does not say."""
 
     @property
     def module(self) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 
 from zoo._core.errors import ZooError
 from zoo._core.records import UNTRAINED, Array, Preprocessing, picture_geometry
-from zoo._inference.pictures.images import fit
+from zoo._inference.pictures.framing import fit
 from zoo._inference.runner import Runner
 from zoo._inference.tracking import geometry
 
