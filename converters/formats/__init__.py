@@ -78,6 +78,15 @@ _ROWS = (
         other_suffixes=(".h5", ".hdf5", ".keras"),
         loading_can_run_code=True,
     ),
+    Format(
+        "pytorch",
+        "PyTorch .pt2",
+        None,
+        needs=("torch", "onnxscript"),
+        may_need={"timm": "timm: models", "torchvision": "torchvision: models", "transformers": "hf: models"},
+        other_suffixes=(".pt2",),
+        loading_can_run_code=True,
+    ),
 )
 FORMATS = {row.name: row for row in _ROWS}
 TARGETS = tuple(row.name for row in _ROWS if row.suffix)

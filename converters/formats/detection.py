@@ -11,8 +11,14 @@ from zoo.architectures.checkpoint_files import find_checkpoint, is_safetensors
 from zoo.converters.formats import FORMATS, archives
 from zoo.converters.formats.candidate import Candidate
 from zoo.converters.formats.format import Format
+from zoo.converters.formats.pytorch import HOW_TO_EXPORT
 
 _CAFFE_LAYER = 100
+_LEGACY_TORCH_MARK = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
+_PICKLE = "a pickled PyTorch model, which runs code when loaded, or a state dict, which holds no model"
+_FROM_PYTORCH = (
+    f"If it is a PyTorch state dict, load it into its model, export that, and convert model.pt2:\n{HOW_TO_EXPORT}"
+)
 
 
 def identify(path: Path) -> tuple[Format, Path]:
@@ -37,7 +43,7 @@ def _checked_head(path: Path) -> bytes:
     head = check_not_a_stub(path)
     archives.refuse_if_packed(path, head)
     if is_safetensors(head):
-        raise _only_weights(path)
+        raise ZooError(f"{_only_weights(path)}\n{_FROM_PYTORCH}")
     if path.stat().st_size > limits.MODEL_BYTES:
         raise ZooError(f"{path} is over 2 GiB, the limit for one model file.")
     return head
@@ -51,6 +57,8 @@ def _refusal(candidate: Candidate) -> ZooError:
     if candidate.head.startswith(b"PK"):
         return _zip_refusal(path, candidate.zip_names)
     _refuse_checkpoint(path)
+    if _LEGACY_TORCH_MARK in candidate.head[:32]:
+        return _pickled(path, _PICKLE)
     if (_CAFFE_LAYER, wire.BYTES) in candidate.protobuf_keys:
         return _only_weights(path)
     if candidate.is_truncated_protobuf:
@@ -63,10 +71,15 @@ def _zip_refusal(path: Path, names: list[str] | None) -> ZooError:
     if names is None:
         return archives.damaged_archive(path)
     if any(name.endswith("data.pkl") for name in names):
-        return ZooError(f"{path} is a PyTorch file, which runs code when loaded. Export it to ONNX first.")
+        is_script = any(name.endswith("constants.pkl") for name in names)
+        return _pickled(path, "TorchScript, which PyTorch can no longer export" if is_script else _PICKLE)
     if names and all(name.endswith(".npy") for name in names):
         return _only_weights(path)
     return archives.zip_advice(path, names)
+
+
+def _pickled(path: Path, what: str) -> ZooError:
+    return ZooError(f"{path} is {what}. Export the model where its code is, and convert model.pt2:\n{HOW_TO_EXPORT}")
 
 
 def _refuse_checkpoint(path: Path) -> None:

@@ -47,6 +47,8 @@ class Model(ABC):
     originals: dict[str, Any] = field(default_factory=dict)
     """A quantised source's own content, by its format. No translation would keep its arithmetic as well."""
     classifier: Classifier | None = None
+    runnable: Any = None
+    """Of a PyTorch source: the model itself, which is the reference."""
 
     @property
     def loop_settings(self) -> list[str]:
@@ -108,7 +110,7 @@ class Model(ABC):
         if form == "simplified":
             problems = {source_name(name): reason for name, reason in problems.items()}
         if isinstance(self, OnnxModel):
-            return editing.refuse_nodes(self.source, problems, target)
+            return self.refuse_source_nodes(problems, target)
         # Name each problem after the node of `graph` whose translation it is part of.
         ends = dict(zip(self.signature.output_names, self.graph.outputs, strict=True))
         owners: dict[str, str] = {}
@@ -196,8 +198,11 @@ class OnnxModel(Model):
         return self.source
 
     def refusal(self, problems: Mapping[str, str], target: str) -> ZooError:
-        from zoo.converters.ir.onnx.editing import refuse_nodes
-
         origins = self.lowered[1]
         named = {origins.get(name.partition("/")[0], name): reason for name, reason in problems.items()}
-        return refuse_nodes(self.source, named, target)
+        return self.refuse_source_nodes(named, target)
+
+    def refuse_source_nodes(self, problems: Mapping[str, str], target: str) -> ZooError:
+        from zoo.converters.ir.onnx.editing import refuse_nodes
+
+        return refuse_nodes(self.source, problems, target)

@@ -1,4 +1,3 @@
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -11,10 +10,12 @@ from zoo._commands.options import ConvertOptions
 from zoo._core.errors import either
 from zoo.converters.formats import FORMATS
 
+_FORMATS = either([kind.title for kind in FORMATS.values()])
+
 
 @options.flags(ConvertOptions)
 def command(
-    file: Annotated[Path, Argument(help=f"A {either([kind.title for kind in FORMATS.values()])} model.")],
+    file: Annotated[str, Argument(help=f"A {_FORMATS} model; or timm:NAME, torchvision:NAME or hf:OWNER/REPO.")],
     *,
     targets: options.Targets,
     nhwc: Annotated[bool, Option("--nhwc", help="Move NCHW inputs and outputs to NHWC.")] = False,

@@ -14,7 +14,7 @@ from zoo._commands.options import VerifyOptions
 @options.flags(VerifyOptions)
 def command(
     reference: Annotated[
-        Path, Argument(metavar="BUILD_DIR|REFERENCE", help="A build folder, or the model to compare with.")
+        str, Argument(metavar="BUILD_DIR|REFERENCE", help="A build folder, or the model to compare with.")
     ],
     candidates: Annotated[
         list[Path] | None, Argument(metavar="[CANDIDATE...]", help="Model files of any format.")

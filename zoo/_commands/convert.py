@@ -1,16 +1,19 @@
-"""`zoo.convert`: anyone's model file in other formats."""
+"""`zoo.convert`: anyone's model in other formats."""
 
 from __future__ import annotations
 
+import dataclasses
 import functools
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
 from zoo._commands.arguments import usage_of
 from zoo._commands.exporting.pipeline import produce
 from zoo._commands.exporting.request import Request, Source
 from zoo._commands.loading.model_file import load_model_file, resolve_usage
+from zoo._commands.loading.torch_model import find_torch_model, load_torch_model
 from zoo._commands.options import (
     ConvertOptions,
     PathLike,
@@ -27,21 +30,53 @@ from zoo.converters.structure import Outline
 
 @takes(ConvertOptions)
 def convert(
-    file: PathLike,
+    file: PathLike | Any,
     targets: str | Iterable[str],
     *,
+    example: Any = None,
     nhwc: bool = False,
     progress: Progress | None = None,
     **options: Unpack[ConvertOptions],
 ) -> Build:
-    """Convert a model file to each target format and check every artifact against it.
+    """Convert a model to each target format and check every artifact against it.
 
-    The arguments are those of `zoo convert`. `progress` is called with a short text at each step. Raises ZooError if
-    the request cannot be used, and CheckFailed, with the Build as its `result`, if an artifact fails.
+    `file` is a path; timm:NAME, torchvision:NAME or hf:OWNER/REPO; or a PyTorch module or exported program. A module
+    needs an `example`: a tensor, an array or a shape, or a tuple or a dictionary of its arguments.
+
+    The other arguments are those of `zoo convert`. `progress` is called with a short text at each step. Raises ZooError
+    if the request cannot be used, and CheckFailed, with the Build as its `result`, if an artifact fails.
     """
     request = Request.parse(targets, options, progress)
-    kind, path = identify(Path(file).expanduser())
     selection, usage = Selection.parse(options["inputs"], options["outputs"]), usage_of(options, options["labels"])
+    settings: dict[str, Any] = {"selection": repr(selection), "scaling": usage.scaling, "framing": usage.framing}
+    settings |= {"task": usage.task, "nhwc": nhwc}
+    labels_files = list(filter(Path.is_file, [usage.labels_file] if usage.labels_file else []))
+    if found := find_torch_model(file, example, request.progress):
+        prepare = functools.partial(load_torch_model, found, example, selection, usage, nhwc, request.progress)
+        settings |= {"origin": found.origin, "licence": found.licence}
+        source = Source(found.name, prepare, settings, [*found.files, *labels_files], {"origin": found.origin})
+        if not found.files:  # Nothing tells whether a module's code has changed.
+            request = dataclasses.replace(request, cache=False)
+    elif isinstance(file, str | os.PathLike):
+        source = _file_source(Path(file).expanduser(), settings, labels_files, selection, usage, nhwc, request)
+    else:
+        advice = " It looks like a state dict: load it into its module." if isinstance(file, Mapping) else ""
+        raise ZooError(
+            f"Cannot convert a {type(file).__name__}. Give a path, a hub's name or a PyTorch module.{advice}"
+        )
+    return produce(source, request, request.folder(source.name))
+
+
+def _file_source(
+    file: Path,
+    settings: dict[str, Any],
+    labels_files: list[Path],
+    selection: Selection,
+    usage: Usage,
+    nhwc: bool,
+    request: Request,
+) -> Source:
+    kind, path = identify(file)
     whole = path.resolve()
     name = (whole.stem if whole.is_file() or whole.suffix == kind.suffix else whole.name).removesuffix("_savedmodel")
     prepare = functools.cache(
@@ -60,20 +95,8 @@ def convert(
         elif nhwc and "tensorflow" in kind.needs:
             raise ZooError(f"--nhwc is for ONNX, TFLite and Core ML models, and {path} is {kind.name}.")
 
-    source = Source(
-        name,
-        prepare,
-        {
-            "selection": repr(selection),
-            "preprocessing": usage.scaling | usage.framing,
-            "task": usage.task,
-            "nhwc": nhwc,
-        },
-        [*kind.source_files(path), *filter(Path.is_file, [usage.labels_file] if usage.labels_file else [])],
-        {"origin": str(path.absolute())},
-        screen,
-    )
-    return produce(source, request, request.folder(name))
+    files = [*kind.source_files(path), *labels_files]
+    return Source(name, prepare, settings, files, {"origin": str(path.absolute())}, screen)
 
 
 def _screen_outline(outline: Outline, usage: Usage, nhwc: bool, request: Request) -> None:

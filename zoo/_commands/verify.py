@@ -9,6 +9,7 @@ from zoo._commands.arguments import check_share, files_of, parse_precision, usag
 from zoo._commands.checking.check import Check
 from zoo._commands.checking.files import FilesCheck, artifacts_in
 from zoo._commands.checking.folder import FolderCheck
+from zoo._commands.loading.torch_model import find_torch_model, open_torch_model
 from zoo._commands.options import (
     PathLike,
     VerifyOptions,
@@ -25,8 +26,9 @@ from zoo.validation.judge import Terms
 
 @takes(VerifyOptions)
 def verify(
-    reference: PathLike,
+    reference: PathLike | Any,
     *candidates: PathLike,
+    example: Any = None,
     precision: str | None = None,
     layers: bool = False,
     progress: Progress | None = None,
@@ -34,8 +36,8 @@ def verify(
 ) -> dict[str, Any]:
     """Check a build folder against its source, or candidates against a reference. Return what parity.json would hold.
 
-    The arguments are those of `zoo verify`. A failure raises CheckFailed and an inconclusive check raises ZooError,
-    each with the report as its `result`.
+    A reference may be whatever `convert` takes, with its `example`. The other arguments are those of `zoo verify`. A
+    failure raises CheckFailed and an inconclusive check raises ZooError, each with the report as its `result`.
     """
     check_share(options["min_agreement"])
     settings = parse_settings(options["device"], options["runtime"], None, options["software_adapter"])
@@ -47,12 +49,17 @@ def verify(
     )
     check = Check(settings, files_of(options["samples"], options["bit_depth"]), terms, progress or (lambda _: None))
     usage, selection = usage_of(options, None), Selection.parse(options["inputs"], options["outputs"])
-    path = Path(reference).expanduser()
+    files = [file for candidate in candidates for file in artifacts_in(Path(candidate).expanduser())]
     with quiet():
-        if candidates:
-            files = [file for candidate in candidates for file in artifacts_in(Path(candidate).expanduser())]
-            report = FilesCheck(check, path, selection, usage).run(files)
-        elif path.is_file():
+        if found := find_torch_model(reference, example, check.progress):
+            if not files:
+                raise ZooError(f"Give the files to compare with {found.name}.")
+            report = FilesCheck(check, open_torch_model(found, example, selection), found.name, selection, usage).run(
+                files
+            )
+        elif files:
+            report = FilesCheck.against_file(check, Path(reference).expanduser(), selection, usage).run(files)
+        elif (path := Path(reference).expanduser()).is_file():
             raise ZooError(f"Give the files to compare with {path}, or give a build folder.")
         elif selection or usage.scaling or usage.task or precision:
             raise ZooError("A build folder's manifest says how its model is used. Leave out those options.")

@@ -20,11 +20,14 @@ _DISTRIBUTIONS = {"PIL": "pillow", "google": "protobuf"}
 _ONNX_RUNTIME = "onnxruntime"
 _BUILDS = ("", "-gpu", "-directml", "-openvino", "-qnn", "-rocm", "-migraphx", "-training")
 """Each of these is a whole ONNX Runtime, in the same folder as the others."""
+_FOR_PYTORCH = ("torch", "torchvision", "onnxscript", "timm", "transformers", "huggingface-hub")
+"""They are advised together, or each would be found missing in its turn."""
 # These decide what an artifact holds and computes.
 _RECORDED = (
     *("zoo", "numpy", "pillow", "tensorflow", "tf-slim", "tf2onnx", "keras", "tf-keras", "onnx", "onnx-ir"),
     *(_ONNX_RUNTIME + build for build in _BUILDS),
     *("onnxruntime-ep-webgpu", "coremltools", "ai-edge-litert", "openvino", "nncf"),
+    *("torch", "torchvision", "onnxscript", "timm", "transformers"),
 )
 
 
@@ -72,6 +75,8 @@ def _pip_install(*names: str) -> str:
 def install_command(module: str) -> str:
     """A module that zoo does not ask for is not named, since an index may hold anything under that name."""
     name = _distribution(module)
+    if name in _FOR_PYTORCH:
+        return _pip_install(*(each for each in _FOR_PYTORCH if each == name or not _versions(each)))
     return _pip_install(name) if name in _requirements() else "pip check"
 
 

@@ -26,15 +26,18 @@ from zoo.validation.results import ArtifactResult, ParityReport
 
 
 class FilesCheck:
-    def __init__(self, check: Check, path: Path, selection: Selection, usage: Usage) -> None:
+    def __init__(self, check: Check, source: Runner, title: str, selection: Selection, usage: Usage) -> None:
+        self._check, self._source, self._title, self._selection, self._usage = check, source, title, selection, usage
+        self._references: dict[object, Reference] = {}
+
+    @classmethod
+    def against_file(cls, check: Check, path: Path, selection: Selection, usage: Usage) -> FilesCheck:
         if is_build_folder(path):
             build = BuildFolder.open(path)
             exact = [name for name, artifact in build.manifest.artifacts.items() if artifact.precision == "fp32"]
             path = build.path(best_target(exact or build.manifest.artifacts))
-        self._check, self._path, self._selection, self._usage = check, path, selection, usage
         check.progress(f"Running {path.name}")
-        self._source = open_source(path, selection)
-        self._references: dict[object, Reference] = {}
+        return cls(check, open_source(path, selection), path.name or path.resolve().name, selection, usage)
 
     def run(self, candidates: Sequence[Path]) -> ParityReport:
         results = []
@@ -42,7 +45,7 @@ class FilesCheck:
             self._check.progress(f"Checking {file.name}")
             result = self._judge(self._open(file))
             results.append(result.model_copy(update={"target": identify(file)[0].name, "artifact": str(file)}))
-        return ParityReport.of(self._source.card.model if self._source.card else self._path.resolve().name, results)
+        return ParityReport.of(self._source.card.model if self._source.card else self._title, results)
 
     def _open(self, file: Path) -> Runner:
         candidate = _open_cut(file, self._selection, self._check.settings)
@@ -113,7 +116,7 @@ class FilesCheck:
                 source = ImageInputRunner(source, how)
                 signature = source.signature
             self._references[key] = self._check.record(
-                source, self._path.name, signature, how, in_fp32=is_exact, for_an_image_input=takes_pixels
+                source, self._title, signature, how, in_fp32=is_exact, for_an_image_input=takes_pixels
             )
         return self._references[key]
 

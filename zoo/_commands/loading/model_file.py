@@ -12,9 +12,11 @@ from zoo._core.records import UNTRAINED, Card, Preprocessing, Progress, Signatur
 from zoo._inference.decoding import Decoder
 from zoo._inference.opening import open_source
 from zoo._inference.runner import Runner
+from zoo._inference.runtimes import RUNTIMES
 from zoo._inference.usage import Usage
 from zoo._store.manifest import Origin, Weights
 from zoo.converters.formats.format import Format
+from zoo.converters.ir.model import Model
 from zoo.converters.selection import Selection
 
 
@@ -32,7 +34,18 @@ def load_model_file(
     progress(f"Reading {path.name}")
     with blamed_on(f"Cannot read {path}"):
         model = kind.read(path, selection)
-    card, declared = model.card, model.signature
+    trained = model.card is None or model.card.weights != UNTRAINED
+    if not trained:
+        model.notes.append("The weights are untrained: its answers mean nothing.")
+    digest, licence = content_hash(kind.source_files(path)), model.card.licence if model.card else None
+    weights = Weights(origin=str(path.absolute()), trained=trained, sha256=digest, licence=licence)
+    return job_for(model, name, kind.name, weights, selection, usage, nhwc)
+
+
+def job_for(
+    model: Model, name: str, source_format: str, weights: Weights, selection: Selection, usage: Usage, nhwc: bool
+) -> Job:
+    card, declared, runnable = model.card, model.signature, model.runnable
     if nhwc:
         from zoo.converters.ir.channels_last import to_channels_last
 
@@ -42,12 +55,12 @@ def load_model_file(
     def open_reference() -> Runner:
         from zoo.validation.adapters import Relaid
 
-        runner = open_source(path, selection)
+        if runnable is None:
+            runner = open_source(Path(weights.origin), selection)
+        else:
+            runner = RUNTIMES["pytorch"].module.TorchRunner(runnable, declared)
         return Relaid.channels_last(runner, declared, model.signature) if nhwc else runner
 
-    trained = card is None or card.weights != UNTRAINED
-    if not trained:
-        model.notes.append("The weights are untrained: its answers mean nothing.")
     task, preprocessing, labels = resolve_usage(usage, model.signature, card)
     if preprocessing and preprocessing.layout == "flat" and not (card and card.preprocessing):
         height, width = preprocessing.size
@@ -59,9 +72,9 @@ def load_model_file(
     }
     origin = Origin(
         model=name,
-        source_format=kind.name,
+        source_format=source_format,
         options={key: value for key, value in (options | {"nhwc": nhwc}).items() if value},
-        weights=Weights(origin=str(path.absolute()), trained=trained, sha256=content_hash(kind.source_files(path))),
+        weights=weights,
         signature=model.signature,
         task=task,
         preprocessing=preprocessing,

@@ -7,10 +7,12 @@ from pathlib import Path
 from zoo._commands.loading.catalog_model import load_catalog_model
 from zoo._commands.loading.job import Job
 from zoo._commands.loading.model_file import load_model_file
+from zoo._commands.loading.torch_model import load_torch_model
 from zoo._core.errors import ZooError
 from zoo._core.records import UNTRAINED, Progress
 from zoo._inference.usage import Usage
-from zoo._models import catalog
+from zoo._models import catalog, hubs
+from zoo._models.hubs.in_memory import IN_MEMORY
 from zoo._models.options import check_options
 from zoo._models.spec import ModelSpec
 from zoo._models.weights import locate_weights
@@ -23,13 +25,21 @@ def reopen(manifest: Manifest, progress: Progress) -> Job:
     """Raises ZooError if the source is gone or has changed. Nothing is downloaded."""
     weights, options = manifest.weights, manifest.options
     location = weights.path or weights.origin
-    if location != UNTRAINED and not Path(location).is_absolute():
+    hub_name = hubs.hub_name(location) if manifest.source_format == "pytorch" else None
+    if location.startswith(IN_MEMORY):
+        raise ZooError("Its source was a module in memory. Compare the two with zoo.verify(module, FOLDER, example=X).")
+    if location != UNTRAINED and not hub_name and not Path(location).is_absolute():
         raise ZooError(f"Its source, {location}, is not on this machine.")
     if manifest.source_format:
         shapes = {name: shape and tuple(shape) for name, shape in options.get("inputs", {}).items()}
         selection = Selection(shapes, options.get("outputs", ()), options.get("constants", {}))
         usage, nhwc = Usage({}, None, None), options.get("nhwc", False)
-        job = load_model_file(manifest.model, *identify(Path(location)), selection, usage, nhwc, progress)
+        if hub_name:
+            job = load_torch_model(
+                hubs.find(hub_name, progress, download=False), None, selection, usage, nhwc, progress
+            )
+        else:
+            job = load_model_file(manifest.model, *identify(Path(location)), selection, usage, nhwc, progress)
     else:
         entry = catalog.entry_named(manifest.model)
         asked = check_options(entry, {name: value for name, value in options.items() if name in entry["options"]})

@@ -51,6 +51,7 @@ _ROWS = (
     Runtime("openvino", "openvino", ("openvino", "onnx"), ("openvino",)),
     Runtime("litert", "ai_edge_litert", ("tflite",), aliases=("tflite",)),
     Runtime("tensorflow", "tensorflow", ("pb", "savedmodel", "keras"), ("cuda",), aliases=("tf",)),
+    Runtime("pytorch", "torch", ("pytorch",), aliases=("torch",)),
 )
 RUNTIMES = {row.name: row for row in _ROWS}
 # What `gpu` tries, the best first. TensorRT is faster than CUDA only after minutes of building, so it must be named.

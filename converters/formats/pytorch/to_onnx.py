@@ -1,0 +1,172 @@
+"""Through PyTorch's own exporters: torch.export, and then torch.onnx.export."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import onnx_ir as ir
+from onnx_ir.passes import common
+
+from zoo._core.errors import ZooError, abridge, summary
+from zoo._core.libraries import library, silenced
+from zoo._core.records import Signature, TensorSpec
+from zoo.converters.formats.pytorch import graphs
+from zoo.converters.formats.pytorch.runnable import Runnable, torch
+from zoo.converters.ir.model import OnnxModel
+from zoo.converters.ir.onnx import editing
+from zoo.converters.refusal import Untranslatable
+from zoo.converters.selection import Selection
+
+_OPSET = 18
+"""The oldest that the exporter writes without converting."""
+_LEAST_FREE_BATCH = 1024
+_CUT_ADVICE = "--outputs MODULE ends the model at a module before them."
+
+
+@dataclass(kw_only=True)
+class TorchModel(OnnxModel):
+    def refuse_source_nodes(self, problems: Mapping[str, str], target: str) -> ZooError:
+        return ZooError(f"{Untranslatable(problems, target)}\n{_CUT_ADVICE}")
+
+
+def selected(runnable: Runnable, selection: Selection) -> Runnable:
+    """Apply --outputs."""
+    return graphs.cut(runnable, _export(runnable), selection.outputs) if selection.outputs else runnable
+
+
+def translate(runnable: Runnable) -> TorchModel:
+    library("onnxscript")
+    program = _export(runnable)
+    try:
+        with silenced():
+            exported = torch.onnx.export(program, dynamo=True, opset_version=_OPSET, optimize=False, verbose=False)
+            _name_after_modules(exported.model.graph)
+            exported.optimize()
+    except Exception as error:  # The exporter's error classes are private.
+        raise _not_translated(error, program) from error
+    model = exported.model
+    signature = _signature(model, runnable)
+    _tidy(model, signature)
+    return TorchModel(
+        source=ir.serde.serialize_model(model),
+        signature=signature,
+        notes=runnable.notes,
+        runnable=runnable,
+    )
+
+
+def _export(runnable: Runnable) -> Any:
+    """Changes `runnable.inputs` where the model turns out to hold a size fixed."""
+    is_batch_free = runnable.inputs[0].shape[:1] == (None,)
+    # The exporter takes a size of 1 for a constant.
+    program = _traced(runnable, runnable.example_batch(2))
+    if is_batch_free and not _takes_any_batch(program, runnable):
+        pairs = zip(runnable.inputs, runnable.example, strict=True)
+        runnable.inputs = tuple(s.model_copy(update={"shape": (*x.shape[:1], *s.shape[1:])}) for s, x in pairs)
+        runnable.notes.append(f"The batch stays {len(runnable.example[0])}: the model's code depends on its size.")
+        program = _traced(runnable, runnable.example)
+    return program
+
+
+def _traced(runnable: Runnable, example: tuple[Any, ...]) -> Any:
+    free = tuple(
+        {axis: torch.export.Dim.AUTO for axis, size in enumerate(spec.shape) if size is None}
+        for spec in runnable.inputs
+    )
+    try:
+        with runnable.evaluating(), silenced():
+            return torch.export.export(runnable.exportable or runnable.reference, example, dynamic_shapes=(free,))
+    except Exception as error:  # The model's own code runs in there.
+        raise _not_traced(error) from error
+
+
+def _takes_any_batch(program: Any, runnable: Runnable) -> bool:
+    """A branch on the batch's size is exported for the example's side only, and shows as a bound on that size."""
+    name = program.graph_signature.user_inputs[0]
+    size = next(node for node in program.graph.nodes if node.name == name).meta["val"].shape[0]
+    if isinstance(size, int) or size.node.expr not in program.range_constraints:
+        return False
+    is_bounded_by_its_author = isinstance(next(runnable.reference.children()), torch.fx.GraphModule)
+    return is_bounded_by_its_author or bool(program.range_constraints[size.node.expr].upper >= _LEAST_FREE_BATCH)
+
+
+def _not_traced(error: Exception) -> ZooError:
+    cause, trace = summary(error), error.__traceback__
+    if "DataDependent" in type(error).__name__:
+        cause = "its Python code branches on the values in a tensor. Write that with torch.where or torch.cond"
+    module = None
+    while trace:
+        if isinstance(owner := trace.tb_frame.f_locals.get("self"), torch.nn.Module):
+            code = trace.tb_frame.f_code
+            if not type(owner).__module__.startswith(("torch.", "zoo.")):
+                module = f"{type(owner).__name__}.{code.co_name}, line {trace.tb_lineno} of {code.co_filename}"
+        trace = trace.tb_next
+    return ZooError(
+        f"PyTorch cannot export this model: {cause.rstrip('.')}." + (f"\nIt stops in {module}." if module else "")
+    )
+
+
+def _not_translated(error: BaseException, program: Any) -> ZooError:
+    text = str(error)
+    while error.__cause__:
+        error = error.__cause__
+        text += f"\n{error}"
+    found = re.search(r"target=torch\.ops\.(\w+)\.(\w+)|OpOverload\(op='(\w+)\.(\w+)", text)
+    if not found:
+        return ZooError(f"PyTorch's ONNX exporter cannot translate this model: {summary(error)}")
+    operator = ".".join(filter(None, found.groups()))
+    nodes = [node for node in program.graph.nodes if str(node.target).startswith(f"{operator}.")]
+    modules = list(dict.fromkeys(path for node in nodes for path in graphs.module_paths(node)[-1:]))
+    place = f", in {abridge(modules, 3)}" if modules else ""
+    return ZooError(f"PyTorch's ONNX exporter cannot translate {operator}{place}: {summary(error)}\n{_CUT_ADVICE}")
+
+
+def _name_after_modules(graph: ir.Graph) -> None:
+    """So that a refusal, a fault and a profile speak of 'layer1.0.conv1/Conv', and not of 'conv2d_1'."""
+    counts: Counter[str] = Counter()
+    for node in graph:
+        scopes = ast.literal_eval(node.metadata_props.get("pkg.torch.onnx.name_scopes", "[]"))
+        # The last is the node's own name.
+        path = graphs.module_path(scopes[-2]) if len(scopes) > 1 else ""
+        for value in node.outputs:
+            name = f"{path}/{node.op_type}".lstrip("/")
+            value.name = f"{name}_{counts[name]}" if counts[name] else name
+            counts[name] += 1
+    for value in list(graph.initializers.values()):
+        value.name = graphs.module_path(value.name or "")
+
+
+def _signature(model: ir.Model, runnable: Runnable) -> Signature:
+    found = editing.signature_of(model)
+    if (len(found.inputs), len(found.outputs)) != (len(runnable.inputs), len(runnable.output_names)):
+        raise ZooError("PyTorch's exporter changed the number of inputs or outputs, as it does for a model with state.")
+
+    def named(specs: tuple[TensorSpec, ...], names: list[str]) -> tuple[TensorSpec, ...]:
+        return tuple(spec.model_copy(update={"name": name}) for spec, name in zip(specs, names, strict=True))
+
+    inputs = named(found.inputs, [spec.name for spec in runnable.inputs])
+    for spec, asked in zip(inputs, runnable.inputs, strict=True):
+        if spec.shape != asked.shape:
+            runnable.notes.append(f"The model's code fixes a size that was to be free: it takes {spec}.")
+    return Signature(inputs=inputs, outputs=named(found.outputs, runnable.output_names))
+
+
+def _tidy(model: ir.Model, signature: Signature) -> None:
+    """The exporter's notes hold stack traces, with the paths of the machine that ran it."""
+    common.ClearMetadataAndDocStringPass()(model)
+    common.RemoveUnusedOpsetsPass()(model)
+    model.ir_version = editing.IR_VERSION
+    editing.set_names(model, signature)
+    batch = model.graph.inputs[0].shape[0] if signature.inputs[0].shape[:1] == (None,) else None  # type: ignore[index]
+    for graph in model.graphs():
+        for value in editing.values_of(graph):
+            value.metadata_props.clear()
+            if batch is not None and value.shape is not None:
+                value.shape = ir.Shape(["batch" if size == batch else size for size in value.shape])
+        for node in graph:
+            node.name = node.outputs[0].name

@@ -1,0 +1,45 @@
+"""Models that are named rather than given: timm:NAME, torchvision:NAME and hf:OWNER/REPO."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import re
+from pathlib import Path
+
+from zoo._core.errors import ZooError
+from zoo._core.libraries import require
+from zoo._core.records import Progress
+from zoo._models.hubs.found import Found
+
+_MODULES = {"timm": "timm", "torchvision": "torchvision", "hf": "hugging_face", "huggingface": "hugging_face"}
+_NAME = re.compile(rf"({'|'.join(_MODULES)}):(?://)?\s*(.*)", re.IGNORECASE | re.DOTALL)
+_PAGE = re.compile(r"https://(?:huggingface\.co|hf\.co)/([\w.-]+/[\w.-]+)/?")
+
+
+def hub_name(given: object) -> str | None:
+    """Return `given` as HUB:NAME, if it is that, a model's page, or a folder that such a library saved."""
+    if not isinstance(given, str | os.PathLike):
+        return None
+    text = os.fspath(given)
+    if (folder := Path(text).expanduser()).exists():
+        is_saved = (folder / "config.json").is_file() and any(map(_is_weights, folder.iterdir()))
+        return f"hf:{folder.absolute()}" if is_saved else None
+    if page := _PAGE.fullmatch(text.strip()):
+        return f"hf:{page[1]}"
+    match = _NAME.fullmatch(text.strip())
+    return f"{match[1].lower()}:{match[2]}" if match else None
+
+
+def _is_weights(file: Path) -> bool:
+    return file.suffix == ".safetensors" or file.name == "pytorch_model.bin"
+
+
+def find(name: str, progress: Progress, download: bool = True) -> Found:
+    """Fetch what `hub_name` returned into its library's own cache."""
+    hub, _, model = name.partition(":")
+    if not model:
+        raise ZooError(f"Name a model after '{hub}:', as in timm:resnet18.a1_in1k or hf:microsoft/resnet-50.")
+    require("torch", "onnxscript")
+    found: Found = importlib.import_module(f"{__name__}.{_MODULES[hub]}").find(model, progress, download)
+    return found

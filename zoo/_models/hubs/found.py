@@ -1,0 +1,68 @@
+"""A hub's model: first its files, and then, loaded, its module with what its configuration says."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from zoo._core.records import Preprocessing
+from zoo._inference.pictures.framing import fit
+
+Size = tuple[int, int]
+_TRIAL_SIZES = ((333, 502), (431, 300))
+_ALIKE_LEVELS = 1.0
+"""On average. Two libraries' bicubic filters differ by a fraction of a level, and a shift of one pixel by tens."""
+
+
+@dataclass(frozen=True)
+class Loaded:
+    module: Any
+    preprocessing: Preprocessing | None
+    task: str | None
+    labels: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+    """The keys to keep of its answer. By default, all."""
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Found:
+    name: str
+    """For the build's files."""
+    origin: str
+    """HUB:NAME, or the path of a folder."""
+    files: Sequence[Path]
+    licence: str | None
+    load: Callable[[Size | None], Loaded]
+    """For pictures of this height and width, or of the model's own."""
+
+
+def in_levels(fractions: float | Sequence[float]) -> tuple[float, ...]:
+    """Return a mean or a deviation for pixels of 0 to 255."""
+    return tuple(round(255 * float(value), 6) for value in np.atleast_1d(fractions))
+
+
+def notes_on_preprocessing(how: Preprocessing, theirs: Callable[[Image.Image], Any], library: str) -> list[str]:
+    """A configuration can ask for more than a card holds, so the library's own steps are run beside ours."""
+    random = np.random.default_rng(0)
+    for height, width in _TRIAL_SIZES:
+        noise = Image.fromarray(random.integers(256, size=(height // 4, width // 4, 3), dtype=np.uint8))
+        picture = noise.resize((width, height), Image.Resampling.BILINEAR)
+        expected = np.asarray(theirs(picture.convert("L") if how.depth == 1 else picture))
+        ours = how.apply(fit(np.asarray(picture), how)[0][None])[0]
+        if expected.shape != ours.shape:
+            return [
+                f"{library} gives each picture a size of its own. This model has one, {how.size[0]}x{how.size[1]}, so "
+                "its answers differ somewhat. --inputs NAME:Nx3xHEIGHTxWIDTH and --resize choose otherwise."
+            ]
+        if (levels := float(np.abs(how.undo(ours[None]) - how.undo(expected[None])).mean())) > _ALIKE_LEVELS:
+            return [
+                f"{library} prepares a picture in a way that zoo cannot repeat: the two differ by {levels:.0f} levels "
+                "of 255 on average. Check --mean, --std, --resize, --crop and --interpolation."
+            ]
+    return []

@@ -1,0 +1,123 @@
+"""hf:OWNER/REPO: an image model of transformers or of timm. Code in the repository is never run."""
+
+from __future__ import annotations
+
+import functools
+import json
+from pathlib import Path
+from typing import Any
+
+from zoo._core.errors import ZooError, abridge, blamed_on
+from zoo._core.libraries import library, require, silenced
+from zoo._core.limits import read_small
+from zoo._core.records import Preprocessing, Progress
+from zoo._models.hubs import timm
+from zoo._models.hubs.found import Found, Loaded, Size, in_levels, notes_on_preprocessing
+from zoo._models.hubs.repository import WEIGHTS, Repository
+
+_PROCESSOR = "preprocessor_config.json"
+_HEADS = {
+    "ForImageClassification": ("classification", ("logits",)),
+    "ForSemanticSegmentation": ("segmentation", ("logits",)),
+    "ForObjectDetection": ("detr", ("logits", "pred_boxes")),
+}
+_INTERPOLATIONS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}
+"""By Pillow's numbers."""
+_CONVNEXT_STRETCHES_FROM = 384
+
+
+def find(name: str, progress: Progress, download: bool) -> Found:
+    repository = Repository(name, progress, download)
+    file = repository.first_of(["config.json"])
+    with blamed_on(f"Cannot read {file}"):
+        config = dict(json.loads(read_small(file)))
+    files = [file]
+    if "architecture" in config:
+        require("timm")
+        files.append(repository.first_of(WEIGHTS))
+        is_size_fixed = config.get("pretrained_cfg", config).get("fixed_input_size", False)
+        load = functools.partial(timm.load_folder, files[-1], is_size_fixed)
+    else:
+        require("transformers", "torchvision")
+        kind = _model_class(name, config)
+        files += [repository.first_of([_PROCESSOR]), repository.first_of(WEIGHTS)]
+        load = functools.partial(_load, kind, files[-1])
+    origin = str(repository.folder) if repository.folder else f"hf:{name}"
+    short_name = repository.folder.name if repository.folder else name.partition("@")[0].rpartition("/")[2]
+    return Found(short_name, origin, files, repository.licence(), load)
+
+
+def _model_class(name: str, config: dict[str, Any]) -> Any:
+    transformers = library("transformers")
+    class_name = str((config.get("architectures") or [""])[0])
+    with silenced():
+        kind = getattr(transformers, class_name, None) if class_name else None
+    if not (isinstance(kind, type) and issubclass(kind, transformers.PreTrainedModel)):
+        cause = (
+            "needs code from its repository, which zoo never runs" if "auto_map" in config else "is of no known kind"
+        )
+        raise ZooError(
+            f"{name} is {class_name or 'a model'} that {cause}. zoo reads the image models of timm and of transformers "
+            f"{transformers.__version__}. Load any other in Python, and give it to zoo.convert."
+        )
+    if kind.main_input_name != "pixel_values" or (config.get("is_encoder_decoder") and "decoder" in config):  # type: ignore[attr-defined]
+        raise ZooError(f"{name} is a {class_name}, which does not take a picture alone. zoo reads image models.")
+    return kind
+
+
+def _load(kind: Any, weights: Path, size: Size | None) -> Loaded:
+    transformers, folder = library("transformers"), weights.parent
+    local = {"local_files_only": True, "trust_remote_code": False}
+    with blamed_on(f"transformers cannot load {folder}"), silenced():
+        module, report = kind.from_pretrained(
+            folder, output_loading_info=True, weights_only=True, use_safetensors=weights.suffix != ".bin", **local
+        )
+        processor = transformers.AutoImageProcessor.from_pretrained(folder, **local)
+    if missing := sorted(key for key in report["missing_keys"] if not key.endswith("num_batches_tracked")):
+        raise ZooError(f"{weights} lacks {abridge(missing, 3)}, which transformers would fill with random numbers.")
+    how = _preprocessing(processor, getattr(module.config, "num_channels", 3))
+    notes = notes_on_preprocessing(how, lambda picture: processor(picture)["pixel_values"][0], "transformers")
+    how = how.model_copy(update={"size": size or how.size})
+    task, outputs, labels = head_of(module)
+    return Loaded(module, how, task, labels, outputs, [] if size else notes)
+
+
+def head_of(module: Any) -> tuple[str | None, tuple[str, ...], tuple[str, ...]]:
+    """Return the task of a module of transformers, the outputs that it needs, and their labels."""
+    for ending, (task, outputs) in _HEADS.items():
+        if ending in type(module).__name__:
+            names = module.config.id2label
+            return task, outputs, tuple(str(names.get(index, index)) for index in range(len(names)))
+    return None, (), ()
+
+
+def _preprocessing(processor: Any, depth: int) -> Preprocessing:
+    def setting(name: str, default: Any = None) -> Any:
+        return default if (value := getattr(processor, name, None)) is None else value
+
+    size, cropped = (setting(name, {}) for name in ("size", "crop_size"))
+    shortest = size.get("shortest_edge")
+    resized = (size.get("height") or shortest, size.get("width") or shortest)
+    if None in resized:
+        raise ZooError("The model's image processor names no size. Load it in Python, and give it to zoo.convert.")
+    final, rule, crop = resized, "stretch", 1.0
+    if setting("do_center_crop") and cropped:
+        final = (cropped.get("height"), cropped.get("width"))
+        rule, crop = "crop" if shortest else "stretch", min(final[0] / resized[0], 1.0)
+    if setting("crop_pct") and (shortest or 0) < _CONVNEXT_STRETCHES_FROM:
+        rule, crop = "crop", setting("crop_pct")
+    step = 255 * setting("rescale_factor", 1 / 255) if setting("do_rescale") else 255.0
+    mean, std = (setting("image_mean"), setting("image_std")) if setting("do_normalize") else (0.0, 1.0)
+    return Preprocessing.model_validate(
+        {
+            "size": final,
+            "layout": "NCHW",
+            "channels": "grey" if depth == 1 else "BGR" if setting("do_flip_channel_order") else "RGB",
+            "mean": [round(value / step, 6) for value in in_levels(mean)],
+            "std": [round(value / step, 6) for value in in_levels(std)],
+            "rule": rule,
+            "resize": _INTERPOLATIONS.get(int(setting("resample", 2)), "bilinear"),
+            "crop": crop,
+            "centring": "down",
+        }
+    )

@@ -1,0 +1,40 @@
+"""A module or an exported program that the caller has made."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+import sys
+from typing import Any
+
+from zoo._models.hubs import hugging_face, timm
+from zoo._models.hubs.found import Found, Loaded, Size
+
+IN_MEMORY = "module "
+"""How the origin of its weights starts."""
+
+
+def is_torch_object(given: object) -> bool:
+    """Whoever holds one has imported PyTorch."""
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(given, torch.nn.Module | torch.export.ExportedProgram)
+
+
+def find(module: Any) -> Found:
+    """Those of timm and transformers carry their configuration with them."""
+    settings = getattr(module, "pretrained_cfg", None)
+    settings = settings if isinstance(settings, dict) and "timm" in sys.modules else {}
+    name = re.sub(r"[^\w.-]+", "_", settings.get("architecture") or type(module).__name__)
+
+    def load(size: Size | None) -> Loaded:
+        if settings and settings.get("input_size", (0,))[0] in (1, 3):
+            loaded = timm.described(module, size)
+            return dataclasses.replace(
+                loaded, notes=[*loaded.notes, "The preprocessing is that of its pretrained_cfg."]
+            )
+        if hasattr(getattr(module, "config", None), "id2label"):
+            task, outputs, labels = hugging_face.head_of(module)
+            return Loaded(module, None, task, labels, outputs)
+        return Loaded(module, None, None)
+
+    return Found(name, IN_MEMORY + name, [], None, load)
