@@ -10,7 +10,7 @@ import numpy as np
 from zoo._core.limits import LABELS
 from zoo._core.records import Array
 from zoo._inference.decoding import Decoder
-from zoo._inference.findings import Boxes, Labels, is_distribution
+from zoo._inference.findings import Boxes, Labels, Masks, is_distribution
 from zoo._inference.suppression import overlaps
 from zoo._inference.tasks import TASKS
 from zoo._inference.tasks.heatmaps import peaks
@@ -26,10 +26,11 @@ _BEST_BOXES = 5
 _NEAR_CELLS = 1.5
 _PEAK_RADIUS = 0.1
 _TIE = 0.05
+_SURE_PIXEL, _LEAST_MASK, _KEPT_PIXELS = 0.75, 0.002, 0.9
 
 
 class _Answers(NamedTuple):
-    """Each array has an entry for each label, box or keypoint."""
+    """Each array has an entry for each label, box, keypoint or mask."""
 
     agrees: Array
     is_confident: Array
@@ -51,7 +52,7 @@ def measure(decoder: Decoder, reference: Sequence[Sequence[Array]], candidate: S
     sides = ([item for outputs in runs for item in decoder.items(outputs)] for runs in (reference, candidate))
     pairs = list(zip(*sides, strict=True))
     finds = TASKS[decoder.task].finds
-    found = {"labels": _labels, "boxes": _boxes, "poses": _keypoints}[finds](decoder, pairs)
+    found = {"labels": _labels, "boxes": _boxes, "poses": _keypoints, "masks": _masks}[finds](decoder, pairs)
     # Landmarks and embeddings have a classifier's shape too, and a softmax would make them look confident.
     may_be_other = decoder.is_guessed and finds == "labels"
     is_known = not may_be_other or all(is_distribution(theirs[-1].ravel(), slack=0.5) for theirs, _ in pairs)
@@ -146,3 +147,27 @@ def _keypoints(decoder: Decoder, pairs: Pairs) -> _Answers:
     metrics = {"median_pixels": np.median(shown), "mean_pixels": shown.mean(), "max_pixels": shown.max()}
     answers = list(map(tuple, np.concatenate(places)[sure].tolist()))
     return _Answers(agrees, sure, pixels, "pixels", metrics, answers)
+
+
+def _masks(decoder: Decoder, pairs: Pairs) -> _Answers:
+    """Each class counts alike, or the background would hide the loss of a small object.
+
+    Where one side is sure of a class, the other must give it to nearly all of those pixels. Outlines are never sure.
+    """
+    kept, confident, same, answers = [], [], [], list[Hashable]()
+    for pair in pairs:
+        theirs, ours = (decoder.decode(item, 0.0, LABELS) for item in pair)
+        assert isinstance(theirs, Masks) and isinstance(ours, Masks)
+        expected, found = (masks.classes[masks.maps.argmax(axis=2)] for masks in (theirs, ours))
+        same.append((expected == found).mean())
+        for index in np.union1d(theirs.classes, ours.classes):
+            theirs_sure = (expected == index) & (theirs.confidence >= _SURE_PIXEL)
+            sure = theirs_sure | ((found == index) & (ours.confidence >= _SURE_PIXEL))
+            confident.append(sure.mean() >= _LEAST_MASK)
+            counted = sure if confident[-1] else (expected == index) | (found == index)
+            kept.append((expected == found)[counted].mean())
+            if _LEAST_MASK <= theirs_sure.mean() < 1:  # One class everywhere is no answer.
+                answers.append((index, round(theirs_sure.mean(), 2)))
+    share = np.array(kept)
+    metrics = {"same_pixels": float(np.mean(same))}
+    return _Answers(share >= _KEPT_PIXELS, np.array(confident), 1 - share, "of its pixels", metrics, answers)

@@ -28,7 +28,7 @@ class Limits(NamedTuple):
 
 
 LIMITS: dict[Precision, Limits] = {"fp16": Limits(0.01, 0.05), "int8": Limits(0.05, 0.25)}
-_REQUIRED_AGREEMENT = {"labels": 0.98, "boxes": 0.95, "poses": 0.95}
+_REQUIRED_AGREEMENT = {"labels": 0.98, "boxes": 0.95, "poses": 0.95, "masks": 0.95}
 # Integer runtimes round differently, so on another machine an artifact's error is only like the recorded one.
 _DRIFT_FACTOR, _LEAST_DRIFT = 2, 5e-3
 # An artifact that always gave the mean answer would have an error of 1 on this scale.

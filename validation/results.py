@@ -52,7 +52,7 @@ class Agreement(Record):
     task: str
     pictures: int
     counted: int
-    """The labels, boxes or keypoints of which the reference was confident."""
+    """The labels, boxes, keypoints or masks of which the reference was confident."""
     score: float | None
     """The share of those on which the two agree."""
     required: float | None = None
@@ -66,7 +66,7 @@ class Agreement(Record):
     """How far the confident answer that moved most has moved."""
     worst_left_out: float | None = None
     unit: str | None = None
-    """Of those two: 'in probability', 'in IoU' or 'pixels'."""
+    """Of those two: 'in probability', 'in IoU', 'pixels' or, for a mask, 'of its pixels'."""
 
     @property
     def passed(self) -> bool:

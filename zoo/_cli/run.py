@@ -22,7 +22,7 @@ def command(
     artifact: Annotated[Path, Argument(help="A model file or a build folder.")],
     inputs: Annotated[list[str], Argument(metavar="INPUT...", help="Pictures, folders, patterns or .npy files.")],
     *,
-    top: Annotated[int | None, Option(metavar="N", help="The most labels, boxes or poses for a picture.")] = None,
+    top: Annotated[int | None, Option(metavar="N", help="The most labels, boxes, poses or masks.")] = None,
     threshold: Annotated[float, Option(help="The least score of a box or a pose.")] = 0.3,
     draw: Annotated[Path | None, Option(metavar="DIR", help="Write annotated pictures here.")] = None,
     as_csv: Annotated[bool, Option("--csv", help="Print CSV instead.")] = False,
@@ -31,7 +31,7 @@ def command(
     debug: options.Debug = False,
     **shared: Any,
 ) -> None:
-    """Run a model on pictures, and print its labels, boxes or keypoints."""
+    """Run a model on pictures, and print its labels, boxes, keypoints or masks."""
     with terminal(as_json, debug) as screen:
         from zoo._inference.drawing import Album
         from zoo._inference.pictures.picture_files import find_inputs
@@ -58,6 +58,7 @@ def command(
                     if len(doubtful) <= _MOST_WARNINGS:
                         screen.warn(printable(result["warning"]))
                 drawn = album and album.add(result)
+                result.pop("classes", None)  # An array. The masks' run lengths hold the same.
                 yield result | ({"drawn": str(drawn)} if drawn else {})
             yield from map(skipped_result, found.skipped)
 

@@ -1,4 +1,4 @@
-"""`zoo.load`: an artifact that is loaded once, and turns pictures into labels, boxes or keypoints."""
+"""`zoo.load`: an artifact that is loaded once, and turns pictures into labels, boxes, keypoints or masks."""
 
 from __future__ import annotations
 
@@ -78,8 +78,8 @@ class Predictor:
         """Return a result for each picture, in order. One that cannot be read has an "error" instead.
 
         `images` is a path, folder, pattern, .npy file, PIL image or array, or an iterable of those. An array of 8 or
-        16 bits holds RGB or grey pictures; one of floats is the model's own input. `top` limits the labels, boxes or
-        poses of a picture, and `threshold` is the least score of a box or a pose.
+        16 bits holds RGB or grey pictures; one of floats is the model's own input. `top` limits the labels, boxes,
+        poses or masks of a picture, and `threshold` is the least score of a box or a pose.
         """
         return list(self.stream(images, top=top, threshold=threshold, batch=batch))
 
@@ -182,7 +182,9 @@ class Predictor:
             decoded = decoder.items(outputs) if decoder else None
             for index, (result, region) in enumerate(readable):
                 if decoder and decoded:
-                    result |= describe_findings(decoder.decode(next(decoded), threshold, most), region, self._labels)
+                    shape = (result["height"], result["width"]) if "height" in result else decoder.size
+                    findings = decoder.decode(next(decoded), threshold, most)
+                    result |= describe_findings(findings, region, self._labels, shape, most)
                 else:
                     own = [x[index] if x.shape[:1] == (len(filled),) else x for x in outputs]
                     result["outputs"] = dict(zip(signature.output_names, own, strict=True))

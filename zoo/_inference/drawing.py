@@ -1,4 +1,4 @@
-"""Drawing labels, boxes and keypoints on a picture."""
+"""Drawing labels, boxes, keypoints and masks on a picture."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
+import numpy as np
+from PIL import Image, ImageDraw, ImageFilter, ImageFont, PngImagePlugin
 
 from zoo._core.errors import ZooError
 from zoo._core.files import file_hash, replacing
@@ -19,6 +20,7 @@ from zoo._inference.predictions import CORNERS
 from zoo._inference.tasks import TASKS, Task
 
 _COLOURS = ("#ffb000", "#56b4e9", "#00d69b", "#ff7bac", "#f0e442", "#b799ff")
+_BACKGROUND = ("background", "0")
 _SOFTWARE = "zoo"
 _SOURCE_KEY = "Source SHA-256"
 
@@ -43,6 +45,13 @@ class Canvas:
         self._pen.rectangle((left, top, right, bottom), outline=_COLOURS[colour % len(_COLOURS)], width=self._line)
         self.text(left, top - 8 * self._line, words, colour)
 
+    def tint(self, mask: Array, colour: int) -> None:
+        """With an outline, which shows on a picture of the same colour too."""
+        inside = Image.fromarray(mask.astype(np.uint8) * 255)
+        core = np.asarray(inside.filter(ImageFilter.BoxBlur(self._line))) == 255
+        opacity = np.where(core, 110, mask * 255).astype(np.uint8)
+        self.image.paste(_COLOURS[colour % len(_COLOURS)], mask=Image.fromarray(opacity))
+
     def pose(self, points: dict[int, tuple[float, float]], edges: Sequence[tuple[int, int]], colour: int) -> None:
         ink = _COLOURS[colour % len(_COLOURS)]
         for start, end in edges:
@@ -63,6 +72,14 @@ def annotate(pixels: Array, result: dict[str, Any], task: Task) -> Image.Image:
         y = canvas.text(0, y, f"{label['label']} {label['score'] or 0:.2f}", 0)
     for box in reversed(result.get("boxes", [])):
         canvas.box([box[name] or 0 for name in CORNERS], f"{box['label']} {box['score'] or 0:.2f}", box["index"])
+    masks = [mask for mask in result.get("masks", []) if mask["label"].strip("_").lower() not in _BACKGROUND]
+    # By rank and not by class, so that neighbours seldom share one of the few colours.
+    for number, mask in enumerate(masks):
+        canvas.tint(result["classes"] == mask["index"], number)
+    for number, mask in enumerate(masks):
+        rows, columns = np.nonzero(result["classes"] == mask["index"])
+        middle = np.argmin(np.hypot(rows - rows.mean(), columns - columns.mean()))
+        canvas.text(columns[middle], rows[middle], f"{mask['label']} {mask['score'] or 0:.2f}", number)
     for number, pose in enumerate(result.get("poses", [])):
         least = task.least_drawn_score
         shown = [point for point in pose["keypoints"] if least is None or (point["score"] or 0) >= least]

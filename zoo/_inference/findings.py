@@ -32,7 +32,22 @@ class Poses(NamedTuple):
     """[poses, parts]"""
 
 
-Findings: TypeAlias = Labels | Boxes | Poses
+class Masks(NamedTuple):
+    classes: Array
+    """Those that are the best somewhere."""
+    maps: Array
+    """[height, width, those classes]. The largest value gives a pixel its class."""
+    confidence: Array
+    """[height, width]: the probability of that class."""
+
+
+Findings: TypeAlias = Labels | Boxes | Poses | Masks
+
+
+def softmax(x: Array) -> Array:
+    """Over the last axis."""
+    powers = np.exp(x - x.max(axis=-1, keepdims=True))
+    return np.asarray(powers / powers.sum(axis=-1, keepdims=True))
 
 
 def sigmoid(x: Array) -> Array:

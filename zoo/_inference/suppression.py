@@ -3,8 +3,10 @@
 import numpy as np
 
 from zoo._core.records import Array
+from zoo._inference.findings import Boxes
 
 _OVERLAP = 0.6
+_CHUNK, _MOST_CANDIDATES = 256, 30_000
 
 
 def overlaps(a: Array, b: Array) -> Array:
@@ -18,13 +20,29 @@ def overlaps(a: Array, b: Array) -> Array:
     return np.asarray(shared / np.maximum(area_a[:, None] + area_b - shared, 1e-12))
 
 
-def suppress(corners: Array, classes: Array, kept: tuple[Array, Array], room: int) -> list[int]:
+def suppress(
+    corners: Array, classes: Array, kept: tuple[Array, Array], room: int, overlap: float = _OVERLAP
+) -> list[int]:
     """Return which boxes, given best first, overlap no better one of their class, nor one that is `kept` already."""
-    alive = ~((overlaps(corners, kept[0]) > _OVERLAP) & (classes[:, None] == kept[1])).any(axis=1)
-    spares = ~((overlaps(corners, corners) > _OVERLAP) & (classes[:, None] == classes))
+    alive = ~((overlaps(corners, kept[0]) > overlap) & (classes[:, None] == kept[1])).any(axis=1)
+    spares = ~((overlaps(corners, corners) > overlap) & (classes[:, None] == classes))
     chosen: list[int] = []
     for index in range(len(corners)):
         if alive[index] and len(chosen) < room:
             chosen.append(index)
             alive &= spares[index]
     return chosen
+
+
+def best_boxes(boxes: Boxes, most: int, overlap: float) -> Boxes:
+    """Suppress a chunk at a time from the best, until there are enough. The result is clipped to the picture."""
+    order = np.argsort(-boxes.scores, kind="stable")[:_MOST_CANDIDATES]
+    found = order[:0]
+    for start in range(0, len(order), _CHUNK):
+        chunk, kept = order[start : start + _CHUNK], (boxes.corners[found], boxes.classes[found])
+        found = np.append(
+            found, chunk[suppress(boxes.corners[chunk], boxes.classes[chunk], kept, most - len(found), overlap)]
+        )
+        if len(found) == most:
+            break
+    return Boxes(boxes.corners[found].clip(0, 1), boxes.scores[found], boxes.classes[found])

@@ -17,7 +17,7 @@ from zoo._core.errors import unknown
 @dataclass(frozen=True)
 class Task:
     name: str
-    finds: Literal["labels", "boxes", "poses"]
+    finds: Literal["labels", "boxes", "poses", "masks"]
     top: int
     """How many of those a picture gets without --top."""
     can_be_guessed: bool = False
@@ -36,6 +36,7 @@ class Task:
         return importlib.import_module(f"{__name__}.{self.name}")
 
 
+_AS_YOLO = {"rule": "letterbox", "resize": "opencv"}
 # A guess takes the first that fits.
 _ROWS = (
     Task("classification", "labels", top=5, can_be_guessed=True),
@@ -44,6 +45,11 @@ _ROWS = (
     Task("multibox", "boxes", top=1, can_be_guessed=True),
     Task("ssd", "boxes", top=100),
     Task("heatmaps", "poses", top=1),
+    Task("yolo", "boxes", top=100, framing=_AS_YOLO),
+    Task("yolov5", "boxes", top=100, framing=_AS_YOLO),
+    Task("yolov8", "boxes", top=100, framing=_AS_YOLO),
+    Task("detr", "boxes", top=100),
+    Task("segmentation", "masks", top=100),
 )
 TASKS = {row.name: row for row in _ROWS}
 
