@@ -153,10 +153,26 @@ class FreeSizes(Record):
 
 
 class Classifier(Record):
-    """What makes a Core ML model a classifier. Its first output is the probabilities."""
+    """What makes a Core ML model a classifier."""
 
     label_output: str
     labels: tuple[int, ...] | tuple[str, ...]
+    added_output: str | None = None
+    """The probabilities, as a further output made from the last. Without it, the first output becomes them."""
+    needs_softmax: bool = False
+    scale: tuple[float, int] | None = None
+    """With the zero point, where the last output is quantised."""
+
+    @classmethod
+    def added(cls, labels: Sequence[str], needs_softmax: bool, scale: tuple[float, int] | None = None) -> Classifier:
+        """The labels become the keys of a dictionary, so one that repeats, as ImageNet's 'crane', gets its index."""
+        seen: set[str] = set()
+        keys = []
+        for index, label in enumerate(labels):
+            keys.append(f"{label} ({index})" if label in seen else label)
+            seen.add(keys[-1])
+        names = {"label_output": "classLabel", "added_output": "classLabel_probs"}
+        return cls(**names, labels=tuple(keys), needs_softmax=needs_softmax, scale=scale)
 
 
 class Writing(Record):
@@ -186,6 +202,8 @@ class Card(Record):
     task: str | None = None
     preprocessing: Preprocessing | None = None
     labels: tuple[str, ...] = ()
+    licence: str | None = None
+    """Of the weights."""
     precision: Precision = "fp32"
     quantization: dict[str, tuple[float, int]] = {}
     """The scale and zero point of each input or output that holds quantised values."""

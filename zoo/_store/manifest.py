@@ -32,7 +32,7 @@ FileName = Annotated[str, AfterValidator(_plain_name)]
 
 class Weights(Record):
     origin: str
-    """'untrained', or the path or URL that the weights came from."""
+    """'untrained', or the path, URL or hub's name that the weights came from."""
     trained: bool
     sha256: str
     moving_averages: int = 0
@@ -45,6 +45,8 @@ class Weights(Record):
 
     @property
     def file_name(self) -> str:
+        if re.match(r"(timm|torchvision|hf):", self.origin):
+            return self.origin
         return self.origin.replace("\\", "/").rpartition("/")[2]
 
 
@@ -92,6 +94,7 @@ class Origin(Record):
         return Card(
             model=self.model,
             weights=self.weights.file_name if self.weights.trained else UNTRAINED,
+            licence=self.weights.licence,
             signature=signature,
             task=self.task,
             preprocessing=how.of_pixels() if image_input and how else how,

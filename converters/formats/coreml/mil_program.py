@@ -11,7 +11,7 @@ import onnx
 
 from zoo._core.errors import ZooError, summary
 from zoo._core.libraries import library
-from zoo._core.records import Array, Preprocessing, Shape, Signature, TensorSpec
+from zoo._core.records import Array, Classifier, Preprocessing, Shape, Signature, TensorSpec
 from zoo.converters.formats.coreml import mil_operators
 from zoo.converters.formats.coreml.mil_operators import OPERATORS, Node, as_type, constant, held_as, mb
 from zoo.converters.ir.onnx import editing
@@ -135,8 +135,12 @@ def program_of(
     names: tuple[Sequence[str], Sequence[str]],
     scaling: Preprocessing | None,
     small: bool,
+    classifier: Classifier | None,
 ) -> Any:
-    """A scalar goes in and out as a vector of length 1. `small` keeps 8-bit weights, which takes iOS 16."""
+    """A scalar goes in and out as a vector of length 1. `small` keeps 8-bit weights, which takes iOS 16.
+
+    Where a classifier adds its probabilities, they take the last of the names.
+    """
     input_names, output_names = names
     for spec in (*signature.inputs, *signature.outputs):
         if len(spec.shape) > MOST_DIMENSIONS or 0 in spec.shape:
@@ -153,8 +157,11 @@ def program_of(
         if problems := walk.run(graph):
             raise Untranslatable(problems, "Core ML")
         _vacate(function, {*input_names, *output_names})
-        outputs = zip(graph.output, output_names, signature.outputs, strict=True)
-        function.set_outputs([_output(walk.values[declared.name], name, spec) for declared, name, spec in outputs])
+        outputs = zip(graph.output, output_names, signature.outputs, strict=False)
+        results = [_output(walk.values[declared.name], name, spec) for declared, name, spec in outputs]
+        if classifier and classifier.added_output:
+            results.append(_probabilities(walk.values[graph.output[-1].name], classifier, output_names[-1]))
+        function.set_outputs(results)
     program = mil.Program()
     program.add_function("main", function)
     return program
@@ -175,6 +182,13 @@ def _output(x: Any, name: str, spec: TensorSpec) -> Any:
         return x  # An input that is also an output: a program cannot define its name again.
     x = x if x.shape else mb.reshape(x=x, shape=[1])
     return mb.cast(x=x, dtype="fp32", name=name) if spec.dtype == "bool" else mb.identity(x=x, name=name)
+
+
+def _probabilities(scores: Any, classifier: Classifier, name: str) -> Any:
+    x = mb.reshape(x=as_type(scores, np.float32), shape=[1, len(classifier.labels)])
+    if classifier.scale:
+        x = mb.mul(x=mb.sub(x=x, y=float(classifier.scale[1])), y=classifier.scale[0])
+    return mb.softmax(x=x, axis=-1, name=name) if classifier.needs_softmax else mb.identity(x=x, name=name)
 
 
 def _scaled(pixels: Any, scaling: Preprocessing) -> Any:

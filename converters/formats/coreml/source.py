@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from pathlib import Path
 
 import onnx_ir as ir
@@ -16,21 +17,23 @@ from zoo.converters.selection import Selection
 
 def read(path: Path, selection: Selection, half: bool = False) -> OnnxModel:
     spec, folder = specification.load(path)
-    notes = []
+    notes, card, wanted = [], specification.card_of(spec), selection
+    if card and specification.added_probabilities(spec) and not selection.outputs:
+        wanted = dataclasses.replace(selection, outputs=card.signature.output_names)
     try:
-        proto = reader.to_onnx(spec, folder, selection, half)
+        proto = reader.to_onnx(spec, folder, wanted, half)
     except ZooError:
         if not any(None in specification.input_spec(feature).shape[1:] for feature in spec.description.input):
             raise
-        proto = reader.to_onnx(spec, folder, selection, half, at_default_size=True)
+        proto = reader.to_onnx(spec, folder, wanted, half, at_default_size=True)
         notes.append("Its sizes are fixed at their defaults, since a layer could not be read with free ones.")
     if held := [f.name for f in spec.description.input if f.name not in {value.name for value in proto.graph.input}]:
         notes.append(f"The model's own values stand for {', '.join(held)}. --inputs keeps or sets such an input.")
     translated = ir.serde.deserialize_model(proto)
-    model = to_model(translated, selection, None if selection.outputs else specification.card_of(spec))
+    model = to_model(translated, selection, None if selection.outputs else card)
     model.notes += notes
     labels = specification.class_labels(spec)
-    if (label_output := spec.description.predictedFeatureName) and labels and not selection.outputs:
+    if (label_output := spec.description.predictedFeatureName) and labels and not wanted.outputs:
         model.classifier = Classifier(label_output=label_output, labels=tuple(labels))
     if model.card is None and (image := specification.image_input(spec)):
         model.card = InferredCard(

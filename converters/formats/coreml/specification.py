@@ -109,6 +109,12 @@ def class_labels(spec: Any) -> list[Any]:
     return list(classifier.stringClassLabels.vector or classifier.int64ClassLabels.vector)
 
 
+def added_probabilities(spec: Any) -> str | None:
+    """Return the output that zoo added to make a classifier. The model's signature does not count it."""
+    card, name = card_of(spec), spec.description.predictedProbabilitiesName
+    return str(name) if card and name and name not in card.signature.output_names else None
+
+
 def array_dtype(feature: Any) -> str:
     return _DTYPES.get(enum_name(feature.type.multiArrayType, "dataType"), "float32")
 

@@ -26,6 +26,11 @@ _LARGEST_BATCH, _LARGEST_SIDE, _LONGEST = 1024, 4096, 2**20
 WEIGHTS_ONLY = "Core ML's int8 stores the weights in 8 bits, per channel. The arithmetic stays in float."
 
 
+def added_outputs(card: Card) -> list[str]:
+    classifier = card.writing.classifier
+    return [classifier.added_output] if classifier and classifier.added_output else []
+
+
 def neutral_names(inputs: int, outputs: int) -> tuple[list[str], list[str]]:
     return [f"zoo_input_{n}" for n in range(inputs)], [f"zoo_output_{n}" for n in range(outputs)]
 
@@ -40,9 +45,9 @@ def convert(
 ) -> Any:
     """Return the MLModel. `kind` is "neuralnetwork" or "mlprogram". `half` picks a program's fp16 operators."""
     input_names = names[0]
-    scaling = card.built_in
+    scaling, classifier = card.built_in, card.writing.classifier
     small = card.writing.small and kind == "mlprogram"
-    program = program_of(proto, signature, names, scaling, small)
+    program = program_of(proto, signature, names, scaling, small, classifier)
     if scaling:
         colours = {"RGB": "RGB", "BGR": "BGR", "grey": "G"}[scaling.channels]
         inputs = [ct.ImageType(input_names[0], card.signature.inputs[0].shape, color_layout=ct.colorlayout(colours))]
@@ -58,16 +63,18 @@ def convert(
     settings = {"compute_precision": arithmetic} if kind == "mlprogram" else {}
     if small:
         settings["minimum_deployment_target"] = ct.target.iOS16
-    if (classifier := card.writing.classifier) and kind == "mlprogram":
-        settings["classifier_config"] = ct.ClassifierConfig(
-            list(classifier.labels), classifier.label_output, names[1][0]
-        )
+    if classifier and kind == "mlprogram":
+        scores = names[1][-1 if classifier.added_output else 0]
+        settings["classifier_config"] = ct.ClassifierConfig(list(classifier.labels), classifier.label_output, scores)
     with contextlib.redirect_stderr(io.StringIO()):  # Its progress bars.
         converted = ct.convert(
             program, "milinternal", inputs, convert_to=kind, pass_pipeline=passes, skip_model_load=True, **settings
         )
     converted.short_description = f"{card.model}, weights: {card.weights}"
     converted.author = f"zoo {version('zoo')}"
+    converted.license = card.licence or ""
+    if classifier and scaling:
+        converted.user_defined_metadata["com.apple.coreml.model.preview.type"] = "imageClassifier"
     converted.user_defined_metadata[specification.CARD_KEY] = card.model_dump_json()
     remove_date(converted)
     return converted

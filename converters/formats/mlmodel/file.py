@@ -41,12 +41,13 @@ def write(proto: Any, signature: Signature, path: Path, card: Card) -> None:
 
 def specify(proto: Any, declared_signature: Signature, card: Card) -> Any:
     signature = card.signature
-    inputs, outputs = writer.neutral_names(len(signature.inputs), len(signature.outputs))
+    output_names = [*signature.output_names, *writer.added_outputs(card)]
+    inputs, outputs = writer.neutral_names(len(signature.inputs), len(output_names))
     with mock.patch.object(_neural_network, "NeuralNetworkBuilder", _PackedWeightsBuilder):
         spec = writer.convert(proto, declared_signature, card, "neuralnetwork", (inputs, outputs)).get_spec()
     # coremltools would sanitise names that the format allows, and leaves output shapes empty.
-    _rename(spec, dict(zip(inputs + outputs, signature.input_names + signature.output_names, strict=True)))
-    for feature, declared in zip(spec.description.output, signature.outputs, strict=True):
+    _rename(spec, dict(zip(inputs + outputs, signature.input_names + output_names, strict=True)))
+    for feature, declared in zip(spec.description.output, signature.outputs, strict=False):
         array = feature.type.multiArrayType
         array.shape[:] = [size or 1 for size in declared.shape] or [1]
         if None in declared.shape:
@@ -81,9 +82,10 @@ def _store_integer_weights(network: Any) -> None:
 
 
 def _make_classifier(spec: Any, classifier: Classifier) -> None:
-    """The first output becomes a dictionary, which Core ML fills from a tensor of another name."""
+    """The probabilities become a dictionary, which Core ML fills from a tensor of another name."""
     description = spec.description
-    name = description.predictedProbabilitiesName = description.output[0].name
+    probabilities = description.output[-1 if classifier.added_output else 0]
+    name = description.predictedProbabilitiesName = probabilities.name
     description.predictedFeatureName = classifier.label_output
     layers = list(specification.layers_in(spec.neuralNetwork))
     scores = unused_name(f"{name}_scores", {made for layer in layers for made in layer.output})
@@ -94,7 +96,7 @@ def _make_classifier(spec: Any, classifier: Classifier) -> None:
     spec.neuralNetworkClassifier.labelProbabilityLayerName = scores
     kind = "string" if isinstance(classifier.labels[0], str) else "int64"
     getattr(spec.neuralNetworkClassifier, f"{kind}ClassLabels").vector.extend(classifier.labels)
-    getattr(description.output[0].type.dictionaryType, f"{kind}KeyType").SetInParent()
+    getattr(probabilities.type.dictionaryType, f"{kind}KeyType").SetInParent()
     getattr(description.output.add(name=classifier.label_output).type, f"{kind}Type").SetInParent()
 
 

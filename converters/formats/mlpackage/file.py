@@ -22,9 +22,9 @@ def write(proto: Any, signature: Signature, path: Path, card: Card) -> None:
 
 
 def convert(proto: Any, signature: Signature, card: Card, half: Any = None) -> Any:
-    inputs, outputs = card.signature.input_names, card.signature.output_names
-    if card.writing.classifier:  # The dictionary of probabilities will get the name.
-        outputs[0] = unused_name("zoo_scores", {*inputs, *outputs})
+    inputs, outputs = card.signature.input_names, [*card.signature.output_names, *writer.added_outputs(card)]
+    if classifier := card.writing.classifier:  # The dictionary of probabilities will get the name.
+        outputs[-1 if classifier.added_output else 0] = unused_name("zoo_scores", {*inputs, *outputs})
     return writer.convert(proto, signature, card, "mlprogram", (inputs, outputs), half)
 
 
@@ -39,8 +39,8 @@ def save(model: Any, path: Path, card: Card) -> None:
     manifest["rootModelIdentifier"] = stable[root]
     (path / "Manifest.json").write_text(json.dumps(manifest, indent=4, sort_keys=True), encoding="utf-8")
     spec = model.get_spec()
-    if card.writing.classifier:
-        _name_probabilities(spec, card.signature.outputs[0].name)
+    if classifier := card.writing.classifier:
+        _name_probabilities(spec, classifier.added_output or card.signature.outputs[0].name)
     (path / "Data" / entries[root]["path"]).write_bytes(spec.SerializeToString(deterministic=True))
 
 

@@ -10,7 +10,7 @@ from zoo._core.errors import summary
 from zoo._core.records import Card, Signature, TensorSpec, filled
 from zoo.converters.formats.onnx.integer_weights import without_overflow
 from zoo.converters.formats.savedmodel import file as savedmodel
-from zoo.converters.formats.tflite import mediapipe, to_onnx
+from zoo.converters.formats.tflite import mediapipe, metadata, to_onnx
 from zoo.converters.formats.tflite.flatbuffer import Flatbuffer, schema
 from zoo.converters.formats.tflite.narrow_weights import with_integer_weights
 from zoo.converters.ir.model import Model, OnnxModel
@@ -114,3 +114,4 @@ def save(file: Flatbuffer, path: Path, card: Card) -> None:
         graph.tensors[index].shape = filled(file.spec(index).shape, 1, card.writing.sizes.usual)
     file.set_card(card)
     path.write_bytes(file.to_bytes())
+    metadata.append_labels(path, card)

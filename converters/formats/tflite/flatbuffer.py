@@ -14,6 +14,7 @@ from zoo._core.errors import ZooError, unknown
 from zoo._core.libraries import library
 from zoo._core.limits import check_tensor
 from zoo._core.records import Array, Card, Signature, TensorSpec
+from zoo.converters.formats.tflite import metadata
 from zoo.converters.refusal import Operator, needed_for
 from zoo.converters.selection import Selection
 from zoo.converters.structure import Outline
@@ -29,6 +30,15 @@ _TYPES = {code: name.lower() for name, code in vars(schema.TensorType).items() i
 def detection_options(operator: Operator) -> dict[str, Any]:
     defaults = {"detections_per_class": 100, "use_regular_nms": False, "max_classes_per_detection": 1}
     return defaults | dict(library("flatbuffers.flexbuffers").Loads(bytes(operator.source.customOptions)))
+
+
+class _AligningBuilder(library("flatbuffers").Builder):  # type: ignore[misc]
+    """The schema wants each buffer at a multiple of 16 bytes, to be mapped. Its Python code forgets that."""
+
+    def CreateNumpyVector(self, x: Array) -> int:
+        if x.dtype == np.uint8:
+            self.Prep(16, x.nbytes)
+        return int(super().CreateNumpyVector(x))
 
 
 @dataclass
@@ -208,15 +218,14 @@ class Flatbuffer:
         return Card.parse(bytes(buffers[0].data)) if buffers else None
 
     def set_card(self, card: Card) -> None:
-        entry = schema.MetadataT()
-        entry.name, entry.buffer = _CARD, self.add_buffer(card.model_dump_json().encode())
-        self.model.metadata = [*(old for old in self.model.metadata or [] if old.name != _CARD), entry]
+        """As JSON, and as the standard's metadata. The source's own would name files that are no longer there."""
+        contents = {_CARD: card.model_dump_json().encode(), metadata.KEY: metadata.metadata_of(card)}
+        entries = [schema.MetadataT(name, self.add_buffer(content)) for name, content in contents.items()]
+        self.model.metadata = [*(old for old in self.model.metadata or [] if old.name not in contents), *entries]
         self.model.description = f"{card.model}, weights: {card.weights}"
 
     def to_bytes(self) -> bytes:
-        builder = library("flatbuffers").Builder(
-            1024 + sum(len(b.data) + 64 for b in self.model.buffers if b.data is not None)
-        )
+        builder = _AligningBuilder(1024 + sum(len(b.data) + 64 for b in self.model.buffers if b.data is not None))
         builder.Finish(self.model.Pack(builder), file_identifier=b"TFL3")
         return bytes(builder.Output())
 

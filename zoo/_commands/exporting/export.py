@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from zoo._commands.exporting import in_worker
+from zoo._commands.exporting.describing import card_for, classifier_for, notes_for, precision_of
 from zoo._commands.exporting.remote import Call, loaded_through
 from zoo._commands.exporting.request import Request, Source
 from zoo._commands.loading.job import Job
@@ -19,13 +20,13 @@ from zoo._core import workers
 from zoo._core.errors import ZooError, summary
 from zoo._core.files import content_hash, remove, total_size
 from zoo._core.libraries import usable_cores
-from zoo._core.records import Card, FreeSizes, Precision, Signature, Writing
+from zoo._core.records import Classifier, FreeSizes, Signature
 from zoo._inference.decoding import Decoder
 from zoo._inference.runner import Runner
 from zoo._store.exported import Exported
 from zoo._store.manifest import EXPECTED, Artifact
 from zoo.converters.formats.format import Format
-from zoo.converters.ir.model import Model, TensorFlowModel
+from zoo.converters.ir.model import TensorFlowModel
 from zoo.converters.refusal import Untranslatable
 from zoo.validation import gate, samples
 from zoo.validation.free_sizes import USUAL, Sizes, has_free_sizes, sizes_to_check
@@ -56,6 +57,7 @@ class Exporter:
         self._references: Future[_References | None] = Future()
         self._slots = threading.Semaphore(0)
         self._model_bytes = 0
+        self._classifier: Classifier | None = None
         self._sizes: tuple[Sizes, ...] = (request.sizes.usual, USUAL[1])
         self._workers: set[workers.Worker] = set()
         self._refusing = threading.Lock()
@@ -105,6 +107,7 @@ class Exporter:
         _check_sizes(job.origin.signature, self.request.sizes)
         self._job.set_result(job)
         self._open_slots(job)
+        self._classifier = classifier_for(job, self.request)
         if self.request.parity and has_free_sizes(job.origin.signature) and not job.model.loop_settings:
             self._sizes = sizes_to_check(job.open_reference(), job.origin.signature, self.request.sizes)
         for target in sorted(self.request.targets, key=lambda target: "graph" not in target.form):
@@ -164,7 +167,7 @@ class Exporter:
         except Exception as failure:
             result = ArtifactResult(status="error", precision=self.request.precision, message=summary(failure))
         job = self._job.result()
-        notes = (*result.notes, *_quantization_notes(job.model, target, self.request))
+        notes = (*result.notes, *notes_for(job, target, self.request))
         result = result.model_copy(update={"target": target.name, "artifact": path.name, "notes": notes})
         artifact = None
         if not result.failed:
@@ -176,7 +179,7 @@ class Exporter:
                 sha256=content_hash(files),
                 names=target.stored_names(job.origin.signature, self.request.safe_names),
                 image_input=self.request.image_input and target.takes_images,
-                precision=_precision(job.model, target, self.request),
+                precision=precision_of(job.model, target, self.request),
                 expected_error=error,
             )
         return Exported(
@@ -188,7 +191,7 @@ class Exporter:
     ) -> tuple[ArtifactResult, float | None]:
         """Return the result, and for an artifact in fp16 or int8 its error on the stored samples."""
         job, request = self._job.result(), self.request
-        card = _card(job, target, request, self._sizes[0])
+        card = card_for(job, target, request, self._sizes[0], self._classifier)
         request.progress(f"Writing {path.name}")
         if request.precision == "fp32":
             call(in_worker.write, target, forms, job.origin.signature, path, card)
@@ -262,7 +265,8 @@ def _record_references(job: Job, request: Request, sizes: Sequence[Sizes]) -> _R
     request.progress("Running the source")
     origin, runner = job.origin, job.open_reference()
     signature, how = origin.signature, origin.preprocessing
-    title = "the source file" if origin.source_format else "the definition before any pass"
+    titles = {None: "the definition before any pass", "pytorch": "the source in evaluation mode"}
+    title = titles.get(origin.source_format, "the source file")
     is_exact = request.precision == "fp32" and not runner.is_quantized
     in_fp32 = not any(rounding.includes("fp16") for rounding in runner.rounding)
 
@@ -294,36 +298,3 @@ def _check_sizes(signature: Signature, sizes: FreeSizes) -> None:
             f"--coreml-sizes needs a number for each free size after the batch, and gives {len(sizes.usual)}. "
             f"The model takes {', '.join(map(str, signature.inputs))}."
         )
-
-
-def _precision(model: Model, target: Format, request: Request) -> Precision:
-    keeps_integers = target.holds_quantized or target.holds_integer_weights
-    return "int8" if model.quantized and keeps_integers else request.precision
-
-
-def _quantization_notes(model: Model, target: Format, request: Request) -> list[str]:
-    if not model.has_integer_weights or request.precision != "fp32" or target.name in model.originals:
-        return []
-    # Only a dynamic-range TFLite file has weights that its ONNX form holds as floats.
-    if target.holds_quantized and (model.quantized or not model.originals):
-        return []
-    weights = "stay 8-bit" if target.holds_integer_weights else "are float"
-    return [f"The source is quantised. In {target.name} it computes in float, and its weights {weights}."]
-
-
-def _card(job: Job, target: Format, request: Request, usual_sizes: Sizes) -> Card:
-    model, names = job.model, target.stored_names(job.origin.signature, request.safe_names)
-    card = job.origin.card(names, request.image_input and target.takes_images)
-    writing = Writing(
-        sizes=request.sizes.model_copy(update={"usual": usual_sizes}),
-        classifier=model.classifier,
-        small=model.has_integer_weights and request.precision == "fp32",
-    )
-    return card.model_copy(
-        update={
-            "labels": job.labels,
-            "precision": _precision(model, target, request),
-            "quantization": {names.get(name, name): scale for name, scale in model.quantization.items()},
-            "writing": writing,
-        }
-    )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import threading
+from abc import abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,11 +14,13 @@ import numpy as np
 
 from zoo._core import machine
 from zoo._core.libraries import library
-from zoo._core.records import Array, Signature
+from zoo._core.records import Array, Classifier, Signature, filled
+from zoo._inference.quantization import real_values
 from zoo._inference.rounding import ALL_IN_FP16, Narrow, Operation, Rounding, count_roundings
 from zoo._inference.runner import NoDevice, Placed, Probe, Runner, Settings
 from zoo._inference.runtimes import RUNTIMES
 from zoo._inference.runtimes.onnxruntime import OnnxRunner
+from zoo._inference.tasks import classification
 from zoo.converters.formats.coreml import source, specification
 from zoo.converters.formats.detection import identify
 from zoo.converters.selection import Selection
@@ -29,6 +32,10 @@ class _Described(Runner):
     def _describe(self, spec: Any) -> None:
         # A copy, since a part of the specification would keep its weights alive.
         self._features = copy.deepcopy(specification.required_inputs(spec))
+        self._added_output, self._class_labels = (
+            specification.added_probabilities(spec),
+            specification.class_labels(spec),
+        )
         self.image_input = specification.image_input(spec)
         self.has_image_among_inputs = specification.has_image_among_inputs(spec)
         self.lists_shapes = any(f.type.multiArrayType.HasField("enumeratedShapes") for f in self._features)
@@ -41,6 +48,27 @@ class _Described(Runner):
     def takes(self, inputs: Sequence[Array]) -> bool:
         return all(map(specification.takes_shape, self._features, (x.shape for x in inputs)))
 
+    @abstractmethod
+    def _class_probabilities(self, inputs: Sequence[Array]) -> dict[Any, float]:
+        """What an app gets from the output that zoo added."""
+
+    def validity_problems(self) -> list[str]:
+        """A classifier's own outputs are judged against the source, and its probabilities against those, by label."""
+        problems = super().validity_problems()
+        if problems or not (self._added_output and self.card and self._added_output not in self.signature.output_names):
+            return problems
+        labels = Classifier.added(self.card.labels, needs_softmax=False).labels
+        spec = self.signature.inputs[0]
+        inputs = [np.random.default_rng(0).integers(256, size=filled(spec.shape, 1, [1])).astype(spec.dtype)]
+        scores = real_values(self.run(inputs)[-1], self.quantization.get(self.signature.outputs[-1].name))
+        expected, found = classification.probabilities(scores), self._class_probabilities(inputs)
+        if list(self._class_labels) != list(labels):
+            return ["Its class labels are not those of its card, or in another order."]
+        limit = 1e-4 if self.card.precision == "fp32" and self.settings.device == "cpu" else 2e-2
+        if not np.abs(np.array([found[label] for label in labels]) - expected).max() <= limit * expected.max():
+            return [f"Its {self._added_output} are not the probabilities of {self.signature.outputs[-1].name}."]
+        return []
+
 
 class SpecificationRunner(OnnxRunner, _Described):
     runtime = "executed from the Core ML specification"
@@ -51,6 +79,7 @@ class SpecificationRunner(OnnxRunner, _Described):
         simulated = settings.simulate_half and (is_network or specification.computes_in_half_precision(spec))
         narrow, operations = _narrow_tensors(spec)
         self._describe(spec)
+        self._path, self._is_half = path, simulated
         del spec
         model = source.read(path, selection, half=simulated)
         plain = Settings(settings.threads, optimize=settings.optimize and not simulated)
@@ -63,6 +92,11 @@ class SpecificationRunner(OnnxRunner, _Described):
             self.rounding = [found._replace(fp16_results=ALL_IN_FP16.fp16_results) for found in self.rounding]
         elif not simulated:  # The reader computes in fp32.
             self.rounding = [found._replace(fp16_results=0) for found in self.rounding]
+
+    def _class_probabilities(self, inputs: Sequence[Array]) -> dict[Any, float]:
+        model = source.read(self._path, Selection(outputs=[self._added_output or ""]), half=self._is_half)
+        (values,) = OnnxRunner(model.onnx.SerializeToString(), Settings(optimize=not self._is_half)).run(inputs)
+        return dict(zip(self._class_labels, values.ravel(), strict=False))
 
 
 class CoreMlRunner(_Described):
@@ -89,11 +123,16 @@ class CoreMlRunner(_Described):
             return [found._replace(fp16_results=ALL_IN_FP16.fp16_results) for found in declared]
         return declared
 
-    def run(self, inputs: Sequence[Array]) -> list[Array]:
+    def _predict(self, inputs: Sequence[Array]) -> Any:
         feeds = {feature.name: _feature_value(feature, x) for feature, x in zip(self._features, inputs, strict=True)}
         with self._turn:
-            results = self._model.predict(feeds)
-        outputs = []
+            return self._model.predict(feeds)
+
+    def _class_probabilities(self, inputs: Sequence[Array]) -> dict[Any, float]:
+        return dict(self._predict(inputs)[self._added_output])
+
+    def run(self, inputs: Sequence[Array]) -> list[Array]:
+        results, outputs = self._predict(inputs), []
         for spec in self.signature.outputs:
             value = results[spec.name]
             if isinstance(value, dict):
