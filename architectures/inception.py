@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 
+from zoo._core.errors import ZooError
+from zoo._core.records import Array
 from zoo.architectures.definition import Architecture, Tensor, Tensors, tf
 from zoo.architectures.inception_blocks import (
     HALVING_POOL,
@@ -17,6 +20,7 @@ from zoo.architectures.inception_blocks import (
     factored_7x7,
     fork,
     halving_conv,
+    layers_of,
     max_pool,
     mixed,
     pointwise,
@@ -30,6 +34,7 @@ from zoo.architectures.layers import (
     slim,
 )
 from zoo.architectures.options import Options
+from zoo.architectures.torch_weights import as_slim_variables, biased_layer_names, normalized_conv_names, without_gammas
 
 _EARLY_LAYERS = (
     max_pool("MaxPool_2a_3x3", 2),  # 56 x 56
@@ -183,7 +188,9 @@ _V4 = (
 )
 
 
-def _classifier(scope: str, steps: Sequence[Step], pool: str, head: str, gain: float) -> Architecture:
+def _classifier(
+    scope: str, steps: Sequence[Step], pool: str, head: str, gain: float, timm_head: str | None = None
+) -> Architecture:
     classify = conv_classifier if head.startswith("Conv") else dense_classifier
 
     def forward(images: Tensor, options: Options, end_points: Tensors) -> Tensors:
@@ -191,10 +198,37 @@ def _classifier(scope: str, steps: Sequence[Step], pool: str, head: str, gain: f
             end_points[pool] = global_pool(chain(images, steps, end_points))
             return classify(end_points[pool], options.classes, f"Logits/{head}")
 
-    return Architecture(forward, classes_from(f"{scope}/Logits/{head}"), gain)
+    def adopt(arrays: Mapping[str, Array]) -> tuple[dict[str, Array], Options] | None:
+        if timm_head is None or f"{timm_head}.weight" not in arrays:
+            return None
+        names = _timm_names(arrays, scope, steps) | biased_layer_names(timm_head, f"{scope}/Logits/{head}")
+        variables = as_slim_variables(arrays, names, scope)
+        if steps is _V3 and any((value != 1).any() for name, value in variables.items() if name.endswith("gamma")):
+            raise ZooError(
+                "These weights were trained in PyTorch, whose Inception v3 counts the padding in its average pools. "
+                "slim's does not. Convert the PyTorch model itself, as in: zoo convert timm:inception_v3"
+            )
+        return without_gammas(variables, names), Options()
+
+    return Architecture(forward, classes_from(f"{scope}/Logits/{head}"), gain, adopt=adopt)
+
+
+def _timm_names(arrays: Mapping[str, Array], scope: str, steps: Sequence[Step]) -> dict[str, str]:
+    """Sorted by name, timm's layers are in slim's order, but for v3's 5x5 branch, which comes before its 3x3."""
+
+    def place(module: str) -> str:
+        return re.sub(r"\d+", lambda number: number[0].zfill(3), module.replace("5x5", "2x2"))
+
+    modules = sorted((name.removesuffix(".conv.weight") for name in arrays if name.endswith(".conv.weight")), key=place)
+    if len(modules) != len(layers := layers_of(steps)):
+        raise ZooError(f"These weights are not {scope}'s: they hold {len(modules)} convolutions, not {len(layers)}.")
+    names = {}
+    for module, layer in zip(modules, layers, strict=True):
+        names |= normalized_conv_names(f"{module}.conv", f"{module}.bn", f"{scope}/{layer}")
+    return names
 
 
 GOOGLENET = _classifier("InceptionV1", _V1, "AvgPool_0a_7x7", "Conv2d_0c_1x1", gain=1.37)
 INCEPTION_V2 = _classifier("InceptionV2", _V2, "AvgPool_1a", "Conv2d_1c_1x1", gain=1.41)
-INCEPTION_V3 = _classifier("InceptionV3", _V3, "AvgPool_1a", "Conv2d_1c_1x1", gain=1.4)
-INCEPTION_V4 = _classifier("InceptionV4", _V4, "global_pool", "Logits", gain=1.43)
+INCEPTION_V3 = _classifier("InceptionV3", _V3, "AvgPool_1a", "Conv2d_1c_1x1", gain=1.4, timm_head="fc")
+INCEPTION_V4 = _classifier("InceptionV4", _V4, "global_pool", "Logits", gain=1.43, timm_head="last_linear")

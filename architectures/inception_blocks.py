@@ -14,6 +14,12 @@ from zoo.architectures.layers import slim
 class Step:
     name: str
     apply: Callable[[Tensor], Tensor]
+    layers: tuple[str, ...] = ()
+    """The scopes of its convolutions, in the order in which they are made."""
+
+
+def layers_of(steps: Sequence[Step]) -> tuple[str, ...]:
+    return tuple(layer for step in steps for layer in step.layers)
 
 
 def _window(name: str) -> list[int]:
@@ -24,7 +30,7 @@ def _window(name: str) -> list[int]:
 def conv(name: str, channels: int, stride: int = 1, padding: str = "SAME", kernel: int = 0) -> Step:
     """`kernel` is for the layers whose name is wrong about it."""
     window = kernel or _window(name)
-    return Step(name, lambda net: slim.conv2d(net, channels, window, stride, padding, scope=name))
+    return Step(name, lambda net: slim.conv2d(net, channels, window, stride, padding, scope=name), (name,))
 
 
 def max_pool(name: str, stride: int = 1, padding: str = "SAME") -> Step:
@@ -37,7 +43,7 @@ def avg_pool(name: str) -> Step:
 
 def fork(*steps: Step) -> Step:
     """Apply each step to the same input and concatenate."""
-    return Step("fork", lambda net: tf.concat([step.apply(net) for step in steps], 3))
+    return Step("fork", lambda net: tf.concat([step.apply(net) for step in steps], 3), layers_of(steps))
 
 
 def chain(net: Tensor, steps: Sequence[Step], end_points: Tensors | None = None) -> Tensor:
@@ -61,7 +67,8 @@ def mixed(name: str, *chains: Sequence[Step]) -> Step:
         with tf.variable_scope(name):
             return branches(net, *chains)
 
-    return Step(name, apply)
+    inner = (f"{name}/Branch_{index}/{layer}" for index, steps in enumerate(chains) for layer in layers_of(steps))
+    return Step(name, apply, tuple(inner))
 
 
 def pointwise(channels: int) -> Step:

@@ -4,9 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-import numpy as np
-
-from zoo._core.errors import ZooError
 from zoo._core.records import Array
 from zoo.architectures.definition import Architecture, Tensor, Tensors, tf
 from zoo.architectures.inception_blocks import (
@@ -25,7 +22,7 @@ from zoo.architectures.inception_blocks import (
 )
 from zoo.architectures.layers import classes_from, dense_classifier, global_pool, normalized, plain_conv
 from zoo.architectures.options import Options
-from zoo.architectures.torch_weights import as_slim_variables, biased_layer_names, normalized_conv_names
+from zoo.architectures.torch_weights import as_slim_variables, biased_layer_names, normalized_conv_names, without_gammas
 
 SCOPE = "InceptionResnetV2"
 _LOGITS = f"{SCOPE}/Logits/Logits"
@@ -121,24 +118,10 @@ def _timm_block_names(module: str, scope: str, chains: Sequence[Sequence[Step]])
     return names
 
 
-def _fold_gamma(variables: dict[str, Array], scope: str) -> None:
-    """slim's batch norm has no gamma here. gamma * (conv(x) - mean) is the same with kernel and mean scaled by it."""
-    gamma = variables.pop(f"{scope}/BatchNorm/gamma", None)
-    for name in (f"{scope}/weights", f"{scope}/BatchNorm/moving_mean"):
-        if gamma is None or name not in variables or variables[name].shape[-1:] != gamma.shape:
-            raise ZooError(f"These weights lack part of the layer {scope}, or its parts differ in their channels.")
-        variables[name] = variables[name] * gamma.astype(np.float32)
-
-
 def _adopt_timm_weights(arrays: Mapping[str, Array]) -> tuple[dict[str, Array], Options] | None:
     names = _timm_names()
     variables = as_slim_variables(arrays, names, "an Inception-ResNet-v2")
-    if not variables:
-        return None
-    for name in names.values():
-        if name.endswith("/BatchNorm/gamma"):
-            _fold_gamma(variables, name.removesuffix("/BatchNorm/gamma"))
-    return variables, Options()
+    return (without_gammas(variables, names), Options()) if variables else None
 
 
 INCEPTION_RESNET_V2 = Architecture(_forward, classes_from(_LOGITS), gain=1.31, adopt=_adopt_timm_weights)

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
+from zoo._core.records import Array
 from zoo.architectures.definition import Architecture, Kernels, Tensor, Tensors, tf
 from zoo.architectures.layers import classes_from, conv_classifier, global_pool, normalized, slim
 from zoo.architectures.options import Options
+from zoo.architectures.torch_weights import as_slim_variables, biased_layer_names, normalized_conv_names
 
 Blocks: TypeAlias = Sequence[tuple[int, int]]
 """(channels, stride) of each block after the first convolution."""
@@ -124,6 +127,45 @@ def _forward_v2(images: Tensor, options: Options, end_points: Tensors) -> Tensor
         return conv_classifier(pooled, options.classes, "Logits/Conv2d_1c_1x1")
 
 
+def _v1_layers() -> dict[str, str]:
+    """Return slim's scope for each of transformers' layers."""
+    kinds = ("depthwise", "pointwise")
+    blocks = {f"layer.{n}": f"Conv2d_{n // 2 + 1}_{kinds[n % 2]}" for n in range(2 * len(V1_BLOCKS))}
+    return {"conv_stem": "Conv2d_0", **blocks}
+
+
+def _v2_layers() -> dict[str, str]:
+    layers = {"conv_stem.first_conv": "Conv", "conv_1x1": "Conv_1"}
+    for index in range(len(V2_BLOCKS)):
+        block, scope = (f"layer.{index - 1}", f"expanded_conv_{index}") if index else ("conv_stem", "expanded_conv")
+        layers |= {f"{block}.conv_3x3": f"{scope}/depthwise", f"{block}.reduce_1x1": f"{scope}/project"}
+        layers |= {f"{block}.expand_1x1": f"{scope}/expand"} if index else {}
+    return layers
+
+
+def _adopt(
+    scope: str, layers: Mapping[str, str], arrays: Mapping[str, Array]
+) -> tuple[dict[str, Array], Options] | None:
+    """transformers' MobileNets are ports of slim's, with its padding."""
+    if not any(name.endswith(".convolution.weight") for name in arrays):
+        return None
+    names = biased_layer_names("classifier", f"{scope}/Logits/Conv2d_1c_1x1")
+    for module, layer in layers.items():
+        kernel = "depthwise_weights" if layer.endswith("depthwise") else "weights"
+        names |= normalized_conv_names(f"{module}.convolution", f"{module}.normalization", f"{scope}/{layer}", kernel)
+    return as_slim_variables(arrays, names, scope), Options()
+
+
 _classes = classes_from("MobilenetV[12]/Logits/Conv2d_1c_1x1")
-MOBILENET_V1 = Architecture(_forward_v1, lambda kernels: _classes(kernels) | v1_width(kernels), gain=1.63)
-MOBILENET_V2 = Architecture(_forward_v2, lambda kernels: _classes(kernels) | v2_width(kernels), gain=1.31)
+MOBILENET_V1 = Architecture(
+    _forward_v1,
+    lambda kernels: _classes(kernels) | v1_width(kernels),
+    gain=1.63,
+    adopt=functools.partial(_adopt, "MobilenetV1", _v1_layers()),
+)
+MOBILENET_V2 = Architecture(
+    _forward_v2,
+    lambda kernels: _classes(kernels) | v2_width(kernels),
+    gain=1.31,
+    adopt=functools.partial(_adopt, "MobilenetV2", _v2_layers()),
+)

@@ -111,6 +111,10 @@ class Relaid(_Adapter):
         inner = self._inner.in_float()
         return inner and Relaid(inner, self.signature, self._inputs, self._outputs, self._scales)
 
+    def in_double(self) -> Runner | None:
+        inner = self._inner.in_double()
+        return inner and Relaid(inner, self.signature, self._inputs, self._outputs, self._scales)
+
     def _feeds(self, inputs: Sequence[Array]) -> list[Array]:
         names, inner = self.signature.input_names, self._inner
         return [

@@ -198,10 +198,21 @@ class Reference:
         )
         return [np.asarray(a / 2 + b / 2) if a.shape == b.shape else a for a, b in zip(up, down, strict=True)]
 
+    def _without_rounding(self, run: int) -> Answers:
+        """Faint inputs vanish in the first bias, jitter and all. An answer in fp64 shows the rounding even then."""
+        assert self.runner
+        try:
+            exact = self.runner.in_double()
+            pairs = list(zip(exact.run(self.samples[run].inputs), self.answers[run], strict=True)) if exact else []
+        except (RuntimeError, TypeError, AssertionError):  # The model itself insists on fp32.
+            return []
+        is_rounding = all(a.shape == b.shape and relative_error(a, b) <= _MOST_SUMMING_NOISE for a, b in pairs)
+        return [[a.astype(b.dtype) for a, b in pairs]] if pairs and is_rounding else []
+
     def rounded_otherwise(self, run: int) -> Answers:
         """Return answers that differ from the recorded one by rounding alone."""
         if run not in self.jittered and self.runner is not None:
-            self.jittered[run] = [*self._nudged(run), self._summed_otherwise(run)]
+            self.jittered[run] = [*self._nudged(run), self._summed_otherwise(run), *self._without_rounding(run)]
         return self.jittered.get(run, [])
 
     def as_users_run_it(self, run: int, index: int) -> Array | None:

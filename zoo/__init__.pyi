@@ -9,6 +9,7 @@ from ._commands.info import list_models as list_models
 from ._commands.inspect import inspect as inspect
 from ._commands.load import Predictor as Predictor
 from ._commands.load import load as load
+from ._commands.pull import list_release as list_release
 from ._commands.pull import pull as pull
 from ._commands.release import release as release
 from ._commands.report import report as report

@@ -135,3 +135,19 @@ def test_a_bad_release_leaves_nothing(spoil, status, message, server, tmp_path):
         zoo.pull(source=server.url, out=tmp_path / "out")
     assert error.value.exit_status == status and not (tmp_path / "out").exists()
     assert not [*tmp_path.rglob("escaped"), *tmp_path.rglob("*.part")]
+
+
+def test_a_build_is_released_under_a_name_and_listed_without_its_assets(small_build, tmp_path, cache):
+    zoo.release(small_build.folder, out=tmp_path / "release", name="mice-v2")
+    with support.serving(tmp_path / "release") as server:
+        listing = support.cli("pull", "--list", "--from", server.url).stdout
+        assert "mice-v2" in listing and "onnx (" in listing and [path for path, _ in server.log] == ["/index.json"]
+        (pulled,) = zoo.pull("mice-v2", source=server.url, targets="onnx", out=tmp_path / "pulled")
+    readme = (pulled.folder / "README.md").read_text()
+    assert "## small.onnx" in readme and "tflite" not in readme
+
+
+@pytest.mark.parametrize(("name", "message"), [("../mice", "as in _mice"), (["a", "b"], "one --name for each")])
+def test_a_name_that_cannot_be_used(name, message, small_build, tmp_path):
+    with pytest.raises(zoo.ZooError, match=message):
+        zoo.release(small_build.folder, out=tmp_path / "release", name=name)

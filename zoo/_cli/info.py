@@ -24,6 +24,7 @@ def command(
         rows += [("preprocessing", ", ".join(f"{key} {value}" for key, value in manifest["preprocessing"].items()))]
         for entry in manifest["weights"]:
             checked = "" if "checksum" in entry else " (no published checksum)"
+            checked += f", {entry['accuracy']}" if "accuracy" in entry else ""
             rows.append(
                 (f"--weights {entry['tag']}", f"{_flags(entry.get('options', {}))} {entry['url']}{checked}".strip())
             )

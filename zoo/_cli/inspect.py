@@ -1,36 +1,44 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument
 
 import zoo
 from zoo._cli import options
 from zoo._cli.summaries import megabytes
-from zoo._cli.terminal import terminal
+from zoo._cli.terminal import Terminal, terminal
 from zoo._core.errors import abridge
 
 
 def command(
-    artifact: Annotated[Path, Argument(help="A model file of any format.")],
+    artifact: Annotated[Path, Argument(help="A model file of any format, or a build folder.")],
     as_json: options.Json = False,
     debug: options.Debug = False,
 ) -> None:
     """Show a model file's signature, operators and cost, and what in it will be slow or wrong."""
     with terminal(as_json, debug) as screen:
-        from zoo._core.records import TensorSpec
-
         found = zoo.inspect(artifact)
-        screen.say(f"{found['path']}: {found['format']}, {megabytes(found['size'])}", "bold")
-        rows = [(side[:-1], str(TensorSpec(**spec))) for side in ("inputs", "outputs") for spec in found[side]]
-        rows += [
-            ("operators", ", ".join(f"{name} {count}" for name, count in found["operators"].items())),
-            ("parameters", "unknown" if found["parameters"] is None else f"{found['parameters']:,}"),
-            ("FLOPs", "unknown" if found["flops"] is None else f"{found['flops']:,} for one input"),
-        ]
-        if card := found["card"]:
-            rows.append(("model", f"{card['model']}, {card['precision']}, weights: {card['weights']}"))
-        screen.table(("", ""), rows)
-        for warning in found["warnings"]:
-            nodes = f" ({len(warning['nodes'])}: {abridge(warning['nodes'], 3)})" if warning["nodes"] else ""
-            screen.say(f"Warning: {warning['message']}{nodes}", "yellow")
+        for each in found["artifacts"].values() if "artifacts" in found else [found]:
+            _show(screen, each)
         screen.document(found)
+
+
+def _show(screen: Terminal, found: dict[str, Any]) -> None:
+    from zoo._core.records import TensorSpec
+
+    if "error" in found:
+        screen.say(f"{found['path']}: {found['error']}", "yellow")
+        return
+    screen.say(f"{found['path']}: {found['format']}, {megabytes(found['size'])}", "bold")
+    rows = [(side[:-1], str(TensorSpec(**spec))) for side in ("inputs", "outputs") for spec in found[side]]
+    rows += [
+        ("operators", ", ".join(f"{name} {count}" for name, count in found["operators"].items())),
+        ("parameters", "unknown" if found["parameters"] is None else f"{found['parameters']:,}"),
+        ("FLOPs", "unknown" if found["flops"] is None else f"{found['flops']:,} for one input"),
+    ]
+    if card := found["card"]:
+        rows.append(("model", f"{card['model']}, {card['precision']}, weights: {card['weights']}"))
+    screen.table(("", ""), rows)
+    for warning in found["warnings"]:
+        nodes = f" ({len(warning['nodes'])}: {abridge(warning['nodes'], 3)})" if warning["nodes"] else ""
+        screen.say(f"Warning: {warning['message']}{nodes}", "yellow")

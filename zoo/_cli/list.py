@@ -1,3 +1,5 @@
+from typing import Any
+
 import zoo
 from zoo._cli import options
 from zoo._cli.terminal import terminal
@@ -7,6 +9,21 @@ def command(as_json: options.Json = False, debug: options.Debug = False) -> None
     """List the models."""
     with terminal(as_json, debug) as screen:
         models = zoo.list_models()
-        rows = [(m["name"], m["title"], ", ".join(dict.fromkeys(w["tag"] for w in m["weights"]))) for m in models]
-        screen.table(("model", "what it is", "published weights"), rows)
+        columns = ("model", "what it is", "input", "parameters", "GFLOP", "published weights", "published accuracy")
+        screen.table(columns, list(map(_row, models)))
+        screen.say("`zoo run MODEL PICTURE` uses the first weights, and the accuracy is theirs.", "dim")
         screen.document(models)
+
+
+def _row(model: dict[str, Any]) -> tuple[str, ...]:
+    weights = sorted(model["weights"], key=lambda entry: entry["tag"] != model.get("default_weights"))
+    size = model["options"].get("size") or model["preprocessing"]["size"]
+    return (
+        model["name"],
+        model["title"],
+        "x".join(map(str, [size, size] if isinstance(size, int) else size)),
+        f"{model['million_parameters']} M",
+        f"{model['gflop']:.1f}",
+        ", ".join(dict.fromkeys(entry["tag"] for entry in weights)) or "none",
+        weights[0].get("accuracy", "") if weights else "",
+    )

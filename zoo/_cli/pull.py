@@ -1,11 +1,11 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import zoo
 from zoo._cli import options
-from zoo._cli.summaries import build_document, show_build
+from zoo._cli.summaries import build_document, megabytes, show_build
 from zoo._cli.terminal import terminal
 
 
@@ -26,13 +26,29 @@ def command(
     out: Annotated[
         Path | None, Option(metavar="DIR", help="With one NAME its folder, else their parent. By default artifacts/.")
     ] = None,
+    only_list: Annotated[bool, Option("--list", help="Show what the source offers, and fetch nothing.")] = False,
     as_json: options.Json = False,
     debug: options.Debug = False,
 ) -> None:
     """Download released builds, and check their checksums."""
     with terminal(as_json, debug) as screen:
+        if only_list:
+            offered = zoo.list_release(*names or [], source=source, progress=screen.progress)
+            screen.table(("name", "task", "weights", "licence", "targets"), list(map(_row, offered)))
+            screen.document(offered)
+            return
         builds = zoo.pull(*names or [], source=source, targets=targets, out=out, progress=screen.progress)
         for build in builds:
             show_build(screen, build)
         screen.say("That parity is the publisher's. `zoo verify FOLDER` checks this machine.")
         screen.document([build_document(build) for build in builds])
+
+
+def _row(build: dict[str, Any]) -> tuple[str, ...]:
+    manifest, targets = build["manifest"], []
+    for target, artifact in manifest["artifacts"].items():
+        if target in build["assets"]:
+            precision = "" if artifact["precision"] == "fp32" else f" {artifact['precision']}"
+            targets.append(f"{target}{precision} ({megabytes(build['assets'][target]['size'])})")
+    weights = "trained" if manifest["weights"]["trained"] else "UNTRAINED"
+    return build["name"], manifest["task"] or "", weights, build["licence"], ", ".join(targets)

@@ -13,6 +13,10 @@ def command(
     builds: Annotated[list[Path], Argument(metavar="BUILD_DIR...", help="Builds that passed parity.")],
     *,
     out: Annotated[Path, Option(metavar="DIR", help="The folder to publish.")],
+    name: Annotated[
+        list[str] | None,
+        Option("--name", metavar="NAME", help="What `zoo pull` knows a build by. One for each, in order."),
+    ] = None,
     licence: Annotated[str | None, Option(metavar="TEXT", help="The licence of your own weights.")] = None,
     allow_untrained: Annotated[bool, Option("--allow-untrained", help="Release untrained weights too.")] = False,
     as_json: options.Json = False,
@@ -21,7 +25,7 @@ def command(
     """Turn builds into flat assets, with an index, checksums and model cards."""
     with terminal(as_json, debug) as screen:
         index = zoo.release(
-            *builds, out=out, licence=licence, allow_untrained=allow_untrained, progress=screen.progress
+            *builds, out=out, name=name, licence=licence, allow_untrained=allow_untrained, progress=screen.progress
         )
         rows = [(b["name"], a["name"], megabytes(a["size"])) for b in index["builds"] for a in b["assets"].values()]
         screen.table(("name", "asset", "size"), rows)

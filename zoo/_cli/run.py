@@ -19,7 +19,9 @@ _MOST_WARNINGS = 3
 
 @options.flags(LoadOptions)
 def command(
-    artifact: Annotated[Path, Argument(help="A model file or a build folder.")],
+    artifact: Annotated[
+        str, Argument(help="A model file, a build folder, a name from `zoo list`, or timm:NAME and the like.")
+    ],
     inputs: Annotated[list[str], Argument(metavar="INPUT...", help="Pictures, folders, patterns or .npy files.")],
     *,
     top: Annotated[int | None, Option(metavar="N", help="The most labels, boxes, poses or masks.")] = None,
@@ -40,11 +42,11 @@ def command(
         if as_json and as_csv:
             raise zoo.ZooError("Give --json or --csv, not both.")
         found = find_inputs(inputs)
-        predictor = zoo.load(artifact, parallel=len(found.files) >= _MANY, **shared)
+        predictor = zoo.load(artifact, parallel=len(found.files) >= _MANY, progress=screen.progress, **shared)
         info, unread, doubtful = predictor.info, [], []
         if not info["trained"]:
             screen.warn("The weights are untrained: these answers mean nothing.")
-        if info["hardware"] or info["artifact"] != str(artifact):
+        if info["hardware"] or info["artifact"] != str(Path(artifact)):
             screen.warn(f"Running {info['artifact']} with {info['runtime']} on {info['hardware'] or 'the CPU'}.", "dim")
         album = Album(draw, info["task"], shared["bit_depth"]) if draw else None
 

@@ -6,6 +6,7 @@ import contextlib
 from datetime import datetime
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from zoo._core.errors import ZooError, unknown
 from zoo._core.files import cache_folder, remove, total_size
@@ -13,17 +14,17 @@ from zoo._store.build_cache import ENTRY
 from zoo._store.exported import Exported
 from zoo._store.json_files import read_record
 
-_KINDS = ("builds", "weights", "releases")
+_KINDS = ("builds", "models", "weights", "releases")
 
 
 def list_cache() -> list[dict[str, Any]]:
-    """Return each cached build, download of weights and release asset, with its kind, name, size, time and path."""
-    folders = [cache_folder() / kind for kind in _KINDS]
-    return [_describe(entry) for folder in folders if folder.is_dir() for entry in sorted(folder.iterdir())]
+    """Return each cached build, named model, download and release asset, with its kind, name, size, time and path."""
+    entries = (entry for kind in _KINDS for entry in sorted((cache_folder() / kind).glob("*")))
+    return [_describe(entry) for entry in entries if entry.suffix != ".lock"]
 
 
 def _describe(entry: Path) -> dict[str, Any]:
-    kind, name = entry.parent.name, entry.name
+    kind, name = entry.parent.name, unquote(entry.name)
     if kind == "builds":
         with contextlib.suppress(OSError, ZooError):
             exported = read_record(Exported, entry / ENTRY)
@@ -35,7 +36,7 @@ def _describe(entry: Path) -> dict[str, Any]:
 
 
 def clear_cache(kind: str | None = None) -> list[dict[str, Any]]:
-    """Remove the cached 'builds', 'weights' or 'releases', or all three. Return what was removed."""
+    """Remove the cached 'builds', 'models', 'weights' or 'releases', or all. Return what was removed."""
     if kind is not None and kind not in _KINDS:
         raise unknown("part of the cache", kind, _KINDS)
     entries = [entry for entry in list_cache() if kind in (None, entry["kind"])]

@@ -6,17 +6,49 @@ import os
 from pathlib import Path
 from typing import Any
 
+from zoo._core.errors import ZooError
 from zoo._core.files import total_size
+from zoo._core.installed import not_installed
 from zoo._core.libraries import quiet
 from zoo._core.records import UNTRAINED
+from zoo._store.build_folder import BuildFolder, is_build_folder
 from zoo.converters.formats.detection import identify
 from zoo.converters.hazards import MESSAGES, find_hazards
 from zoo.converters.selection import Selection
 
 
 def inspect(artifact: str | os.PathLike[str]) -> dict[str, Any]:
-    """Return the signature, operator counts, parameters, FLOPs for one input, and warnings."""
-    kind, path = identify(Path(artifact).expanduser())
+    """Return the signature, operator counts, parameters, FLOPs for one input, and warnings.
+
+    For a build folder, return its "manifest", and that description of each of its "artifacts".
+    """
+    path = Path(artifact).expanduser()
+    if not is_build_folder(path):
+        return _describe(path)
+    build = BuildFolder.open(path)
+    return {
+        "path": str(path),
+        "format": "build folder",
+        "manifest": build.manifest.model_dump(mode="json"),
+        "artifacts": {target: _describe_own(build, target) for target in build.manifest.artifacts},
+    }
+
+
+def _describe_own(build: BuildFolder, target: str) -> dict[str, Any]:
+    """One that cannot be read here does not hide the others."""
+    damage = build.damage(target)
+    try:
+        found = _describe(build.path(target))
+    except (ZooError, ModuleNotFoundError) as error:
+        cause = error if isinstance(error, ZooError) else not_installed(error.name or "")
+        return {"path": str(build.path(target)), "format": target, "error": damage or str(cause)}
+    if damage:
+        found["warnings"].insert(0, {"kind": "changed", "nodes": [], "message": damage})
+    return found
+
+
+def _describe(artifact: Path) -> dict[str, Any]:
+    kind, path = identify(artifact)
     if kind.loading_can_run_code:  # A graph that would be refused is still described.
         kind.screen(path, Selection())
     with quiet():

@@ -15,13 +15,14 @@ from PIL import Image
 
 from zoo._commands.arguments import settings_of, usage_of
 from zoo._commands.choosing import leaves_the_choice, open_for_use
+from zoo._commands.named_models import path_of_model
 from zoo._commands.options import (
     LoadOptions,
     PathLike,
 )
 from zoo._core.errors import ZooError, blamed_on
 from zoo._core.options import takes
-from zoo._core.records import UNTRAINED, Array
+from zoo._core.records import UNTRAINED, Array, Progress
 from zoo._inference.decoding import Decoder
 from zoo._inference.pictures import framing, images
 from zoo._inference.pictures.bit_depth import BeyondDepth, check_bit_depth
@@ -192,13 +193,19 @@ class Predictor:
 
 
 @takes(LoadOptions)
-def load(path: PathLike, *, parallel: bool = False, **options: Unpack[LoadOptions]) -> Predictor:
+def load(
+    path: PathLike, *, parallel: bool = False, progress: Progress | None = None, **options: Unpack[LoadOptions]
+) -> Predictor:
     """Load an artifact, or from a build folder what `tune` chose or else what suits this machine.
+
+    `path` may also be a name from `list_models`, for its default weights, or timm:NAME, torchvision:NAME or
+    hf:OWNER/REPO. That model is fetched, built and checked once, and then kept in the cache.
 
     `parallel` runs several batches at once on a share of the cores each: more pictures a second, each taking longer.
     The other arguments are those of `zoo run`.
     """
     check_bit_depth(options["bit_depth"])
     usage, settings = usage_of(options, options["labels"]), settings_of(options)
-    runner, artifact = open_for_use(Path(path).expanduser(), settings, leaves_the_choice(options), parallel)
+    model = path_of_model(path, settings, progress or (lambda _: None))
+    runner, artifact = open_for_use(model, settings, leaves_the_choice(options), parallel)
     return Predictor(runner, artifact, usage, options["bit_depth"])

@@ -7,6 +7,7 @@ import re
 import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 from zoo._core.errors import CheckFailed, ZooError, unknown
 from zoo._core.records import Progress
@@ -18,6 +19,7 @@ from zoo._store.manifest import BENCHMARK, EXPECTED, MANIFEST, PARITY
 from zoo._store.releases.index import Index, Released
 from zoo._store.releases.sources import Folder, Server, open_source
 from zoo._store.staging import staged
+from zoo._store.usage_notes import write_readme
 from zoo.converters.formats import parse_targets
 from zoo.validation.results import ParityReport
 
@@ -43,6 +45,14 @@ def pull(
     parent = Path(out).expanduser() if out else Path("artifacts")
     alone = bool(out) and len(names) == 1
     return [_pull(origin, b, wanted, parent if alone else parent / b.name, progress) for b, wanted in plans if wanted]
+
+
+def list_release(
+    *names: str, source: str | os.PathLike[str] | None = None, progress: Progress | None = None
+) -> list[dict[str, Any]]:
+    """Return the named builds of a release, or all of them, as its index.json lists them. Only that is fetched."""
+    index = open_source(source).index(progress or (lambda _: None))
+    return [build.model_dump(mode="json") for build in _choose(index, names)]
 
 
 def _choose(index: Index, names: Sequence[str]) -> list[Released]:
@@ -105,6 +115,7 @@ def _pull(source: Folder | Server, build: Released, targets: list[str], folder: 
         )
         write_record(manifest, staging.new / MANIFEST)
         write_record(report, staging.new / PARITY)
+        write_readme(manifest, staging)
         if build.benchmarks and not (folder / BENCHMARK).exists():
             write_record(build.benchmarks, staging.new / BENCHMARK)
         staging.publish(set(ours) - set(manifest.files))

@@ -34,17 +34,21 @@ _LARGEST_ASSET = 2**31  # GitHub's limit.
 def release(
     *builds: str | os.PathLike[str],
     out: str | os.PathLike[str],
+    name: str | Sequence[str] | None = None,
     licence: str | None = None,
     allow_untrained: bool = False,
     progress: Progress | None = None,
 ) -> dict[str, Any]:
     """Write the builds' assets, model cards, index.json and SHA256SUMS in `out`. Return what index.json holds.
 
+    `name` is what `pull` will know the build by, or a name for each build. By default it is the model's.
+
     A build that failed parity or has changed raises CheckFailed. One that was not checked, or is untrained, ZooError.
     """
     if not builds:
         raise ZooError("Name the build folders to release.")
     folders = [BuildFolder.open(path) for path in dict.fromkeys(Path(build).expanduser().resolve() for build in builds)]
+    names = _names(folders, [name] if isinstance(name, str) else name or [])
     progress = progress or (lambda _: None)
     reports = [_fit_to_release(build, allow_untrained) for build in folders]
     for build in folders:
@@ -54,9 +58,9 @@ def release(
         earlier = read_record(Index, folder / INDEX).assets if (folder / INDEX).exists() else None
         ours = [] if earlier is None else [INDEX, SUMS, *(asset.name for asset in earlier)]
         released = []
-        for name, build, report in zip(_names(folders), folders, reports, strict=True):
-            progress(f"Packing {name}")
-            released.append(_pack(name, build, report, licence, staging.new))
+        for own_name, build, report in zip(names, folders, reports, strict=True):
+            progress(f"Packing {own_name}")
+            released.append(_pack(own_name, build, report, licence, staging.new))
         index = Index(builds=tuple(sorted(released, key=lambda build: build.name)))
         write_record(index, staging.new / INDEX)
         sums = {asset.name: asset.sha256 for asset in index.assets} | {INDEX: file_hash(staging.new / INDEX)}
@@ -99,13 +103,20 @@ def _judge_again(build: BuildFolder, progress: Progress) -> None:
             progress(f"{result.artifact} keeps the verdict of its build. {result.message}")
 
 
-def _names(builds: Sequence[BuildFolder]) -> list[str]:
+def _names(builds: Sequence[BuildFolder], given: Sequence[str]) -> list[str]:
     """A build has its model's name, or its folder's where two are of one model. GitHub renames other characters."""
     models = [build.manifest.model for build in builds]
     chosen = [model if models.count(model) == 1 else b.folder.name for model, b in zip(models, builds, strict=True)]
-    names = [re.sub(r"[^A-Za-z0-9._-]+", "_", name).strip(".-") or "model" for name in chosen]
+    if given and len(given) != len(builds):
+        raise ZooError(f"Give one --name for each build, in their order: there are {len(builds)}, not {len(given)}.")
+    names = [re.sub(r"[^A-Za-z0-9._-]+", "_", name).strip(".-") or "model" for name in given or chosen]
+    for wanted, name in zip(given, names, strict=False):
+        if wanted != name:
+            raise ZooError(
+                f"--name '{wanted}' cannot start the name of an asset. Use letters, digits and ._-, as in {name}"
+            )
     if len({name.lower() for name in names}) < len(names):
-        raise ZooError(f"Two builds would have one name ({', '.join(names)}). Give their folders different names.")
+        raise ZooError(f"Two builds would have one name ({', '.join(names)}). Give each another with --name.")
     return names
 
 

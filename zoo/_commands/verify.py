@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -19,7 +20,7 @@ from zoo._core.libraries import quiet
 from zoo._core.options import takes
 from zoo._core.records import Progress
 from zoo._inference.opening import parse_settings
-from zoo._store.build_folder import BuildFolder
+from zoo._store.build_folder import BuildFolder, is_build_folder
 from zoo.converters.selection import Selection
 from zoo.validation.judge import Terms
 
@@ -51,7 +52,8 @@ def verify(
     usage, selection = usage_of(options, None), Selection.parse(options["inputs"], options["outputs"])
     files = [file for candidate in candidates for file in artifacts_in(Path(candidate).expanduser())]
     with quiet():
-        if found := find_torch_model(reference, example, check.progress):
+        is_build = isinstance(reference, str | os.PathLike) and is_build_folder(Path(reference).expanduser())
+        if not is_build and (found := find_torch_model(reference, example, check.progress)):
             if not files:
                 raise ZooError(f"Give the files to compare with {found.name}.")
             report = FilesCheck(check, open_torch_model(found, example, selection), found.name, selection, usage).run(

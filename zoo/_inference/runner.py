@@ -105,6 +105,10 @@ class Runner(ABC):
         """For a file whose runtime rounds each layer's input on the fly: the same weights without that rounding."""
         return None
 
+    def in_double(self) -> Runner | None:
+        """The same model computing in fp64, where its runtime can. It shows how much this one's answers are rounded."""
+        return None
+
     @property
     def quantization(self) -> dict[str, tuple[float, int]]:
         """The scale and zero point of quantised inputs and outputs."""

@@ -26,6 +26,8 @@ class Published(TypedDict):
     options: NotRequired[dict[str, Any]]
     preprocessing: NotRequired[dict[str, Any]]
     note_at_other_sizes: NotRequired[str]
+    accuracy: NotRequired[str]
+    """As published, with its measure. docs/building.md gives the sources."""
 
 
 class Entry(TypedDict):
@@ -42,6 +44,10 @@ class Entry(TypedDict):
     paper: str
     licence: str
     million_parameters: float
+    gflop: float
+    """For one picture at the default options, counting a multiply-add as two."""
+    default_weights: NotRequired[str]
+    """The tag that `zoo run NAME` takes, where that is not the first."""
     labels: NotRequired[str]
     options: dict[str, Any]
     """Those that it has, with their defaults."""
@@ -72,6 +78,11 @@ def entry_named(model: str) -> Entry:
         if plain(model) in map(plain, [entry["name"], *entry["aliases"]]):
             return entry
     raise unknown("model", model.lower(), _manifests())
+
+
+def default_weights(entry: Entry) -> Published | None:
+    wanted = entry.get("default_weights")
+    return next((weights for weights in entry["weights"] if wanted in (None, weights["tag"])), None)
 
 
 def shard_of(manifests: list[Entry], shard: str) -> list[Entry]:

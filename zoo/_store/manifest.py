@@ -84,6 +84,10 @@ class Origin(Record):
     def with_labels(self, labels: tuple[str, ...]) -> Origin:
         return self.model_copy(update={"labels_sha256": hashlib.sha256(json.dumps(labels).encode()).hexdigest()})
 
+    @property
+    def has_labels(self) -> bool:
+        return self.labels_sha256 not in (None, self.with_labels(()).labels_sha256)
+
     def card(self, names: Mapping[str, str], image_input: bool) -> Card:
         """Return as much of an artifact's card as follows from this. `names` are those that it stores."""
         signature, how = self.signature.renamed(names), self.preprocessing

@@ -53,7 +53,7 @@ def output_names(program: Any) -> list[str]:
 
 def from_program(program: Any, output_names: Sequence[str], selection: Selection) -> Runnable:
     """`output_names` has an entry for each value that the program returns, also for those that are no tensors."""
-    _refuse_training_mode(program)
+    refuse_training_mode(program)
     graph, arguments, inputs = program.module(), [], []
     nodes = {node.name: node for node in program.graph.nodes}
     for spec in (spec for spec in program.graph_signature.input_specs if spec.kind.name == "USER_INPUT"):
@@ -87,7 +87,7 @@ def from_program(program: Any, output_names: Sequence[str], selection: Selection
     return runnable
 
 
-def _refuse_training_mode(program: Any) -> None:
+def refuse_training_mode(program: Any) -> None:
     """Without running statistics a batch norm uses the batch's own, also in evaluation mode."""
     found = []
     for node in program.graph.nodes:
@@ -98,8 +98,8 @@ def _refuse_training_mode(program: Any) -> None:
                 found.append([node.name, *module_paths(node)][-1])
     if found:
         raise ZooError(
-            f"The program was exported in training mode, in which {abridge(found, 3)} would depend on chance or on "
-            f"the rest of the batch. Export it again:\n{HOW_TO_EXPORT}"
+            f"The model is in training mode, in which {abridge(found, 3)} would depend on chance or on the rest of the "
+            f"batch. Export it in evaluation mode, and give each dropout `training=self.training`:\n{HOW_TO_EXPORT}"
         )
 
 

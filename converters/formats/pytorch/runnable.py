@@ -90,10 +90,8 @@ class Runnable:
     def evaluating(self) -> Iterator[None]:
         """The model is the user's, so each of its modules gets its mode back."""
         training = [module for module in self.reference.modules() if module.training]
-        # An exported graph has its mode built in, and refuses to be asked.
-        is_graph = any(isinstance(module, torch.fx.GraphModule) for module in self.reference.children())
         try:
-            with contextlib.suppress(NotImplementedError) if is_graph else contextlib.nullcontext():
+            with contextlib.suppress(NotImplementedError):  # An exported graph has its mode built in.
                 self.reference.eval()
             with torch.no_grad():
                 yield

@@ -42,6 +42,7 @@ def selected(runnable: Runnable, selection: Selection) -> Runnable:
 def translate(runnable: Runnable) -> TorchModel:
     library("onnxscript")
     program = _export(runnable)
+    graphs.refuse_training_mode(program)
     try:
         with silenced():
             exported = torch.onnx.export(program, dynamo=True, opset_version=_OPSET, optimize=False, verbose=False)

@@ -18,6 +18,7 @@ from zoo._store.exported import Exported
 from zoo._store.json_files import read_record, write_record
 from zoo._store.manifest import EXPECTED, MANIFEST, PARITY, Artifact, Manifest, Origin
 from zoo._store.staging import staged
+from zoo._store.usage_notes import write_readme
 from zoo.validation.results import ArtifactResult, ParityReport
 
 
@@ -59,6 +60,8 @@ def produce(source: Source, request: Request, folder: Path) -> Build:
         if replaces:
             write_record(manifest, staging.new / MANIFEST)
             write_record(report, staging.new / PARITY)
+            if manifest.artifacts:
+                write_readme(manifest, staging)
         else:
             (staging.new / EXPECTED).unlink(missing_ok=True)
         staging.publish([FAILED, *(set(ours) - set(manifest.files) if replaces else ())])

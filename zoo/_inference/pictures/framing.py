@@ -17,6 +17,7 @@ _FILTERS = {
     "lanczos": Image.Resampling.LANCZOS,
 }
 _LEAST_CROP = 0.1
+_MOST_CROPPED_AWAY = 16
 _ROUNDING_SLACK = 1e-6
 """So that 224 / (224 / 232) is 232."""
 
@@ -105,13 +106,16 @@ def _offset(resized: int, wanted: int, how: Preprocessing) -> int:
 
 
 def _resized_and_centred(pixels: Array, how: Preprocessing) -> tuple[Array, Region]:
-    """Only the part that is kept is resized, so a long strip costs no more than a square."""
     resized = _resized_size(pixels.shape[:2], how)
     top, left = (_offset(side, wanted, how) for side, wanted in zip(resized, how.size, strict=True))
     height, width = map(min, resized, how.size)
     down, across = pixels.shape[0] / resized[0], pixels.shape[1] / resized[1]
-    kept = Region(max(left, 0) * across, max(top, 0) * down, width * across, height * down)
-    pixels = _resized(pixels, kept, (height, width), how.resize)
+    if math.prod(resized) <= _MOST_CROPPED_AWAY * height * width:
+        whole = _resized(pixels, Region(0, 0, *pixels.shape[1::-1]), resized, how.resize)
+        pixels = whole[max(top, 0) :, max(left, 0) :][:height, :width]
+    else:  # A long strip. Resizing only the part that is kept differs by a level or two, and costs far less.
+        kept = Region(max(left, 0) * across, max(top, 0) * down, width * across, height * down)
+        pixels = _resized(pixels, kept, (height, width), how.resize)
     if (height, width) != how.size:
         padded = np.full((*how.size, 3), how.padding, np.uint8)
         padded[max(-top, 0) :, max(-left, 0) :][:height, :width] = pixels

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -36,6 +37,9 @@ class TorchRunner(Runner):
         with self._turn:
             return [_as_array(x) for x in self._model.run(self._tensors(inputs))]
 
+    def in_double(self) -> Runner:
+        return TorchRunner(dataclasses.replace(self._model, reference=_InDouble(self._model.reference)), self.signature)
+
     def trace(self, inputs: Sequence[Array]) -> list[Probe]:
         """Each tensor is named after the module that computed it."""
         model, tensors = self._model, self._tensors(inputs)
@@ -50,6 +54,21 @@ class TorchRunner(Runner):
 def _as_array(tensor: Any) -> Array:
     tensor = tensor.detach()
     return np.array((tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(), order="C")
+
+
+class _InDouble(torch.nn.Module):  # type: ignore[misc]
+    """Lends a model fp64 weights for the length of a call."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, *tensors: Any) -> Any:
+        def wide(x: Any) -> Any:
+            return x.double() if x.is_floating_point() else x
+
+        weights = {name: wide(x) for name, x in (*self.model.named_parameters(), *self.model.named_buffers())}
+        return torch.func.functional_call(self.model, weights, tuple(map(wide, tensors)))
 
 
 class _Recorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]

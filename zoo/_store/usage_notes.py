@@ -1,0 +1,53 @@
+"""The README.md of a build folder: the few lines that load and feed each artifact."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import json
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from zoo._inference.decoding import guess_task
+from zoo._store.manifest import Manifest
+from zoo._store.staging import Staging
+from zoo.validation.reports.markdown import escape
+
+README = "README.md"
+_MARK = "<!-- Written by zoo, which replaces this file only while it is unchanged: {} -->\n"
+
+
+def write_readme(manifest: Manifest, staging: Staging) -> None:
+    """A README.md that someone else wrote or edited stays as it is."""
+    if not (staging.folder / README).exists() or _is_ours(staging.folder / README):
+        text = _template().render(
+            manifest=manifest,
+            how=manifest.preprocessing,
+            has_labels=manifest.has_labels,
+            signature=manifest.signature,
+            is_classifier=(manifest.task or guess_task(manifest.signature)) == "classification",
+        )
+        (staging.new / README).write_bytes(_marked(text).encode())
+
+
+def _marked(text: str) -> str:
+    return text + _MARK.format(hashlib.sha256(text.encode()).hexdigest()[:16])
+
+
+def _is_ours(path: Path) -> bool:
+    content = path.read_text("utf-8", "replace") if path.is_file() else ""
+    return content == _marked(content.rpartition(_MARK[:20])[0])
+
+
+@functools.cache
+def _template() -> Any:
+    import jinja2
+
+    environment = jinja2.Environment(
+        trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined
+    )
+    # A name is the user's text. As a JSON string it is a literal in Python, Swift and Kotlin alike.
+    environment.filters["quoted"] = lambda name: json.dumps(name, ensure_ascii=False).replace("```", "\\u0060``")
+    environment.filters["text"] = escape
+    return environment.from_string(resources.files(__package__).joinpath("README.md.jinja").read_text("utf-8"))
