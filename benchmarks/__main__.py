@@ -10,6 +10,7 @@ from zoo._core.machine import this_machine
 NAMES = (
     "start",
     "conversion",
+    "pytorch",
     "lowering",
     "scaling",
     "rewrites",

@@ -1,4 +1,4 @@
-"""A frozen graph as a lab would have it, and coremltools as its documentation uses it. Run as a program."""
+"""A frozen graph as a lab would have it, and other converters as their documentation uses them. Run as a program."""
 
 import sys
 from pathlib import Path
@@ -26,5 +26,30 @@ def coreml(source, path):
     coremltools.convert(graph, source="tensorflow", convert_to="neuralnetwork", inputs=inputs).save(path)
 
 
+def _from_timm(name):
+    import timm
+    import torch
+
+    return timm.create_model(name, pretrained=True).eval(), torch.rand(1, 3, 224, 224)
+
+
+def coreml_from_timm(name, path):
+    """By a trace, which is the faster of its two ways, and in fp32, which spares it passes."""
+    sys.modules["tensorflow"] = None  # As if it were not installed: coremltools would import it.
+    import coremltools
+    import torch
+
+    module, example = _from_timm(name)
+    inputs, precision = [coremltools.TensorType(shape=example.shape)], coremltools.precision.FLOAT32
+    coremltools.convert(torch.jit.trace(module, example), inputs=inputs, compute_precision=precision).save(path)
+
+
+def tflite_from_timm(name, path):
+    import litert_torch
+
+    module, example = _from_timm(name)
+    litert_torch.convert(module, (example,)).export(path)
+
+
 if __name__ == "__main__":
-    {"freeze": freeze, "coreml": coreml}[sys.argv[1]](*sys.argv[2:])
+    globals()[sys.argv[1]](*sys.argv[2:])

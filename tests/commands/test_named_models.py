@@ -39,7 +39,9 @@ def test_a_folder_of_that_name_comes_first(small_build, tmp_path, monkeypatch):
         zoo.load("resnet_v1_5")
 
 
-@pytest.mark.parametrize("model", zoo.list_models(), ids=lambda model: model["name"])
+@pytest.mark.parametrize(
+    "model", [pytest.param(m, id=m["name"], marks=[pytest.mark.matrix] * (m["gflop"] > 1)) for m in zoo.list_models()]
+)
 def test_the_listed_cost_is_the_definitions(model):
     layers = ("Conv2D", "DepthwiseConv2dNative", "MatMul")
     operations = [op for op in trace_model(model, settle(model)).graph.get_operations() if op.type in layers]

@@ -1,3 +1,5 @@
+import collections
+
 import onnx
 import pytest
 import torch
@@ -33,15 +35,33 @@ def test_a_module_in_training_mode_is_converted_in_evaluation_mode_and_left_as_i
     assert "body.0/Conv" in [node.name for node in onnx.load(build.artifacts["onnx"]).graph.node]
 
 
+def plain():
+    small = Small()
+    return nn.Sequential(collections.OrderedDict(stem=small.stem, body=small.body))
+
+
+def test_a_plain_cnn_is_traced(tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.export, "export", pytest.fail)
+    build = convert(module := plain(), tmp_path)
+    assert support.statuses(build.parity) == {"pass"} and module.stem[1].training
+    assert shapes(build, "outputs") == {"output": [None, 8, 4, 4]}
+    assert [node.name for node in onnx.load(build.artifacts["onnx"]).graph.node][:3] == [
+        "stem.0/Conv",
+        "stem.2/Relu",
+        "body.0/Conv",
+    ]
+
+
 class Exported(nn.Module):
     """Computes something else while it is exported."""
 
     def forward(self, x):
-        return x * torch.sigmoid(1.05 * x if torch.compiler.is_exporting() else x)
+        return x * torch.sigmoid(1.05 * x if torch.compiler.is_exporting() or torch.jit.is_tracing() else x)
 
 
-def test_a_fault_of_the_export_fails_and_is_located_by_module(tmp_path):
-    module = Small()
+@pytest.mark.parametrize("is_plain", [False, True])
+def test_a_fault_of_the_export_fails_and_is_located_by_module(is_plain, tmp_path):
+    module = plain() if is_plain else Small()
     module.body[1] = Exported()
     with pytest.raises(zoo.CheckFailed) as caught:
         convert(module, tmp_path)

@@ -1,4 +1,4 @@
-"""The ports of slim's checkpoints that Hugging Face holds, with seeded weights, against the libraries that made them."""
+"""The ports of slim's checkpoints on Hugging Face, with seeded weights, against the libraries that made them."""
 
 import functools
 

@@ -1,11 +1,11 @@
-"""Through PyTorch's own exporters: torch.export, and then torch.onnx.export."""
+"""Through PyTorch's own exporters: torch.export and then torch.onnx.export, or for a plain CNN a trace."""
 
 from __future__ import annotations
 
 import ast
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,7 @@ from onnx_ir.passes import common
 from zoo._core.errors import ZooError, abridge, summary
 from zoo._core.libraries import library, silenced
 from zoo._core.records import Signature, TensorSpec
-from zoo.converters.formats.pytorch import graphs
+from zoo.converters.formats.pytorch import graphs, tracing
 from zoo.converters.formats.pytorch.runnable import Runnable, torch
 from zoo.converters.ir.model import OnnxModel
 from zoo.converters.ir.onnx import editing
@@ -36,21 +36,14 @@ class TorchModel(OnnxModel):
 
 def selected(runnable: Runnable, selection: Selection) -> Runnable:
     """Apply --outputs."""
-    return graphs.cut(runnable, _export(runnable), selection.outputs) if selection.outputs else runnable
+    return graphs.cut(runnable, _program(runnable), selection.outputs) if selection.outputs else runnable
 
 
 def translate(runnable: Runnable) -> TorchModel:
-    library("onnxscript")
-    program = _export(runnable)
-    graphs.refuse_training_mode(program)
-    try:
-        with silenced():
-            exported = torch.onnx.export(program, dynamo=True, opset_version=_OPSET, optimize=False, verbose=False)
-            _name_after_modules(exported.model.graph)
-            exported.optimize()
-    except Exception as error:  # The exporter's error classes are private.
-        raise _not_translated(error, program) from error
-    model = exported.model
+    if model := tracing.traced(runnable):
+        _name_after_modules(model.graph, tracing.path_of)
+    else:
+        model = _exported(runnable)
     signature = _signature(model, runnable)
     _tidy(model, signature)
     return TorchModel(
@@ -61,20 +54,35 @@ def translate(runnable: Runnable) -> TorchModel:
     )
 
 
-def _export(runnable: Runnable) -> Any:
+def _exported(runnable: Runnable) -> ir.Model:
+    library("onnxscript")
+    program = _program(runnable)
+    graphs.refuse_training_mode(program)
+    try:
+        with silenced():
+            exported = torch.onnx.export(program, dynamo=True, opset_version=_OPSET, optimize=False, verbose=False)
+            _name_after_modules(exported.model.graph, _path_of)
+            exported.optimize()
+    except Exception as error:  # The exporter's error classes are private.
+        raise _not_translated(error, program) from error
+    model: ir.Model = exported.model
+    return model
+
+
+def _program(runnable: Runnable) -> Any:
     """Changes `runnable.inputs` where the model turns out to hold a size fixed."""
     is_batch_free = runnable.inputs[0].shape[:1] == (None,)
     # The exporter takes a size of 1 for a constant.
-    program = _traced(runnable, runnable.example_batch(2))
+    program = _captured(runnable, runnable.example_batch(2))
     if is_batch_free and not _takes_any_batch(program, runnable):
         pairs = zip(runnable.inputs, runnable.example, strict=True)
         runnable.inputs = tuple(s.model_copy(update={"shape": (*x.shape[:1], *s.shape[1:])}) for s, x in pairs)
         runnable.notes.append(f"The batch stays {len(runnable.example[0])}: the model's code depends on its size.")
-        program = _traced(runnable, runnable.example)
+        program = _captured(runnable, runnable.example)
     return program
 
 
-def _traced(runnable: Runnable, example: tuple[Any, ...]) -> Any:
+def _captured(runnable: Runnable, example: tuple[Any, ...]) -> Any:
     free = tuple(
         {axis: torch.export.Dim.AUTO for axis, size in enumerate(spec.shape) if size is None}
         for spec in runnable.inputs
@@ -83,7 +91,7 @@ def _traced(runnable: Runnable, example: tuple[Any, ...]) -> Any:
         with runnable.evaluating(), silenced():
             return torch.export.export(runnable.exportable or runnable.reference, example, dynamic_shapes=(free,))
     except Exception as error:  # The model's own code runs in there.
-        raise _not_traced(error) from error
+        raise _not_exported(error) from error
 
 
 def _takes_any_batch(program: Any, runnable: Runnable) -> bool:
@@ -96,7 +104,7 @@ def _takes_any_batch(program: Any, runnable: Runnable) -> bool:
     return is_bounded_by_its_author or bool(program.range_constraints[size.node.expr].upper >= _LEAST_FREE_BATCH)
 
 
-def _not_traced(error: Exception) -> ZooError:
+def _not_exported(error: Exception) -> ZooError:
     cause, trace = summary(error), error.__traceback__
     if "DataDependent" in type(error).__name__:
         cause = "its Python code branches on the values in a tensor. Write that with torch.where or torch.cond"
@@ -127,13 +135,17 @@ def _not_translated(error: BaseException, program: Any) -> ZooError:
     return ZooError(f"PyTorch's ONNX exporter cannot translate {operator}{place}: {summary(error)}\n{_CUT_ADVICE}")
 
 
-def _name_after_modules(graph: ir.Graph) -> None:
+def _path_of(node: ir.Node) -> str:
+    """The last of its scopes is the node's own name."""
+    scopes = ast.literal_eval(node.metadata_props.get("pkg.torch.onnx.name_scopes", "[]"))
+    return graphs.module_path(scopes[-2]) if len(scopes) > 1 else ""
+
+
+def _name_after_modules(graph: ir.Graph, path_of: Callable[[ir.Node], str]) -> None:
     """So that a refusal, a fault and a profile speak of 'layer1.0.conv1/Conv', and not of 'conv2d_1'."""
     counts: Counter[str] = Counter()
     for node in graph:
-        scopes = ast.literal_eval(node.metadata_props.get("pkg.torch.onnx.name_scopes", "[]"))
-        # The last is the node's own name.
-        path = graphs.module_path(scopes[-2]) if len(scopes) > 1 else ""
+        path = path_of(node)
         for value in node.outputs:
             name = f"{path}/{node.op_type}".lstrip("/")
             value.name = f"{name}_{counts[name]}" if counts[name] else name
