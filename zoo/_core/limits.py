@@ -15,6 +15,7 @@ IMAGE_PIXELS = 150_000_000
 UNPACKED_BYTES = 2**33
 ARCHIVE_MEMBERS = 100_000
 TEXT_BYTES = 2**26
+ANNOTATION_BYTES = 2**29  # COCO's training boxes take 448 MiB.
 LABELS = 1_000_000
 
 
@@ -32,8 +33,8 @@ def check_zip(path: Path) -> None:
             raise ZooError(f"Refused: {path} unpacks to more than {UNPACKED_BYTES // 2**30} GiB, the limit.")
 
 
-def read_small(path: Path) -> bytes:
+def read_small(path: Path, limit: int = TEXT_BYTES) -> bytes:
     """Read labels, priors, a manifest or a report."""
-    if path.stat().st_size > TEXT_BYTES:
-        raise ZooError(f"{path} is over {TEXT_BYTES // 2**20} MiB, the limit for this kind of file.")
+    if path.stat().st_size > limit:
+        raise ZooError(f"{path} is over {limit // 2**20} MiB, the limit for this kind of file.")
     return path.read_bytes()

@@ -1,0 +1,1 @@
+"""Accuracy against labels: the figures, their intervals, and the report."""

@@ -1,0 +1,71 @@
+"""Telling which kind of pose labels a path holds, and reading them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from zoo._core.errors import ZooError, abridge
+from zoo._core.files import check_not_a_stub
+from zoo.validation.labelled import coco, deeplabcut, mars
+from zoo.validation.labelled.json_labels import read_json
+from zoo.validation.labelled.poses import LabelledPoses, merged
+
+KINDS = "a DeepLabCut or Lightning Pose project or its CSV, COCO keypoints, or MARS's processed_keypoints.json"
+
+
+def read_poses(
+    paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]], pictures: Path | None = None
+) -> LabelledPoses:
+    """Read and check labelled poses. `pictures` is their folder, if it is not where the labels lead."""
+    given = [Path(path).expanduser() for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    if not given:
+        raise ZooError(f"No labels were given. Name {KINDS}.")
+    files = []
+    for path in given:
+        if not (inside := pose_files(path)):
+            raise ZooError(f"{path} holds no labelled poses. Name {KINDS}.")
+        files += inside
+    poses = merged([_read_file(file, pictures) for file in files])
+    if not poses.frames:
+        raise ZooError(f"No point is labelled in {abridge(list(map(str, files)))}. Label some frames first.")
+    return poses
+
+
+def pose_files(path: Path) -> list[Path]:
+    """The label files that a path stands for. None, for a folder of anything else."""
+    if not path.exists():
+        raise ZooError(f"{path} does not exist.")
+    if path.suffix.lower() in (".yaml", ".yml") and path.is_file():
+        return deeplabcut.tables_in(path.parent)
+    if not path.is_dir():
+        return [deeplabcut.table_beside(path)]
+    if tables := deeplabcut.tables_in(path):
+        return tables
+    for file in (path / "processed_keypoints.json", path / "annotation_data" / "processed_keypoints.json"):
+        if file.is_file():
+            return [file]
+    documents = coco.files_in(path)
+    documents = [file for file in documents if "keypoints" in file.name] or documents
+    if len(documents) > 1:
+        raise ZooError(
+            f"{path} holds several files that may be labels: {abridge(list(map(str, documents)))}. Name one."
+        )
+    return documents
+
+
+def is_json(path: Path) -> bool:
+    return path.suffix.lower() == ".json" or check_not_a_stub(path).lstrip(b"\xef\xbb\xbf \t\r\n")[:1] in (b"{", b"[")
+
+
+def _read_file(path: Path, pictures: Path | None) -> tuple[str, LabelledPoses]:
+    check_not_a_stub(path)
+    if not is_json(path):
+        return deeplabcut.read(path, pictures)
+    document = read_json(path)
+    if coco.fits(document):
+        return coco.as_poses(coco.read(path, document, pictures))
+    if mars.fits(document):
+        return mars.read(path, document, pictures)
+    raise ZooError(f"{path} has neither COCO's 'images' and 'annotations' nor MARS's 'ann_label'. Name {KINDS}.")
