@@ -13,15 +13,30 @@ from zoo.architectures.options import Options
 slim = library("tf_slim")
 
 
-def batch_norm(net: Tensor, epsilon: float, gamma: bool) -> Tensor:
-    """Inference-mode batch norm under slim's variable names. `slim.batch_norm` needs the retired tf.layers."""
+def batch_norm(net: Tensor, epsilon: float, gamma: bool, measured: Tensors | None = None) -> Tensor:
+    """Batch norm under slim's variable names. `slim.batch_norm` needs the retired tf.layers.
+
+    With `measured` it takes the batch's own mean and variance, and puts them there under their variables' names.
+    """
     shape = [net.shape[-1]]
-    with tf.variable_scope("BatchNorm"):
+    with tf.variable_scope("BatchNorm") as scope:
         beta = tf.get_variable("beta", shape)
         scale = tf.get_variable("gamma", shape) if gamma else tf.constant(1.0, shape=shape)
+        if measured is not None:
+            net, mean, variance = tf.nn.fused_batch_norm(net, scale, beta, epsilon=epsilon, is_training=True)
+            measured.update({f"{scope.name}/moving_mean": mean, f"{scope.name}/moving_variance": variance})
+            return net
         mean = tf.get_variable("moving_mean", shape)
         variance = tf.get_variable("moving_variance", shape)
         return tf.nn.fused_batch_norm(net, scale, beta, mean, variance, epsilon, is_training=False)[0]
+
+
+_scoped_batch_norm = slim.add_arg_scope(batch_norm)
+
+
+def batch_statistics(measured: Tensors) -> Any:
+    """Return the scope in which a definition is traced for training. See `batch_norm`."""
+    return slim.arg_scope([_scoped_batch_norm], measured=measured)
 
 
 def normalized(activation: Callable[[Tensor], Tensor], *, gamma: bool, epsilon: float = 1e-3) -> Any:
@@ -29,7 +44,7 @@ def normalized(activation: Callable[[Tensor], Tensor], *, gamma: bool, epsilon: 
     return slim.arg_scope(
         [slim.conv2d, slim.separable_conv2d],
         activation_fn=activation,
-        normalizer_fn=functools.partial(batch_norm, epsilon=epsilon, gamma=gamma),
+        normalizer_fn=functools.partial(_scoped_batch_norm, epsilon=epsilon, gamma=gamma),
     )
 
 

@@ -16,7 +16,7 @@ class Options:
     parts: Annotated[int, Option("hourglass: keypoints.", limits=(1, 4096))] = 0
     boxes_per_cell: Annotated[int, Option("multibox: boxes in each cell.", limits=(1, 256))] = 0
     classes: Annotated[int, Option("Classes.", limits=(1, 200_000))] = 0
-    width: Annotated[float, Option("MobileNet and its kin: the channel multiplier.", limits=(0.01, 8))] = 0.0
+    width: Annotated[float, Option("hourglass, MobileNet and its kin: the channel multiplier.", limits=(0.01, 8))] = 0.0
     size: Annotated[tuple[int, ...], Option("The input's height and width.", "N|HxW", typed_as=str)] = ()
     variant: Annotated[str, Option("A variant from `zoo info`.", "NAME")] = ""
 

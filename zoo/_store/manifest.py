@@ -129,10 +129,11 @@ class Manifest(Origin):
 
     def has_origin(self, origin: Origin) -> bool:
         fields = set(Origin.model_fields)
-        ignored = {"weights": {"origin", "path", "priors"}}
+        # Earlier releases lacked these options for some models. The weights and the signature tell them apart too.
+        ignored = {"weights": {"origin", "path", "priors"}, "options": {"width", "size"} - set(self.options)}
         if self.is_from_first_release:
             fields.remove("labels_sha256")
-            ignored["options"] = {"variant"} - set(self.options)
+            ignored["options"] |= {"variant"} - set(self.options)
 
         def essence(record: Origin) -> Any:
             return record.model_dump(mode="json", include=fields, exclude=ignored)
