@@ -14,10 +14,14 @@ from zoo._commands.options import InferenceOptions
 def command(
     video: Annotated[Path, Argument(help="A video file, or a folder of frames.")],
     *,
+    pipeline: Annotated[
+        Path | None, Option(metavar="FILE|DIR", help="A pipeline file, or a folder that `zoo train` wrote.")
+    ] = None,
     detector: Annotated[
-        list[Path], Option(metavar="ARTIFACT", help="One for each animal: a model file or a build folder.")
-    ],
-    pose: Annotated[Path, Option(metavar="ARTIFACT", help="The pose model.")],
+        list[Path] | None,
+        Option(metavar="ARTIFACT", help="Without --pipeline, one for each animal: a model file or a build folder."),
+    ] = None,
+    pose: Annotated[Path | None, Option(metavar="ARTIFACT", help="The pose model. It replaces a pipeline's.")] = None,
     out: Annotated[Path, Option(metavar="DIR|FILE.json", help="Where VIDEO_pose.json and .csv go.")] = Path(),
     detect_every: Annotated[int, Option(metavar="N", help="Between detections, crop where the keypoints lead.")] = 1,
     annotate: Annotated[bool, Option("--annotate", help="Also write an annotated .mp4.")] = False,
@@ -33,6 +37,7 @@ def command(
             video,
             detector,
             pose,
+            pipeline=pipeline,
             detect_every=detect_every,
             out=out,
             annotate=annotate,

@@ -1,11 +1,11 @@
-"""`zoo.track`: the lab's pipeline on a video."""
+"""`zoo.track`: a pipeline on a video."""
 
 from __future__ import annotations
 
 import contextlib
 import os
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Unpack
@@ -14,24 +14,23 @@ import numpy as np
 from PIL import Image
 
 from zoo._commands.arguments import settings_of
-from zoo._commands.choosing import leaves_the_choice, open_for_use
+from zoo._commands.choosing import leaves_the_choice
+from zoo._commands.loading.pipeline import LoadedPipeline, open_pipeline
 from zoo._commands.options import (
     InferenceOptions,
     PathLike,
 )
 from zoo._core.errors import ZooError
-from zoo._core.files import content_hash
 from zoo._core.libraries import library
 from zoo._core.options import takes
 from zoo._core.records import Array, Progress
 from zoo._inference.drawing import Canvas
 from zoo._inference.pictures.bit_depth import check_bit_depth
-from zoo._inference.tracking.networks import Detector, PoseModel
 from zoo._inference.tracking.tracker import Mouse, Tracker
 from zoo._inference.video import Video, write_video
+from zoo._store.pipeline_file import Pipeline, mars_pipeline, read_pipeline
 from zoo._store.tracks.journal import Journal
 from zoo._store.tracks.results import Results
-from zoo.converters.formats.detection import identify
 
 _CPU_BATCH, _GPU_BATCH = 1, 8
 _REPORT_SECONDS = 2
@@ -44,14 +43,14 @@ class Tracking:
     `bscores`, and whether it was `detected` in that frame.
     """
 
-    def __init__(
-        self, video: Video, detectors: Sequence[Detector], pose: PoseModel, results: Results | None, **options: Any
-    ) -> None:
-        self._video, self._detectors, self._pose, self._options = video, detectors, pose, options
+    def __init__(self, video: Video, pipeline: LoadedPipeline, results: Results | None, **options: Any) -> None:
+        self._video, self._pipeline, self._pose, self._options = video, pipeline, pipeline.pose, options
+        self.animals, self.parts = pipeline.animals, pipeline.parts
+        """Their names, in the order of each result."""
         self.files: dict[str, Path] = {}
         """What was written, once the last frame has been taken."""
         self.notes = [
-            f"{n.path} is untrained: its answers mean nothing." for n in (*detectors, pose) if not n.is_trained
+            f"{n.path} is untrained: its answers mean nothing." for n in pipeline.networks if not n.is_trained
         ]
         if video.skipped:
             self.notes.append(video.skipped)
@@ -73,13 +72,13 @@ class Tracking:
         self, start: int, state: list[dict[str, Any]] | None, journal: Journal | None
     ) -> Iterator[dict[str, Any]]:
         settings, every, progress = self._pose.runner.settings, self._options["detect_every"], self._options["progress"]
-        mice = [Mouse(**saved) for saved in state or [{}] * len(self._detectors)]
+        mice = [Mouse(**saved) for saved in state or [{}] * len(self.animals)]
         batch = self._options["batch"] or (_CPU_BATCH if settings.device == "cpu" else _GPU_BATCH)
         lanes, number, began = max(settings.streams, 2), start, time.monotonic()
         reported = began
         with contextlib.ExitStack() as stack:
             stack.callback((pool := ThreadPoolExecutor(lanes)).shutdown, cancel_futures=True)
-            tracker, frames = Tracker(self._detectors, self._pose, pool, lanes, mice), self._video.frames(start)
+            tracker, frames = Tracker(self._pipeline.finders, self._pose, pool, lanes, mice), self._video.frames(start)
             for row, after in tracker.following(frames, every) if every > 1 else tracker.every_frame(frames, batch):
                 row, number = {"frame": number, **row}, number + 1
                 if journal:
@@ -94,13 +93,16 @@ class Tracking:
         self.notes += filter(None, [self._video.warning, self._video.problem])
 
     def _identity(self) -> dict[str, Any]:
-        paths = [identify(network.path) for network in (*self._detectors, self._pose)]
         identity = {
             "video": self._video.outline,
             "video_sha256": self._video.sha256,
-            "models": [content_hash(kind.source_files(path)) for kind, path in paths],
+            "models": self._pipeline.hashes(),
             "detect_every": self._options["detect_every"],
         }
+        if self._options["from_file"]:
+            # Not the models' paths: their hashes stand for them, wherever they lie.
+            paths: Any = {"pose": {"model"}, "animals": {"__all__": {"detector"}}}
+            identity["pipeline"] = self._pipeline.description.model_dump(mode="json", exclude=paths, exclude_none=True)
         if self._video.bit_depth is not None:
             identity["bit_depth"] = int(self._video.bit_depth)
         return identity
@@ -116,32 +118,44 @@ class Tracking:
             yield from self._tracked(journal.count, journal.state, journal)
             if earlier := results.earlier_annotation:
                 self.notes.append(f"{earlier} shows an earlier run. Give --annotate to draw it again.")
-            card = self._pose.runner.card
 
             def draw(path: Path) -> None:
                 self._options["progress"](f"Drawing {results.files['mp4'].name}")
-                write_video(map(_annotated, journal.rows(), self._video.frames()), path, self._video.rate)
+                write_video(map(self._annotated, journal.rows(), self._video.frames()), path, self._video.rate)
 
             about = {"video": self._video.path.resolve().name, "truncated": self.truncated, "notes": self.notes}
-            writers = {"csv": lambda path: journal.write_csv(path, card.labels if card else ()), "mp4": draw}
+            writers = {"csv": lambda path: journal.write_csv(path, self.parts), "mp4": draw}
             results.write(journal, identity | about, writers)
         self.files = results.files
 
+    def _annotated(self, row: dict[str, Any], frame: Array) -> Image.Image:
+        canvas = Canvas(frame)
+        for animal, (box, points) in enumerate(zip(row["bbox"], row["keypoints"], strict=True)):
+            canvas.box(np.multiply(box, frame.shape[1::-1] * 2).tolist(), self.animals[animal], animal)
+            canvas.pose(dict(enumerate(zip(*points, strict=True))), self._pipeline.edges, animal)
+        return canvas.image
 
-def _annotated(row: dict[str, Any], frame: Array) -> Image.Image:
-    canvas = Canvas(frame)
-    for mouse, (box, points) in enumerate(zip(row["bbox"], row["keypoints"], strict=True)):
-        canvas.box(np.multiply(box, frame.shape[1::-1] * 2).tolist(), f"mouse {mouse}", mouse)
-        canvas.pose(dict(enumerate(zip(*points, strict=True))), (), mouse)
-    return canvas.image
+
+def _described(pipeline: PathLike | None, detectors: PathLike | Iterable[PathLike], pose: PathLike | None) -> Pipeline:
+    given = [detectors] if isinstance(detectors, str | os.PathLike) else detectors
+    paths = [Path(path).expanduser() for path in given]
+    if pipeline is None:
+        if not paths or pose is None:
+            raise ZooError("Tracking needs a --pipeline, or else a --detector for each animal and a --pose model.")
+        return mars_pipeline(paths, Path(pose).expanduser())
+    if paths:
+        raise ZooError("A pipeline names its own detectors. Leave --detector out, or change them in the pipeline file.")
+    described = read_pipeline(Path(pipeline).expanduser())
+    return described if pose is None else described.with_pose_model(Path(pose).expanduser())
 
 
 @takes(InferenceOptions)
 def track(
     video: PathLike,
-    detectors: PathLike | Iterable[PathLike],
-    pose: PathLike,
+    detectors: PathLike | Iterable[PathLike] | None = None,
+    pose: PathLike | None = None,
     *,
+    pipeline: PathLike | None = None,
     detect_every: int = 1,
     out: PathLike | None = None,
     annotate: bool = False,
@@ -150,16 +164,14 @@ def track(
     progress: Progress | None = None,
     **options: Unpack[InferenceOptions],
 ) -> Tracking:
-    """Track one animal for each detector through a video file or a folder of frames.
+    """Track a pipeline's animals, or one for each detector, through a video file or a folder of frames.
 
     The arguments are those of `zoo track`. Nothing is written without `out`. With it, a run that was interrupted goes
     on where it stopped, and the iterator still starts at frame 0. Another video's results are never replaced.
     """
-    paths = [
-        Path(path).expanduser() for path in ([detectors] if isinstance(detectors, str | os.PathLike) else detectors)
-    ]
-    if not paths or detect_every < 1 or (batch is not None and batch < 1):
-        raise ZooError("Tracking needs a --detector, and --detect-every and --batch must be 1 or more.")
+    described = _described(pipeline, detectors or (), pose)
+    if detect_every < 1 or (batch is not None and batch < 1):
+        raise ZooError("--detect-every and --batch must be 1 or more.")
     if annotate:
         library("av")
         if out is None:
@@ -172,18 +184,13 @@ def track(
     if results:
         progress(f"Reading {frames.path.name}")
         results.check_replaceable()
-
-    def opened(path: Path) -> Any:
-        progress(f"Loading {path.name}")
-        # Following one animal leaves nothing to run beside it.
-        return open_for_use(path, settings, leaves_the_choice(options), detect_every == 1 or len(paths) > 1)
-
-    loaded = {path: Detector(*opened(path)) for path in dict.fromkeys(paths)}
+    # Following one animal leaves nothing to run beside it.
+    parallel = detect_every == 1 or len(described.animals) > 1
     return Tracking(
         frames,
-        [loaded[path] for path in paths],
-        PoseModel(*opened(Path(pose).expanduser())),
+        open_pipeline(described, settings, leaves_the_choice(options), parallel, progress),
         results,
+        from_file=pipeline is not None,
         detect_every=detect_every,
         restart=restart,
         batch=batch,

@@ -1,1 +1,1 @@
-"""The lab's video pipeline: detectors, crops and pose."""
+"""The video pipeline: detectors, crops and pose."""

@@ -9,7 +9,7 @@ import numpy as np
 from zoo._core.records import Array
 
 FIRST_BOX = (0.01, 0.01, 0.02, 0.02)
-_LEAST_CONFIDENCE = 0.005
+LEAST_CONFIDENCE = 0.005
 _LEAST_SIDE = 0.005
 _STRETCH = 0.1
 _ROWS_AT_ONCE = 16
@@ -17,7 +17,7 @@ _ROWS_AT_ONCE = 16
 
 def best_box(locations: Array, confidences: Array) -> tuple[Array, float] | None:
     best = int(np.nan_to_num(confidences).argmax())
-    if not confidences[best] > _LEAST_CONFIDENCE or np.isnan(locations[best]).any():
+    if not confidences[best] > LEAST_CONFIDENCE or np.isnan(locations[best]).any():
         return None
     return locations[best].astype(np.float64).clip(0, 1), float(confidences[best])
 
@@ -95,5 +95,5 @@ def keypoints(heatmaps: Array, input_size: tuple[int, int], crop_size: tuple[int
 
 
 def moved(box: Array, shift: Array) -> Array:
-    """Shift the box without changing its size, as far as the picture allows."""
-    return np.asarray(box + np.tile(shift.clip(-box[:2], 1 - box[2:]), 2))
+    """Shift the box without changing its size, as far as the picture allows. One beyond an edge goes no further out."""
+    return np.asarray(box + np.tile(shift.clip(np.minimum(-box[:2], 0), np.maximum(1 - box[2:], 0)), 2))

@@ -5,21 +5,34 @@ from __future__ import annotations
 import collections
 import contextlib
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from zoo._core.records import Array
 from zoo._inference.tracking import geometry
-from zoo._inference.tracking.networks import Detector, PoseModel
+from zoo._inference.tracking.detectors import Detector, Found
+from zoo._inference.tracking.pose_models import PoseModel
 
 Item = TypeVar("Item")
 _LEAD_FRAMES = 4
 _DROP = 0.5
 """Of a mouse's mean keypoint score when it was last detected: below that, it is detected again."""
+
+
+class Finder(NamedTuple):
+    """An animal's detector, and its place among the animals that this detector serves."""
+
+    detector: Detector
+    place: int
+
+
+def found_by(finders: Sequence[Finder], detections: Mapping[Detector, list[list[Found]]]) -> Iterator[Sequence[Found]]:
+    """Yield for each frame what was found of each animal."""
+    return zip(*([found[place] for found in detections[detector]] for detector, place in finders), strict=True)
 
 
 @dataclass
@@ -36,10 +49,10 @@ class Mouse:
     age: int | None = None
     """Frames since the detector ran."""
 
-    def detected(self, found: tuple[Array, float] | None) -> Array:
+    def detected(self, found: Found) -> Array:
         self.box, self.box_score = (found[0].tolist(), found[1]) if found else (self.box, 0.0)
         self.age = 0
-        return geometry.stretched(np.array(self.box))
+        return np.array(self.box)
 
 
 def _ahead(futures: Iterator[Item], count: int) -> Iterator[Item]:
@@ -57,7 +70,7 @@ def _row(
     return {
         "keypoints": [points.T.tolist() for points, _ in poses],
         "scores": [scores.tolist() for _, scores in poses],
-        "bbox": [box.tolist() for box in boxes],
+        "bbox": [box.clip(0, 1).tolist() for box in boxes],
         "bscores": list(box_scores),
         "detected": list(detected),
     }
@@ -65,7 +78,7 @@ def _row(
 
 @dataclass
 class Tracker:
-    detectors: Sequence[Detector]
+    finders: Sequence[Finder]
     pose: PoseModel
     pool: Executor
     lanes: int
@@ -74,15 +87,18 @@ class Tracker:
     def every_frame(self, frames: Iterator[Array], batch: int) -> Iterator[tuple[dict[str, Any], list[dict[str, Any]]]]:
         """Yield each frame's results, with the state after it."""
 
-        def detecting() -> Iterator[tuple[list[Array], list[Future[Any]]]]:
+        def detecting() -> Iterator[tuple[list[Array], dict[Detector, Future[Any]]]]:
+            detectors = dict.fromkeys(finder.detector for finder in self.finders)
             while chunk := list(itertools.islice(frames, batch)):
-                yield chunk, [self.pool.submit(detector.detect, chunk) for detector in self.detectors]
+                yield chunk, {detector: self.pool.submit(detector.detect, chunk) for detector in detectors}
 
         def posing() -> Iterator[tuple[list[list[Array]], list[list[dict[str, Any]]], list[Future[Any]]]]:
             for chunk, detections in _ahead(detecting(), self.lanes):
                 boxes, states = [], []
-                for found in zip(*(future.result() for future in detections), strict=True):
-                    boxes.append([mouse.detected(each) for mouse, each in zip(self.mice, found, strict=True)])
+                results = {detector: future.result() for detector, future in detections.items()}
+                for frame, found in zip(chunk, found_by(self.finders, results), strict=True):
+                    own = [mouse.detected(each) for mouse, each in zip(self.mice, found, strict=True)]
+                    boxes.append([self.pose.window(box, frame) for box in own])
                     states.append([dict(vars(mouse)) for mouse in self.mice])
                 by_mouse = [list(zip(chunk, own, strict=True)) for own in zip(*boxes, strict=True)]
                 yield boxes, states, [self.pool.submit(self.pose.estimate, places) for places in by_mouse]
@@ -94,33 +110,33 @@ class Tracker:
     def following(self, frames: Iterator[Array], every: int) -> Iterator[tuple[dict[str, Any], list[dict[str, Any]]]]:
         """Each crop depends on the frame before, so here each mouse has a thread, and none waits for another."""
 
-        def step(mouse: Mouse, detector: Detector, frame: Array) -> tuple[Array, tuple[Array, Array], dict[str, Any]]:
-            return *self._follow(mouse, detector, frame, every), dict(vars(mouse))
+        def step(mouse: Mouse, finder: Finder, frame: Array) -> tuple[Array, tuple[Array, Array], dict[str, Any]]:
+            return *self._follow(mouse, finder, frame, every), dict(vars(mouse))
 
         with contextlib.ExitStack() as stack:
             threads = [ThreadPoolExecutor(1) for _ in self.mice]
             for thread in threads:
                 stack.callback(thread.shutdown, cancel_futures=True)
-            lanes = list(zip(threads, self.mice, self.detectors, strict=True))
-            steps = ([own.submit(step, mouse, detector, frame) for own, mouse, detector in lanes] for frame in frames)
+            lanes = list(zip(threads, self.mice, self.finders, strict=True))
+            steps = ([own.submit(step, mouse, finder, frame) for own, mouse, finder in lanes] for frame in frames)
             for futures in _ahead(steps, _LEAD_FRAMES):
                 boxes, poses, state = zip(*(future.result() for future in futures), strict=True)
                 scores, detected = [mouse["box_score"] for mouse in state], [mouse["age"] == 0 for mouse in state]
                 yield _row(boxes, scores, poses, detected), list(state)
 
-    def _follow(self, mouse: Mouse, detector: Detector, frame: Array, every: int) -> tuple[Array, tuple[Array, Array]]:
+    def _follow(self, mouse: Mouse, finder: Finder, frame: Array, every: int) -> tuple[Array, tuple[Array, Array]]:
         def estimate(box: Array) -> tuple[Array, Array]:
             ((points, scores),) = self.pose.estimate([(frame, box)])
             mouse.centre = (points.mean(axis=0) / frame.shape[1::-1]).tolist()
             return points, scores
 
         if mouse.age is not None and mouse.age + 1 < every and mouse.box_score:
-            box = geometry.stretched(geometry.moved(np.array(mouse.box), np.subtract(mouse.centre, mouse.anchor)))
+            box = self.pose.window(geometry.moved(np.array(mouse.box), np.subtract(mouse.centre, mouse.anchor)), frame)
             pose = estimate(box)
             if pose[1].mean() >= _DROP * mouse.anchor_score:
                 mouse.age += 1
                 return box, pose
-        box = mouse.detected(detector.detect([frame])[0])
+        box = self.pose.window(mouse.detected(finder.detector.detect([frame])[0][finder.place]), frame)
         pose = estimate(box)
         mouse.anchor, mouse.anchor_score = mouse.centre, float(pose[1].mean())
         return box, pose

@@ -1,0 +1,114 @@
+"""Loading the networks of a pipeline."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from zoo._commands.choosing import open_for_use
+from zoo._core.errors import ZooError
+from zoo._core.files import content_hash
+from zoo._core.records import Array, Progress
+from zoo._inference.runner import Runner, Settings
+from zoo._inference.tracking.detectors import Detector, Locator, Sought, WholeFrame, box_detector
+from zoo._inference.tracking.networks import Network
+from zoo._inference.tracking.pose_models import CentredPose, MarsPose, PoseModel
+from zoo._inference.tracking.tracker import Finder, Mouse, found_by
+from zoo._store.pipeline_file import Animal, Pipeline, read_pipeline
+from zoo.converters.formats.detection import identify
+
+
+class Estimates(NamedTuple):
+    keypoints: Array
+    """[pictures, animals, parts, (x, y)] in pixels."""
+    scores: Array
+    """[pictures, animals, parts]"""
+    boxes: Array
+    """[pictures, animals, (xmin, ymin, xmax, ymax)] in pixels: what the pose model saw."""
+    box_scores: Array
+    """[pictures, animals]. 0 where the detector found nothing, and the keypoints then mean nothing."""
+
+
+@dataclass(frozen=True)
+class LoadedPipeline:
+    """For `zoo track`, for a teacher, and for evaluate: see `open_pipeline` and `estimate`. Threads may share it."""
+
+    description: Pipeline
+    finders: Sequence[Finder]
+    """One for each animal."""
+    pose: PoseModel
+
+    @property
+    def animals(self) -> list[str]:
+        return [animal.name for animal in self.description.animals]
+
+    @property
+    def parts(self) -> list[str]:
+        """Numbers, where neither the pipeline file nor the pose model names them."""
+        return list(self.description.parts or self.pose.labels or map(str, range(self.pose.channels or 0)))
+
+    @property
+    def edges(self) -> list[tuple[int, int]]:
+        return [(self.parts.index(start), self.parts.index(end)) for start, end in self.description.skeleton]
+
+    @property
+    def networks(self) -> list[Network]:
+        """Each animal's detector, then the pose model."""
+        return [*(finder.detector for finder in self.finders if isinstance(finder.detector, Network)), self.pose]
+
+    def hashes(self) -> list[str]:
+        artifacts = [identify(network.path) for network in self.networks]
+        return [content_hash(kind.source_files(path)) for kind, path in artifacts]
+
+    def estimate(self, pictures: Sequence[Array]) -> Estimates:
+        """Run everything on one or more RGB uint8 pictures of any sizes. No picture's result depends on another."""
+        detections = {detector: detector.detect(pictures) for detector in {finder.detector for finder in self.finders}}
+        places, box_scores = [], []
+        for picture, found in zip(pictures, found_by(self.finders, detections), strict=True):
+            for each in found:
+                mouse = Mouse()
+                places.append((picture, self.pose.window(mouse.detected(each), picture)))
+                box_scores.append(mouse.box_score)
+        points, scores = zip(*self.pose.estimate(places), strict=True)
+        boxes = [box.clip(0, 1) * (picture.shape[1::-1] * 2) for picture, box in places]
+        shape = (len(pictures), len(self.finders))
+        return Estimates(*(np.reshape(x, shape + np.shape(x)[1:]) for x in (points, scores, boxes, box_scores)))
+
+
+def open_pipeline(
+    source: Path | Pipeline,
+    settings: Settings | None = None,
+    may_tune: bool = False,
+    parallel: bool = False,
+    progress: Progress | None = None,
+) -> LoadedPipeline:
+    """Open a pipeline file or its folder, for evaluate and the rest. The other arguments are `open_for_use`'s."""
+    pipeline = read_pipeline(source) if isinstance(source, Path) else source
+
+    def opened(path: Path) -> tuple[Runner, Path]:
+        if progress:
+            progress(f"Loading {path.name}")
+        return open_for_use(path, settings or Settings(), may_tune, parallel)
+
+    finders: dict[str, Finder] = {}
+    for path in dict.fromkeys(animal.detector for animal in pipeline.animals):
+        served = [animal for animal in pipeline.animals if animal.detector == path]
+        detector = _detector(*opened(path), served) if path else WholeFrame()
+        finders |= {animal.name: Finder(detector, place) for place, animal in enumerate(served)}
+    runner, path = opened(pipeline.pose.model)
+    margin = pipeline.pose.margin if pipeline.animals[0].detector else None
+    pose = MarsPose(runner, path) if pipeline.pose.geometry == "mars" else CentredPose(runner, path, margin)
+    if pipeline.parts and pose.channels and len(pipeline.parts) != pose.channels:
+        raise ZooError(f"The pipeline file lists {len(pipeline.parts)} parts, and {path} gives {pose.channels}.")
+    return LoadedPipeline(pipeline, [finders[animal.name] for animal in pipeline.animals], pose)
+
+
+def _detector(runner: Runner, path: Path, animals: Sequence[Animal]) -> Detector:
+    sought = [Sought(a.channel, a.size, a.size_channel) for a in animals if a.channel is not None and a.size]
+    if len(sought) == len(animals):
+        return Locator(runner, path, sought)
+    return box_detector(runner, path, [animal.label for animal in animals])
