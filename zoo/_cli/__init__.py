@@ -14,7 +14,7 @@ import typer
 from zoo._core.libraries import DEBUG_KEY, claim_process
 
 _COMMANDS = (
-    *("list", "info", "build", "convert", "inspect", "verify", "report", "run", "track"),
+    *("list", "info", "build", "convert", "inspect", "verify", "report", "run", "train", "track"),
     *("bench", "tune", "doctor", "release", "pull", "cache"),
 )
 

@@ -100,9 +100,7 @@ class Tracking:
             "detect_every": self._options["detect_every"],
         }
         if self._options["from_file"]:
-            # Not the models' paths: their hashes stand for them, wherever they lie.
-            paths: Any = {"pose": {"model"}, "animals": {"__all__": {"detector"}}}
-            identity["pipeline"] = self._pipeline.description.model_dump(mode="json", exclude=paths, exclude_none=True)
+            identity["pipeline"] = self._pipeline.description.without_paths()
         if self._video.bit_depth is not None:
             identity["bit_depth"] = int(self._video.bit_depth)
         return identity

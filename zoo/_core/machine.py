@@ -62,6 +62,14 @@ def cpu_name() -> str:
 
 
 @functools.cache
+def has_bf16() -> bool:
+    """Whether the processor computes in bfloat16 itself. Known on Linux only."""
+    with contextlib.suppress(OSError):
+        return bool(re.search(r" (avx512|amx)_bf16\b", Path("/proc/cpuinfo").read_text("utf-8")))
+    return False
+
+
+@functools.cache
 def gpu_names() -> list[str]:
     if sys.platform == "win32":
         query = "Get-CimInstance Win32_VideoController | % { $_.Name + ', driver ' + $_.DriverVersion }"

@@ -23,6 +23,7 @@ from zoo._inference.pictures.picture_files import find_frames
 
 _USUAL_RATE = Fraction(30)
 _SLACK_SECONDS = 0.25
+_MOST_DECODED = 20_000
 
 
 class Video:
@@ -101,7 +102,38 @@ class Video:
                 self.problem = f"{error} The {number} frames before it were kept."
                 return
 
-    def _decoded(self, skip: int) -> Iterator[Array]:
+    def sampled(self, count: int) -> Iterator[tuple[int, Array]]:
+        """Yield up to about `count` evenly spaced frames of a file, with their numbers.
+
+        Of a long video only key frames are decoded, and their numbers follow from their times.
+        """
+        with self._open() as container:
+            stream = container.streams.video[0]
+            total = self.declared or round((container.duration or 0) / 1e6 * self.rate)
+            if total > _MOST_DECODED:
+                yield from self._key_frames(container, range(0, total, -(-total // count)))
+                return
+            total = total or sum(1 for _ in container.demux(stream))  # A bare stream declares nothing.
+        stride = max(-(-total // count), 1)
+        yield from ((index * stride, pixels) for index, pixels in enumerate(self._decoded(0, stride)))
+
+    def _key_frames(self, container: Any, numbers: range) -> Iterator[tuple[int, Array]]:
+        stream, last = container.streams.video[0], -1
+        start = stream.start_time or 0
+        for wanted in numbers:
+            try:
+                container.seek(start + int(wanted / self.rate / stream.time_base), stream=stream)
+                frame = next(container.decode(stream), None)
+            except library("av").FFmpegError as error:
+                self.problem = f"{self.path} is truncated or damaged near frame {wanted}: {summary(error)}."
+                return
+            if frame is None:
+                return
+            number = wanted if frame.pts is None else round((frame.pts - start) * stream.time_base * self.rate)
+            if number > last:
+                yield (last := number), self._pixels(frame, number)
+
+    def _decoded(self, skip: int, stride: int = 1) -> Iterator[Array]:
         """Skipped frames are decoded too, since seeking is not exact in every container."""
         count, last, cause = 0, 0.0, None
         with self._open() as container:
@@ -113,7 +145,7 @@ class Video:
                         packet = None  # Flushes the frames that the decoder holds.
                     for frame in stream.codec_context.decode(packet):
                         count, last = count + 1, frame.time or last
-                        if count > skip:
+                        if count > skip and (count - 1) % stride == 0:
                             yield self._pixels(frame, count - 1)
                     if cause:
                         break

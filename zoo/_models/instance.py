@@ -41,7 +41,7 @@ class Instance:
 def instantiate(spec: ModelSpec) -> Instance:
     request = spec.weights
     boxes = priors.read_priors(request.priors) if request.priors else None
-    filling = _untrained(spec, boxes) if request.path is None else _trained(spec, request.path)
+    filling = _untrained(spec, boxes) if request.path is None else read_trained(spec, request.path)
     network, options, recorded = filling.network, filling.options, spec.recorded(filling.options)
     if priors.PRIORS in network.variables:
         filling.values[priors.PRIORS] = _priors(filling, boxes, request)
@@ -68,7 +68,7 @@ def _untrained(spec: ModelSpec, boxes: Array | None) -> Filling:
     return Filling(network, options, values, trained=False)
 
 
-def _trained(spec: ModelSpec, path: Path) -> Filling:
+def read_trained(spec: ModelSpec, path: Path) -> Filling:
     if prefix := find_checkpoint(path):
         with open_checkpoint(prefix) as checkpoint:
             return _from_arrays(spec, checkpoint)
@@ -87,7 +87,8 @@ def _from_arrays(spec: ModelSpec, stored: Stored) -> Filling:
         stored, implied = Stored.of(stored.path, stored.files, adopted[0]), adopted[1]
         for name, needed in implied.given.items():
             if (fixed := spec.fixed.given.get(name, needed)) != needed:
-                raise ZooError(f"{stored.path} needs {flag(name)} {needed}, not {fixed}.")
+                right, wrong = ("x".join(map(str, x)) if isinstance(x, tuple) else x for x in (needed, fixed))
+                raise ZooError(f"{stored.path} needs {flag(name)} {right}, not {wrong}.")
     inferred = architecture.infer_options(kernels_in(stored)) | implied
     options = spec.settled(inferred)
     network = trace_model(spec.entry, options)

@@ -64,6 +64,16 @@ class Pipeline(_Table):
         """Each once: the detectors, then the pose model."""
         return list(dict.fromkeys([*(animal.detector for animal in self.animals if animal.detector), self.pose.model]))
 
+    @property
+    def has_identities(self) -> bool:
+        """False where several animals are sought in the same way, so that only their order tells them apart."""
+        return len({(animal.detector, animal.label, animal.channel) for animal in self.animals}) == len(self.animals)
+
+    def without_paths(self) -> dict[str, Any]:
+        """With the models' hashes, this says whether two pipelines are the same, wherever they lie."""
+        paths: Any = {"pose": {"model"}, "animals": {"__all__": {"detector"}}}
+        return self.model_dump(mode="json", exclude=paths, exclude_none=True)
+
     def with_pose_model(self, model: Path) -> Pipeline:
         return self.model_copy(update={"pose": self.pose.model_copy(update={"model": model})})
 

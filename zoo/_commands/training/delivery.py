@@ -1,0 +1,77 @@
+"""From trained variables to a pipeline: checkpoints, verified builds, and their description."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from zoo._commands.build import build
+from zoo._core.errors import ZooError
+from zoo._core.files import replacing
+from zoo._core.libraries import library
+from zoo._core.records import Array
+from zoo._inference.labels import read_labels
+from zoo._store.pipeline_file import Animal, Pipeline, Pose
+from zoo._store.training import Plan, TrainingFolder
+from zoo.validation.labelled import LabelledPoses
+
+
+def save_checkpoint(folder: TrainingFolder, name: str, variables: dict[str, Array], inputs: Array) -> None:
+    from zoo.architectures.hourglass import INPUT_SIZE
+
+    with replacing(folder.inputs(name)) as unfinished:
+        np.save(unfinished, inputs)
+    with replacing(folder.checkpoint(name)) as unfinished:
+        size = np.array(inputs.shape[1:3], np.int32)
+        unfinished.write_bytes(library("safetensors.numpy").save(variables | {INPUT_SIZE: size}))
+
+
+def build_network(folder: TrainingFolder, name: str, targets: Sequence[str], parts: Sequence[str]) -> None:
+    """Build it as `zoo build --weights` does, and check each artifact on the network's own inputs."""
+    names_file, labels = folder.scratch("labels") / "parts.json", None
+    names_file.write_text(json.dumps(list(parts)), "utf-8")
+    # The pipeline file has the names in any case, also those that a list of labels cannot hold, such as numbers.
+    with contextlib.suppress(ZooError):
+        if parts and read_labels(names_file, len(parts), "heatmaps") == tuple(parts):
+            labels = names_file
+    built = build(
+        "hourglass",
+        targets,
+        weights=folder.checkpoint(name),
+        labels=labels,
+        samples=folder.inputs(name),
+        out=folder.path / name,
+        jobs=0,
+        cache=False,
+    )
+    if unproven := [result for result in built.parity["results"] if result["status"] != "pass"]:
+        raise ZooError(
+            f"The {name} network could not be verified as {unproven[0]['target']}: see {built.folder / 'parity.json'}. "
+            "If it has learned too little to respond to its input, give --restart with more --minutes."
+        )
+
+
+def describe(labels: LabelledPoses, plan: Plan, model_labelled: bool, folder: Path) -> Pipeline:
+    animals, maps = [Animal(name=labels.animals[0])], len(plan.animal_sizes)
+    if plan.locator:
+        animals = [
+            Animal(
+                name=name,
+                detector=folder / "locator",
+                channel=number % maps,
+                size=plan.animal_sizes[number % maps],
+                size_channel=maps + number % maps,
+            )
+            for number, name in enumerate(labels.animals)
+        ]
+    return Pipeline(
+        parts=labels.parts,
+        skeleton=labels.skeleton,
+        model_labelled=model_labelled,
+        pose=Pose(model=folder / "pose", geometry="centred", margin=plan.margin),
+        animals=tuple(animals),
+    )
