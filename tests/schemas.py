@@ -7,13 +7,16 @@ from zoo._core.records import Card
 from zoo._store.manifest import Manifest
 from zoo._store.releases.index import Index
 from zoo._store.tuned_choice import Tuning
+from zoo.validation.accuracy.results import Accuracy, Evaluation
 from zoo.validation.benchmark.results import BenchmarkReport
 from zoo.validation.reports import Report
 from zoo.validation.results import ParityReport
 
 RECORDS = {
+    "accuracy": Accuracy,
     "benchmark": BenchmarkReport,
     "card": Card,
+    "evaluation": Evaluation,
     "index": Index,
     "manifest": Manifest,
     "parity": ParityReport,

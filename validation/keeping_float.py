@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,8 +10,10 @@ from zoo._core.errors import abridge
 from zoo._core.files import remove
 from zoo._core.records import Card
 from zoo._inference.opening import open_as_judged
+from zoo._inference.runner import Runner
 from zoo.converters.formats.format import Format
 from zoo.converters.reduction import Reducer
+from zoo.validation.accuracy.results import Loss
 from zoo.validation.judge import Terms, judge
 from zoo.validation.recording import Reference
 from zoo.validation.results import ArtifactResult
@@ -23,6 +25,8 @@ class Gate:
     calibration: Sequence[Sample]
     held_out: Reference
     terms: Terms
+    loss_of: Callable[[str, Runner], Loss] | None = None
+    """Measures a named artifact on labelled pictures."""
 
 
 def write_within_gate(gate: Gate, reducer: Reducer, target: Format, path: Path, card: Card) -> ArtifactResult:
@@ -31,7 +35,11 @@ def write_within_gate(gate: Gate, reducer: Reducer, target: Format, path: Path, 
         for file in target.files(path):
             remove(file)
         reducer.write(path, card, kept)
-        result = judge(gate.held_out, open_as_judged(path, reducer.precision), gate.terms)
+        runner = open_as_judged(path, reducer.precision)
+        result = judge(gate.held_out, runner, gate.terms)
+        if gate.loss_of and not result.failed:
+            loss = gate.loss_of(path.name, runner)
+            result = result.model_copy(update={"accuracy": loss, "status": result.status if loss.passed else "fail"})
         notes = [*result.notes, *filter(None, [reducer.notes.get(reducer.precision)])]
         if kept and not result.failed:
             notes.append(f"Kept in float to hold the gate: {abridge(kept, 8)}.")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Literal, TypeAlias
 
 from zoo._core.records import Precision, Record
+from zoo.validation.accuracy.results import Loss
 
 Status: TypeAlias = Literal["pass", "fail", "inconclusive", "error", "skipped"]
 
@@ -138,6 +139,8 @@ class ArtifactResult(Record):
     inputs: str | None = None
     outputs: tuple[OutputResult, ...] = ()
     agreement: Agreement | None = None
+    accuracy: Loss | None = None
+    """What it loses against its source on labelled pictures, where the gate was given some."""
     divergence: Divergence | None = None
     layers: tuple[LayerError, ...] = ()
     """The error of each tensor that both models have, by depth."""
@@ -155,7 +158,8 @@ class ArtifactResult(Record):
     def differs(self) -> bool:
         """Whether its numbers are at fault, and not only what it says of itself."""
         disagrees = self.agreement is not None and not self.agreement.passed
-        return disagrees or not all(output.passed for output in self.outputs)
+        loses = self.accuracy is not None and not self.accuracy.passed
+        return disagrees or loses or not all(output.passed for output in self.outputs)
 
     @property
     def worst(self) -> OutputResult | None:
@@ -167,6 +171,8 @@ class ArtifactResult(Record):
         causes = [output.complaint for output in failing[:3]]
         if self.agreement and not self.agreement.passed:
             causes.append(f"Agreement is under {self.agreement.required:.0%}: {self.agreement}.")
+        if self.accuracy and not self.accuracy.passed:
+            causes.append(str(self.accuracy))
         return " ".join([*causes, *map(str, filter(None, [self.message, self.divergence]))])
 
 

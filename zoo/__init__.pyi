@@ -4,6 +4,7 @@ from ._commands.cache import clear_cache as clear_cache
 from ._commands.cache import list_cache as list_cache
 from ._commands.convert import convert as convert
 from ._commands.doctor import doctor as doctor
+from ._commands.evaluate import evaluate as evaluate
 from ._commands.info import info as info
 from ._commands.info import list_models as list_models
 from ._commands.inspect import inspect as inspect

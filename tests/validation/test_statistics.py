@@ -71,4 +71,4 @@ def test_warming_up_ends_when_turns_stop_getting_faster():
 
 @pytest.mark.parametrize("freedom", [1, 1.7, 2, 5, 9.3, 30, 1000])
 def test_students_t_is_scipys(freedom):
-    assert statistics._student_quantile(freedom) == pytest.approx(stats.t.ppf(0.975, freedom), rel=1e-4)
+    assert statistics.student_quantile(freedom) == pytest.approx(stats.t.ppf(0.975, freedom), rel=1e-4)

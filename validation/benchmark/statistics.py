@@ -33,7 +33,7 @@ class Ratio(NamedTuple):
         return self.low > 1 and self.value > 1 + threshold
 
 
-def _student_quantile(freedom: float) -> float:
+def student_quantile(freedom: float) -> float:
     """Return t at 97.5%. SciPy has it too, but would be half of the light install.
 
     With t = sqrt(freedom) * tan(angle), the angle's density is cos(angle) ** (freedom - 1), up to a constant.
@@ -44,7 +44,7 @@ def _student_quantile(freedom: float) -> float:
 
 
 def _around(centre: float, error: float, freedom: float) -> Ratio:
-    margin = _student_quantile(freedom) * error
+    margin = student_quantile(freedom) * error
     return Ratio(*np.exp([centre, centre - margin, centre + margin]).tolist())
 
 

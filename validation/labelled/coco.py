@@ -56,10 +56,6 @@ class CocoLabels:
     pictures: tuple[CocoPicture, ...]
     """In the order of their ids, in which pycocotools breaks ties."""
 
-    @property
-    def has_keypoints(self) -> bool:
-        return any(annotation.has_points for picture in self.pictures for annotation in picture.annotations)
-
 
 def fits(document: Any) -> bool:
     return isinstance(document, dict) and {"images", "annotations"} <= set(document)
@@ -119,7 +115,7 @@ def _category(record: dict[str, Any], origin: str) -> Category:
 
 
 def _annotation(record: dict[str, Any], category: Category, size: tuple[int, int]) -> Annotation:
-    keypoints = np.array(record.get("keypoints") or [], float).reshape(-1)
+    keypoints: Array = np.array(record.get("keypoints") or [], float).reshape(-1)
     if keypoints.size not in (0, 3 * len(category.parts)):
         raise ValueError(f"it has {keypoints.size} numbers for the {len(category.parts)} keypoints of its category")
     keypoints = keypoints.reshape(-1, 3)
@@ -148,8 +144,8 @@ def as_poses(labels: CocoLabels) -> tuple[str, LabelledPoses]:
     """Each category is an animal. One that a picture holds several of gets numbered places, in no fixed order."""
     posed = [[each for each in picture.annotations if each.has_points] for picture in labels.pictures]
     most: collections.Counter[Category] = collections.Counter()
-    for annotations in posed:
-        most |= collections.Counter(annotation.category for annotation in annotations)
+    for inside in posed:
+        most |= collections.Counter(annotation.category for annotation in inside)
     categories = [category for category in labels.categories if most[category]]
     if not categories:
         raise ZooError(f"{labels.path} holds no labelled keypoints. COCO keeps them in person_keypoints_*.json.")
@@ -158,14 +154,14 @@ def as_poses(labels: CocoLabels) -> tuple[str, LabelledPoses]:
     check_spellings(parts, "part", origin)
     places = [(category, number) for category in categories for number in range(most[category])]
     frames = []
-    for picture, annotations in zip(labels.pictures, posed, strict=True):
+    for picture, inside in zip(labels.pictures, posed, strict=True):
         points = np.full((len(places), len(parts), 2), np.nan)
         seen: collections.Counter[Category] = collections.Counter()
-        for annotation in annotations:
+        for annotation in inside:
             place = places.index((annotation.category, seen[annotation.category]))
             points[place, [parts.index(part) for part in annotation.category.parts]] = annotation.points
             seen[annotation.category] += 1
-        if annotations:
+        if inside:
             frames.append(LabelledFrame(picture.picture, picture.size, points, picture.origin))
     return origin, LabelledPoses(
         parts=parts,

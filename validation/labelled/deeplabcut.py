@@ -60,7 +60,7 @@ def read(path: Path, pictures: Path | None) -> tuple[str, LabelledPoses]:
             raise ZooError(f"{origin} has points but names no picture. Fill in its path, or remove the row.")
         picture = finder.find(table.names[row], origin)
         frames.append(LabelledFrame(picture, picture_size(picture, origin), table.points[row], origin))
-    notes = left_out([table.origins[row] for row in np.flatnonzero(~is_labelled)])
+    notes = left_out(path, [table.origins[row] for row in np.flatnonzero(~is_labelled)])
     if table.landmarks:
         notes += (f"Points that belong to no animal are left out: {abridge(table.landmarks)}.",)
     configuration = _configuration(path)

@@ -51,7 +51,7 @@ def read(path: Path, document: list[Any], pictures: Path | None) -> tuple[str, L
         picture = finder.find(name, origin)
         size = picture_size(picture, origin)
         frames.append(LabelledFrame(picture, size, shares * size, origin))
-    return origins[0], LabelledPoses(parts, tuple(animals), (), tuple(frames), notes=left_out(unlabelled))
+    return origins[0], LabelledPoses(parts, tuple(animals), (), tuple(frames), notes=left_out(path, unlabelled))
 
 
 def _order_of(listed: list[str], parts: tuple[str, ...], origin: str) -> list[int]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from zoo._core.errors import ZooError, abridge
@@ -19,7 +19,12 @@ def read_poses(
     paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]], pictures: Path | None = None
 ) -> LabelledPoses:
     """Read and check labelled poses. `pictures` is their folder, if it is not where the labels lead."""
-    given = [Path(path).expanduser() for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    given = [paths] if isinstance(paths, str | os.PathLike) else paths
+    return read_poses_and_coco([Path(path).expanduser() for path in given], pictures)[0]
+
+
+def read_poses_and_coco(given: Sequence[Path], pictures: Path | None) -> tuple[LabelledPoses, coco.CocoLabels | None]:
+    """Labels that are one COCO file also come whole, with the crowds and empty pictures that AP needs."""
     if not given:
         raise ZooError(f"No labels were given. Name {KINDS}.")
     files = []
@@ -27,10 +32,11 @@ def read_poses(
         if not (inside := pose_files(path)):
             raise ZooError(f"{path} holds no labelled poses. Name {KINDS}.")
         files += inside
-    poses = merged([_read_file(file, pictures) for file in files])
+    read = [_read_file(file, pictures) for file in files]
+    poses = merged([coco.as_poses(each) if isinstance(each, coco.CocoLabels) else each for each in read])
     if not poses.frames:
         raise ZooError(f"No point is labelled in {abridge(list(map(str, files)))}. Label some frames first.")
-    return poses
+    return poses, read[0] if len(read) == 1 and isinstance(read[0], coco.CocoLabels) else None
 
 
 def pose_files(path: Path) -> list[Path]:
@@ -59,13 +65,13 @@ def is_json(path: Path) -> bool:
     return path.suffix.lower() == ".json" or check_not_a_stub(path).lstrip(b"\xef\xbb\xbf \t\r\n")[:1] in (b"{", b"[")
 
 
-def _read_file(path: Path, pictures: Path | None) -> tuple[str, LabelledPoses]:
+def _read_file(path: Path, pictures: Path | None) -> tuple[str, LabelledPoses] | coco.CocoLabels:
     check_not_a_stub(path)
     if not is_json(path):
         return deeplabcut.read(path, pictures)
     document = read_json(path)
     if coco.fits(document):
-        return coco.as_poses(coco.read(path, document, pictures))
+        return coco.read(path, document, pictures)
     if mars.fits(document):
         return mars.read(path, document, pictures)
     raise ZooError(f"{path} has neither COCO's 'images' and 'annotations' nor MARS's 'ann_label'. Name {KINDS}.")

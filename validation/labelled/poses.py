@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from zoo._core.errors import ZooError, abridge
+from zoo._core.errors import ZooError, abridge, unknown
 from zoo._core.records import Array
 
 ONE_ANIMAL = "animal"
@@ -123,9 +123,19 @@ def _all_names(files: Sequence[tuple[str, tuple[str, ...]]], kind: str) -> tuple
     return known
 
 
-def left_out(origins: Sequence[str]) -> tuple[str, ...]:
-    """The note on frames without any labelled point."""
+def left_out(path: Path, origins: Sequence[str]) -> tuple[str, ...]:
+    """The note on a file's frames without any labelled point. It may go into a release, so it has no whole path."""
     if not origins:
         return ()
-    count = "1 frame has" if len(origins) == 1 else f"{len(origins)} frames have"
-    return (f"{count} no labelled point, and so no use: {abridge(origins, 2, '; ')}.",)
+    rows = abridge([origin.removeprefix(f"{path}, ") for origin in origins])
+    return (f"Left out of {path.absolute().parent.name}/{path.name}, since no point is labelled there: {rows}.",)
+
+
+def chosen_names(names: Sequence[str], only: Sequence[str], kind: str) -> list[str]:
+    """Those of `names` that `only` lists, in any spelling. All, if it is empty."""
+    known = {spelling_key(name) for name in names}
+    for name in only:
+        if spelling_key(name) not in known:
+            raise unknown(kind, name, names)
+    wanted = set(map(spelling_key, only)) or known
+    return [name for name in names if spelling_key(name) in wanted]

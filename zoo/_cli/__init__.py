@@ -15,7 +15,7 @@ from zoo._core.libraries import DEBUG_KEY, claim_process
 
 _COMMANDS = (
     *("list", "info", "build", "convert", "inspect", "verify", "report", "run", "train", "track"),
-    *("bench", "tune", "doctor", "release", "pull", "cache"),
+    *("evaluate", "bench", "tune", "doctor", "release", "pull", "cache"),
 )
 
 app = typer.Typer(

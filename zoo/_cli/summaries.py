@@ -37,6 +37,8 @@ def show_parity(screen: Terminal, parity: dict[str, Any], artifacts: dict[str, A
     for result in results:
         shown = result.agreement and (not artifacts or result.agreement.required)
         texts = [f"Agreement: {result.agreement}." if shown else None, *result.notes]
+        if result.accuracy and not result.failed:
+            texts.append(str(result.accuracy))
         for text in filter(None, [*texts, None if result.failed else result.message]):
             remarks.setdefault(text, []).append(result.target if artifacts else result.artifact)
     for text, names in remarks.items():

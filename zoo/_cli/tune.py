@@ -6,10 +6,10 @@ from typer import Argument
 import zoo
 from zoo._cli import options
 from zoo._cli.terminal import terminal
-from zoo._commands.options import CalibrationOptions
+from zoo._commands.options import TuneOptions
 
 
-@options.flags(CalibrationOptions)
+@options.flags(TuneOptions)
 def command(
     folder: Annotated[Path, Argument(metavar="BUILD_DIR", help="A build folder.")],
     *,
@@ -30,6 +30,10 @@ def command(
             for trial in tuned["trials"]
         ]
         screen.table((*columns, "ms", ""), rows)
+        if loss := tuned["choice"]["accuracy"]:
+            from zoo.validation.accuracy.results import Loss
+
+            screen.say(f"The choice: {Loss.model_validate(loss)}")
         if not any(trial["precision"] == "int8" for trial in tuned["trials"]):
             screen.say("With --calibration IMAGES, int8 is tried too.")
         screen.document(tuned)

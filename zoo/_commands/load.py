@@ -62,6 +62,9 @@ class Predictor:
             "device": runner.settings.device,
             "hardware": runner.hardware,
             "threads": runner.settings.threads,
+            "precision": runner.precision,
+            "preprocessing": self._how and self._how.model_dump(mode="json"),
+            "labels": list(self._labels),
             **signature.model_dump(mode="json"),
         }
         """The artifact that was chosen, its task and signature, and where it runs."""

@@ -70,7 +70,47 @@ class ParityOptions(PictureOptions, total=False):
     ]
 
 
-class ExportOptions(CalibrationOptions, ParityOptions, total=False):
+class DataOptions(TypedDict, total=False):
+    data: Annotated[
+        Files,
+        Option(
+            "Labelled pictures: a folder for each class, COCO's JSON, a DeepLabCut project or CSV, or MARS's JSON.",
+            "PATH",
+            typed_as=list[Path],
+        ),
+    ]
+    pictures: Annotated[
+        PathLike | None,
+        Option("The folder of the labelled pictures, if the labels do not lead to it.", "DIR", typed_as=Path),
+    ]
+    frames: Annotated[str | None, Option("Only these of the labelled pictures, from 0 and without B.", "A:B")]
+    only: Annotated[Names, Option("Only these parts or categories count.", "NAMES", typed_as=str)]
+    crop: Annotated[
+        str | float | None,
+        Option(
+            "A pose model sees crops of the labels with this margin, or with 'none' whole pictures.",
+            "PIXELS",
+            typed_as=str,
+        ),
+    ]
+
+
+class LossOptions(DataOptions, total=False):
+    max_loss: Annotated[
+        str | float | None,
+        Option(
+            "The most accuracy on --data that may be lost: 1% of top-1 or AP, or 0.5px of error.",
+            "AMOUNT",
+            typed_as=str,
+        ),
+    ]
+
+
+class TuneOptions(CalibrationOptions, LossOptions):
+    pass
+
+
+class ExportOptions(CalibrationOptions, ParityOptions, LossOptions, total=False):
     out: Annotated[PathLike | None, Option("The build folder. By default, one under artifacts/.", "DIR", typed_as=Path)]
     precision: Annotated[str, Option("fp32, fp16 or int8.", "NAME", default="fp32")]
     parity: Annotated[bool, Option("Reload each artifact and compare it with the source.", default=True)]
@@ -114,4 +154,8 @@ class VerifyOptions(ParityOptions, CutOptions, UsageOptions, RuntimeOptions, Pla
 
 
 class LoadOptions(InferenceOptions, UsageOptions, LabelOptions):
+    pass
+
+
+class EvaluateOptions(LossOptions, LoadOptions):
     pass

@@ -14,7 +14,7 @@ from zoo._inference.runtimes import best_target
 from zoo._store.archives import unpack
 from zoo._store.build_folder import Build, BuildFolder, as_build, previous_build
 from zoo._store.json_files import write_record
-from zoo._store.manifest import BENCHMARK, EXPECTED, MANIFEST, PARITY
+from zoo._store.manifest import ACCURACY, BENCHMARK, EXPECTED, MANIFEST, PARITY
 from zoo._store.releases.index import Index, Released
 from zoo._store.releases.sources import Folder, Server, open_source
 from zoo._store.staging import staged
@@ -107,5 +107,7 @@ def _pull(source: Folder | Server, build: Released, targets: list[str], folder: 
         write_record(report, staging.new / PARITY)
         if build.benchmarks and not (folder / BENCHMARK).exists():
             write_record(build.benchmarks, staging.new / BENCHMARK)
+        if build.accuracy and not (folder / ACCURACY).exists():
+            write_record(build.accuracy, staging.new / ACCURACY)
         staging.publish(set(ours) - set(manifest.files))
     return as_build(folder, manifest, report)

@@ -17,6 +17,7 @@ from zoo._core.libraries import quiet
 from zoo._core.records import Progress
 from zoo._inference.runner import Settings
 from zoo._models import catalog
+from zoo._store.accuracy_files import read_accuracy
 from zoo._store.archives import pack
 from zoo._store.build_folder import BuildFolder
 from zoo._store.json_files import read_record, write_record
@@ -126,9 +127,9 @@ def _pack(name: str, build: BuildFolder, report: ParityReport, licence: str | No
         assets[target] = _asset(path, archived)
     shutil.copyfile(build.expected() or "", expected := folder / f"{name}.expected.npz")
     manifest, benchmarks = _without_local_paths(build.manifest), _benchmarks(build)
-    licence = licence or _licence(manifest)
+    licence, accuracy = licence or _licence(manifest), read_accuracy(build)
     (card := folder / f"{name}.md").write_bytes(
-        model_card(name, licence, manifest, assets, report, benchmarks).encode()
+        model_card(name, licence, manifest, assets, report, benchmarks, accuracy).encode()
     )
     return Released(
         name=name,
@@ -139,6 +140,7 @@ def _pack(name: str, build: BuildFolder, report: ParityReport, licence: str | No
         manifest=manifest,
         parity=report,
         benchmarks=benchmarks,
+        accuracy=accuracy if accuracy.evaluations else None,
     )
 
 

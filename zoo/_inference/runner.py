@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from zoo._core.errors import ZooError
-from zoo._core.records import Array, Card, Preprocessing, Signature
+from zoo._core.records import Array, Card, Precision, Preprocessing, Signature
 from zoo._inference.rounding import Rounding
 from zoo.converters.formats import problems_in
 
@@ -96,6 +96,14 @@ class Runner(ABC):
     def is_quantized(self) -> bool:
         """Whether it computes in integers, rather than only storing them."""
         return any(rounding.int8_results for rounding in self.rounding)
+
+    @property
+    def precision(self) -> Precision:
+        if self.card and not self.card.is_inferred:
+            return self.card.precision
+        if self.is_quantized:
+            return "int8"
+        return "fp16" if any(rounding.includes("fp16") for rounding in self.rounding) else "fp32"
 
     def validity_problems(self) -> list[str]:
         """Return the rules of its format that the file breaks."""

@@ -14,7 +14,7 @@ from pydantic import AfterValidator
 from zoo._core.records import UNTRAINED, Card, Precision, Preprocessing, Record, Signature, TensorSpec
 
 MANIFEST, PARITY, EXPECTED = "manifest.json", "parity.json", "expected.npz"
-BENCHMARK, TUNING, TUNED = "benchmark.json", "tuning.json", "tuned"
+ACCURACY, BENCHMARK, TUNING, TUNED = "accuracy.json", "benchmark.json", "tuning.json", "tuned"
 
 
 def _plain_name(name: str) -> str:

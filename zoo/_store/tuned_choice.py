@@ -13,6 +13,7 @@ from zoo._store.build_folder import BuildFolder
 from zoo._store.json_files import read_record
 from zoo._store.manifest import TUNED, TUNING, FileName
 from zoo.converters.formats.detection import identify
+from zoo.validation.accuracy.results import Loss
 
 
 class Trial(Record):
@@ -25,6 +26,8 @@ class Trial(Record):
     device: str
     threads: int
     milliseconds: float | None = None
+    accuracy: Loss | None = None
+    """What it loses against fp32, where labelled pictures were given."""
     dropped: str | None = None
     """Why it cannot be chosen."""
 

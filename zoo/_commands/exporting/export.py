@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import dataclasses
 import threading
 from collections.abc import Iterator, Sequence
@@ -15,6 +16,7 @@ from zoo._commands.exporting import in_worker
 from zoo._commands.exporting.remote import Call, loaded_through
 from zoo._commands.exporting.request import Request, Source
 from zoo._commands.loading.job import Job
+from zoo._commands.scoring.loss_limit import LossCheck
 from zoo._core import workers
 from zoo._core.errors import ZooError, summary
 from zoo._core.files import content_hash, remove, total_size
@@ -46,6 +48,7 @@ class _References:
     """On seeded samples, which may go into a release."""
     judged: Reference
     calibration: Sequence[samples.Sample]
+    loss_check: LossCheck | None
 
 
 class Exporter:
@@ -207,7 +210,7 @@ class Exporter:
                     return _judge_exact(references, runner, terms)
             request.progress(f"Gating {path.name}; finding the layers to keep in float can take minutes")
             held_out = dataclasses.replace(judged, runner=None)
-            gating = Gate(references.calibration, held_out, terms)
+            gating = Gate(references.calibration, held_out, terms, references.loss_check)
             result = call(in_worker.write_reduced, target, forms, origin.signature, path, card, gating)
             if result.failed:
                 return result, None
@@ -284,7 +287,17 @@ def _record_references(job: Job, request: Request, sizes: Sequence[Sizes]) -> _R
     judged.notes += [*request.calibration.notes, *request.samples.notes]
     if problem := judged.nan_problem:
         raise ZooError(problem)
-    return _References(stored, judged, calibration)
+    return _References(stored, judged, calibration, _loss_check(job, runner, request))
+
+
+def _loss_check(job: Job, source: Runner, request: Request) -> LossCheck | None:
+    if request.loss_limit is None:
+        return None
+    request.progress(f"Running the source on {request.loss_limit.labels.name}")
+    # The source is used as its artifacts will be, whatever its own file says.
+    described = copy.copy(source)
+    described.card = job.origin.card({}, image_input=False).model_copy(update={"labels": job.labels})
+    return request.loss_limit.check_against("the source", described, request.calibration.paths)
 
 
 def _check_sizes(signature: Signature, sizes: FreeSizes) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 from zoo._commands.arguments import check_share, files_of, parse_precision, parse_sizes
 from zoo._commands.loading.job import Job
 from zoo._commands.options import ExportOptions
+from zoo._commands.scoring.loss_limit import LossLimit
 from zoo._core.errors import ZooError
 from zoo._core.files import content_hash
 from zoo._core.records import FreeSizes, Precision, Preprocessing, Progress
@@ -40,6 +41,7 @@ class Request:
     precision: Precision
     calibration: InputFiles
     min_agreement: float | None
+    loss_limit: LossLimit | None
     samples: InputFiles
     parity: bool
     safe_names: bool
@@ -57,13 +59,15 @@ class Request:
             precision=parse_precision(options["precision"]),
             calibration=files_of(options["calibration"], options["bit_depth"]),
             min_agreement=options["min_agreement"],
+            loss_limit=LossLimit.parse(options, options["bit_depth"]),
             samples=files_of(options["samples"], options["bit_depth"]),
             parity=options["parity"],
             safe_names=options["safe_names"],
             image_input=options["image_input"],
             sizes=parse_sizes(options["coreml_sizes"]),
             jobs=options["jobs"],
-            cache=options["cache"],
+            # A verdict on labels would be stale once they or their pictures change.
+            cache=options["cache"] and not options["data"],
             progress=progress or (lambda _: None),
         )
         request._check()
@@ -104,6 +108,8 @@ class Request:
         if self.precision == "fp32":
             if self.calibration or self.min_agreement:
                 raise ZooError("--calibration and --min-agreement are for --precision fp16 or int8.")
+            if self.loss_limit:
+                raise ZooError("--data and --max-loss are for --precision fp16 or int8. For fp32, run `zoo evaluate`.")
             return
         if without := [target.name for target in self.targets if not target.offers("Reducer")]:
             having = ", ".join(name for name, entry in FORMATS.items() if entry.offers("Reducer"))

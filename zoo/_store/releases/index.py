@@ -8,6 +8,7 @@ from pydantic import Field
 
 from zoo._core.records import Record
 from zoo._store.manifest import FileName, Manifest
+from zoo.validation.accuracy.results import Accuracy
 from zoo.validation.benchmark.results import BenchmarkReport
 from zoo.validation.results import ParityReport
 
@@ -35,6 +36,8 @@ class Released(Record):
     """With the weights' origin and hash, and the SHA-256 of each artifact as unpacked."""
     parity: ParityReport
     benchmarks: BenchmarkReport | None = None
+    accuracy: Accuracy | None = None
+    """What `zoo evaluate` measured of these very artifacts."""
 
 
 class Index(Record):

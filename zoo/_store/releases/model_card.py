@@ -6,7 +6,9 @@ from collections.abc import Mapping
 
 from zoo._store.manifest import Manifest
 from zoo._store.releases.index import Asset
+from zoo.validation.accuracy.results import Accuracy
 from zoo.validation.benchmark.results import BenchmarkReport
+from zoo.validation.reports.evaluation import as_markdown
 from zoo.validation.reports.markdown import escape, speed_table, table
 from zoo.validation.results import ParityReport
 
@@ -18,6 +20,7 @@ def model_card(
     assets: Mapping[str, Asset],
     parity: ParityReport,
     benchmarks: BenchmarkReport | None,
+    accuracy: Accuracy,
 ) -> str:
     weights, how = manifest.weights, manifest.preprocessing
     facts = [
@@ -49,6 +52,12 @@ def model_card(
         table(("", ""), [fact for fact in facts if fact[1]]),
         "## Files\n\nEach passed parity with its source. That shows a faithful conversion, not the model's accuracy.\n",
         table(("asset", "size", "precision", "error", "agreement", "checked", "SHA-256"), rows),
+        *(
+            f"{escape(f'{assets[r.target].name}: {r.accuracy}')}\n"
+            for r in parity.results
+            if r.accuracy and r.target in assets
+        ),
+        *map(as_markdown, accuracy.evaluations),
         *(
             [f"## Speed\n\nOn {escape(benchmarks.machine)}.\n", speed_table(benchmarks.measurements)]
             if benchmarks

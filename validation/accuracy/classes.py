@@ -1,0 +1,75 @@
+"""Top-1 and top-5 of a classifier."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from zoo._core.errors import ZooError
+from zoo.validation.accuracy.class_names import Reading, names_of, readings
+from zoo.validation.accuracy.intervals import Resampled, Share
+from zoo.validation.accuracy.results import Data
+from zoo.validation.accuracy.scoring import WORST_PICTURES, Mistake, Model, Score, fingerprint
+from zoo.validation.labelled.class_folders import LabelledClasses
+
+_TOP = 5
+_NO_ANSWER = -1
+
+
+class ClassScorer:
+    headline = "top1"
+
+    def __init__(self, name: str, labelled: LabelledClasses) -> None:
+        self.pictures = [picture for picture, _ in labelled.pictures]
+        self._classes = [folder for _, folder in labelled.pictures]
+        self._folders = labelled.folders
+        self.data = Data(name=name, kind="classes", sha256=fingerprint(labelled.pictures), pictures=len(self.pictures))
+
+    def check(self, model: Model) -> None:
+        self._readings(model)
+
+    def _readings(self, model: Model) -> list[Reading]:
+        possible = readings(self._folders, model)
+        first: dict[int, str] = {}
+        for folder, output in zip(self._folders, possible[0].outputs, strict=True):
+            if first.setdefault(output, folder) != folder:
+                raise ZooError(
+                    f"The folders '{first[output]}' and '{folder}' are one class of {model.name}. Join them."
+                )
+        return possible
+
+    def score(self, model: Model, like: Score | None = None) -> Score:
+        answers, confidences = np.full((len(self.pictures), _TOP), _NO_ANSWER), np.zeros(len(self.pictures))
+        for row, answer in enumerate(model.answers(self.pictures, len(self.pictures), _TOP)):
+            # Scores that are not numbers sort as class 0, 1, 2, which would sometimes be right.
+            given = [label for label in answer["labels"] if label["score"] is not None]
+            answers[row, : len(given)] = [label["index"] for label in given]
+            confidences[row] = given[0]["score"] if given else np.inf
+        places = {folder: place for place, folder in enumerate(self._folders)}
+        folders = np.array([places[folder] for folder in self._classes])
+        reading = max(self._readings(model), key=lambda way: np.sum(np.array(way.outputs)[folders] == answers[:, 0]))
+        hits = answers == np.array(reading.outputs)[folders, None]
+        figures: dict[str, Share | Resampled] = {"top1": Share(hits[:, 0])}
+        if (model.count or 0) > _TOP:
+            figures["top5"] = Share(hits.any(axis=1))
+
+        names, worst = names_of(model), []
+        for row in sorted(np.flatnonzero(~hits[:, 0]).tolist(), key=lambda row: -confidences[row])[:WORST_PICTURES]:
+            truth, said = (
+                names[output] if 0 <= output < len(names) else f"class {output}"
+                for output in (reading.outputs[folders[row]], answers[row, 0])
+            )
+            outcome = "no answer" if answers[row, 0] == _NO_ANSWER else f"taken for {said} ({confidences[row]:.2f})"
+            title = f"{self._classes[row]}/{self.pictures[row].name}"
+            worst.append(Mistake(self.pictures[row], title, f"{truth}: {outcome}"))
+        sizes, right = np.bincount(folders), np.bincount(folders, hits[:, 0])
+        by_class = {self._folders[place]: right[place] / sizes[place] for place in np.flatnonzero(sizes)}
+        # With the classes weighing alike, this is what any guessing reaches, however common one class is.
+        guessing = 1 / (len(by_class) if len(by_class) > 1 else model.count or 1)
+        luck = np.sqrt(guessing * (1 - guessing) / len(folders))
+        return Score(
+            figures,
+            worst,
+            notes=[reading.note] if reading.note else [],
+            is_chance=bool(np.mean(list(by_class.values())) <= guessing + luck),
+            classes=by_class,
+        )

@@ -1,0 +1,186 @@
+"""The pixel error of a pose model or a pipeline, and on COCO's labels its keypoint AP too."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from zoo._core.errors import ZooError, abridge
+from zoo._core.records import Array
+from zoo.validation.accuracy import pairing
+from zoo.validation.accuracy.crops import USUAL_MARGIN, crop_boxes, crops, note_on_crops
+from zoo.validation.accuracy.keypoint_figures import keypoint_figures, note_on_missed, worst_frames
+from zoo.validation.accuracy.keypoint_precision import KeypointPrecision
+from zoo.validation.accuracy.pixel_error import distances, pixel_error
+from zoo.validation.accuracy.results import Data
+from zoo.validation.accuracy.scoring import Mistake, Model, Prediction, Score, fingerprint
+from zoo.validation.labelled import LabelledFrame, LabelledPoses
+from zoo.validation.labelled.coco import CocoLabels
+from zoo.validation.labelled.poses import chosen_names
+
+Crop = float | Literal["auto"] | None
+"""The margin of crops around the labels. None gives a model whole pictures."""
+
+_MOST_POSES = 20  # As many as COCO's AP counts.
+_TRIAL_FRAMES = 8
+# As shares of an animal's length: a median error at which a model has not found the animal, and that of a guess.
+_LOST, _GUESSING = 0.1, 0.5
+
+
+class Found(NamedTuple):
+    """The poses of one picture."""
+
+    points: Array
+    """[poses, parts, (x, y)], with the labels' parts."""
+    scores: Array
+
+
+class PoseScorer:
+    def __init__(
+        self,
+        name: str,
+        labels: LabelledPoses,
+        coco: CocoLabels | None,
+        *,
+        only: Sequence[str],
+        within: float,
+        crop: Crop,
+        bit_depth: int | None,
+    ) -> None:
+        self._labels, self._crop, self._bit_depth, self._within = labels, crop, bit_depth, within
+        self._parts = chosen_names(labels.parts, only, "part")
+        chosen = [labels.parts.index(part) for part in self._parts]
+        self._points = np.stack([frame.points[:, chosen] for frame in labels.frames])
+        if np.isnan(self._points).all():
+            raise ZooError(f"These pictures of {name} have no label for {abridge(self._parts)}. Choose others.")
+        self._precision = coco and KeypointPrecision(coco, self._parts)
+        self.headline = "ap" if self._precision and self._precision.is_of_people else "mean_error"
+        # A pose in a picture that has no labelled one lowers AP, so those are run too.
+        self.pictures = [each.picture for each in (coco.pictures if coco else labels.frames)]
+        points = {frame.picture: frame.points.tolist() for frame in labels.frames}
+        notes = [*labels.notes, *(self._precision.notes if self._precision else ())]
+        if only:
+            notes.append(f"Only these parts count: {abridge(self._parts, 20)}.")
+        self.data = Data(
+            name=name,
+            kind="poses",
+            sha256=fingerprint(((p, points.get(p)) for p in self.pictures), labels.animals, self._parts, within),
+            pictures=len(self.pictures),
+            within=within,
+            notes=tuple(notes),
+        )
+
+    def check(self, model: Model) -> None:
+        self._order(model)
+
+    def _order(self, model: Model) -> tuple[list[int], list[str]]:
+        place = "under `parts` in its pipeline file" if model.animals else "with --labels FILE"
+        return pairing.part_order(model.name, model.names, model.count, self._labels.parts, self._parts, place)
+
+    def score(self, model: Model, like: Score | None = None) -> Score:
+        margin = like.crop_margin if like else self._margin(model)
+        frames, notes = self._labels.frames, self._order(model)[1]
+        if margin is None:
+            answers = model.answers(self.pictures, len(self.pictures), _MOST_POSES)
+            found = {picture: self._poses(model, x) for picture, x in zip(self.pictures, answers, strict=True)}
+            predicted, remarks = self._paired(model, [found[frame.picture] for frame in frames])
+            notes += remarks
+        else:
+            found = dict(zip((frame.picture for frame in frames), self._on_crops(model, frames, margin), strict=True))
+            predicted = np.stack([each.points for each in found.values()])
+            notes.insert(0, note_on_crops(margin))
+        apart = distances(predicted, self._points)
+        error = pixel_error(apart, self._parts, self._within)
+        score = Score(
+            keypoint_figures(apart, error, np.arange(len(frames))),
+            worst=[
+                Mistake(frames[n].picture, _title(frames[n]), description, self._points[n], predicted[n])
+                for n, description in worst_frames(apart, self._parts)
+            ],
+            notes=notes + note_on_missed(error),
+            is_chance=error.median is None or error.median > _GUESSING * _length(frames),
+            parts=error.parts,
+            found=np.isfinite(apart),
+            crop_margin=margin,
+        )
+        if self._precision:
+            animals = self._labels.animals if margin is not None else model.animals
+            precision = self._precision.of(found, animals)
+            score.figures, score.coco = precision.figures() | score.figures, precision.summary
+        return score
+
+    def _poses(self, model: Model, answer: Prediction) -> Found:
+        poses = answer["poses"]
+        if poses and len(poses[0]["keypoints"]) != model.count:  # Its outputs' shapes did not tell.
+            model = replace(model, count=len(poses[0]["keypoints"]))
+        order = self._order(model)[0]
+        points = [[[pose["keypoints"][part][axis] for axis in "xy"] for part in order] for pose in poses]
+        arranged = np.array(points, float).reshape(len(poses), len(order), 2)
+        # A heatmap of NaN has its peak in the corner, and no score.
+        scores = np.array([[pose["keypoints"][part]["score"] for part in order] for pose in poses], float)
+        arranged[np.isnan(scores).reshape(arranged.shape[:2])] = np.nan
+        return Found(arranged, np.array([pose["score"] or 0 for pose in poses], float))
+
+    def _paired(self, model: Model, found: Sequence[Found]) -> tuple[Array, list[str]]:
+        if model.animals and self._labels.has_identities:
+            predicted = np.stack([each.points for each in found])
+            return pairing.by_identity(predicted, self._points, model.animals, self._labels.animals)
+        paired = []
+        for each, labelled, frame in zip(found, self._points, self._labels.frames, strict=True):
+            # Choosing the nearest among any number of poses would reward a model for guessing often.
+            most = len(model.animals) or int(np.sum(~np.isnan(frame.points).all(axis=(1, 2))))
+            paired.append(pairing.by_nearness(each.points[np.argsort(-each.scores, kind="stable")[:most]], labelled))
+        note = "Its poses are paired with the nearest labelled ones in each picture, so swapping them costs nothing."
+        return np.stack(paired), [note] if len(self._labels.animals) > 1 else []
+
+    def _on_crops(self, model: Model, frames: Sequence[LabelledFrame], margin: float) -> list[Found]:
+        found = [Found(np.full(self._points.shape[1:], np.nan), np.zeros(self._points.shape[1])) for _ in frames]
+        places = [
+            (each, animal, box)
+            for each, frame in zip(found, frames, strict=True)
+            for animal, box in crop_boxes(frame, margin).items()
+        ]
+        answers = model.answers(crops(frames, margin, self._bit_depth), len(places), 1)
+        for (each, animal, box), answer in zip(places, answers, strict=True):
+            if answer["poses"]:
+                points, scores = self._poses(model, answer)
+                each.points[animal], each.scores[animal] = points[0] + box[0], scores[0]
+        return found
+
+    def _margin(self, model: Model) -> float | None:
+        """No file says whether its model is meant for crops. One that is, is lost in a whole picture."""
+        if model.animals:
+            return None
+        if self._crop != "auto":
+            return self._crop
+        if not model.finds_one_pose:
+            return None
+        rows = np.unique(np.linspace(0, len(self._points) - 1, _TRIAL_FRAMES).astype(int))
+        frames, labelled = [self._labels.frames[row] for row in rows], self._points[rows]
+        model = replace(model, progress=lambda _: None)
+        answers = model.answers([frame.picture for frame in frames], len(frames), 1)
+        whole = [pairing.by_nearness(self._poses(model, x).points, y) for x, y in zip(answers, labelled, strict=True)]
+        if (on_whole := _typical_error(whole, labelled)) <= _LOST * _length(frames):
+            return None
+        cropped = [each.points for each in self._on_crops(model, frames, USUAL_MARGIN)]
+        return USUAL_MARGIN if _typical_error(cropped, labelled) < on_whole / 2 else None
+
+
+def _typical_error(predicted: Sequence[Array], labelled: Array) -> float:
+    apart = distances(np.stack(predicted), labelled)
+    apart = apart[~np.isnan(apart)]
+    return float(np.quantile(apart, 0.5, method="higher")) if apart.size else 0
+
+
+def _length(frames: Sequence[LabelledFrame]) -> float:
+    """An animal's usual length: the diagonal of its labels. With only one part, a fifth of the picture's width."""
+    animals = (points[~np.isnan(points[:, 0])] for frame in frames for points in frame.points)
+    lengths = [np.hypot(*np.ptp(points, axis=0)) for points in animals if len(points) > 1]
+    return float(np.median(lengths)) if lengths else frames[0].size[0] / 5
+
+
+def _title(frame: LabelledFrame) -> str:
+    return f"{frame.picture.parent.name}/{frame.picture.name}"

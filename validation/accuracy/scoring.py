@@ -1,0 +1,99 @@
+"""What every kind of labels offers, and what it needs of a model."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from PIL import Image
+
+from zoo._core.errors import ZooError
+from zoo._core.files import file_hash
+from zoo._core.records import Progress
+from zoo.validation.accuracy.intervals import Resampled, Share
+from zoo.validation.accuracy.pixel_error import PartError
+from zoo.validation.accuracy.results import Data
+
+Picture = Path | Image.Image
+Prediction = dict[str, Any]
+"""As `Predictor.predict` gives it."""
+
+WORST_PICTURES = 6
+_REPORT_EVERY = 100
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    finds: str
+    """'labels', 'boxes' or 'poses'."""
+    predict: Callable[[Iterable[Picture], int | None], Iterator[Prediction]]
+    """Takes pictures, and how many answers each gets whatever their scores. With None, it answers as `zoo run` does."""
+    names: tuple[str, ...] = ()
+    """Of its classes or parts, if it has any."""
+    count: int | None = None
+    """Of its classes or parts, if its outputs tell."""
+    animals: tuple[str, ...] = ()
+    """For a pipeline, which gives a pose for each, in this order."""
+    finds_one_pose: bool = False
+    """It gives one pose for any picture, so it may be meant for crops."""
+    progress: Progress = lambda _: None
+
+    def answers(self, pictures: Iterable[Picture], count: int, most: int) -> Iterator[Prediction]:
+        """One for each picture. One that cannot be read ends the run, or the figures would be of other data."""
+        for number, answer in zip(range(count), self.predict(pictures, most), strict=True):
+            if "error" in answer:
+                raise ZooError(f"{answer['error']} Replace the picture, or remove it with its labels.")
+            if number % _REPORT_EVERY == 0:
+                self.progress(f"Running {self.name}: picture {number + 1} of {count}")
+            yield answer
+
+
+class Mistake(NamedTuple):
+    """One of the worst pictures, with what to draw on it: corners of named boxes, or [animals, parts, (x, y)]."""
+
+    picture: Path | None
+    title: str
+    description: str
+    labelled: Any = None
+    predicted: Any = None
+
+
+@dataclass
+class Score:
+    figures: dict[str, Share | Resampled]
+    worst: list[Mistake]
+    notes: list[str]
+    is_chance: bool
+    """It does about as well as guessing, so nothing could be lost."""
+    classes: dict[str, float] = field(default_factory=dict)
+    parts: dict[str, PartError] = field(default_factory=dict)
+    coco: dict[str, float | None] = field(default_factory=dict)
+    found: Any = None
+    """For poses: which labelled points it gave a position for."""
+    crop_margin: float | None = None
+
+
+class Scorer(Protocol):
+    """Labelled pictures of one kind."""
+
+    data: Data
+    headline: str
+    pictures: list[Path]
+
+    def check(self, model: Model) -> None:
+        """Refuse a model whose classes or parts do not fit the labels, before any is run."""
+
+    def score(self, model: Model, like: Score | None = None) -> Score:
+        """With `like`, the model is given the pictures in the same way as the one that scored that."""
+
+
+def fingerprint(labelled: Iterable[tuple[Path, object]], *settings: object) -> str:
+    """A hash of the pictures' content and their labels, wherever they lie."""
+    digest = hashlib.sha256(repr(settings).encode())
+    for picture, labels in labelled:
+        digest.update(f"{file_hash(picture)} {labels!r}\n".encode())
+    return digest.hexdigest()

@@ -1,0 +1,118 @@
+"""An evaluation as rows of text, for the terminal, the page and a model card."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from zoo.validation.accuracy.results import MEASURES, Evaluation, ModelResult
+
+_PIXELS, _SHARE = MEASURES["mean_error"], MEASURES["share_within"]
+_ALWAYS_SHOWN = ("top1", "top5", "ap", "ap50", "ap75", "mean_error", "median_error", "share_within")
+
+
+class Table(NamedTuple):
+    headings: list[str]
+    rows: list[list[str]]
+
+
+def title(evaluation: Evaluation) -> str:
+    data = evaluation.data
+    if data.kind == "tracks":
+        return f"Distance to {data.name}, over {data.pictures} frames"
+    return f"Accuracy on {data.pictures} pictures of {data.name}"
+
+
+def heading(evaluation: Evaluation, figure: str) -> str:
+    if figure == "share_within":
+        return f"within {evaluation.data.within:g} px"
+    text = MEASURES[figure].title
+    return text.replace("error", "distance") if evaluation.data.kind == "tracks" else text
+
+
+def _figures(evaluation: Evaluation) -> list[str]:
+    def is_shown(name: str) -> bool:
+        figures = [result.figures[name] for result in evaluation.results if name in result.figures]
+        return bool(figures) if name in _ALWAYS_SHOWN else any(figure.value for figure in figures)
+
+    return sorted(filter(is_shown, MEASURES), key=lambda name: name != evaluation.headline)
+
+
+def _saw(result: ModelResult) -> str:
+    return "whole pictures" if result.crop_margin is None else f"crops of labels + {result.crop_margin:g} px"
+
+
+def results(evaluation: Evaluation) -> Table:
+    """Only the first figure has its interval here, to keep the rows short."""
+    first, *others = _figures(evaluation)
+    rows = []
+    for result in evaluation.results:
+        row = {"model": result.model, "precision": result.precision or ""}
+        if evaluation.data.kind == "poses":
+            row["saw"] = _saw(result)
+        row[f"{heading(evaluation, first)} (95%)"] = result.figures[first].text(MEASURES[first])
+        for name in others:
+            figure = result.figures.get(name)
+            row[heading(evaluation, name)] = MEASURES[name].amount(figure.value if figure else None)
+        row["ms"] = milliseconds(result.speed.milliseconds) if result.speed else ""
+        rows.append(row)
+    filled = [name for name in rows[0] if any(row[name] for row in rows)]
+    return Table(filled, [[row[name] for name in filled] for row in rows])
+
+
+def milliseconds(value: float) -> str:
+    return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def differences(evaluation: Evaluation) -> Table:
+    shown = [each for each in evaluation.differences if each.figure in _figures(evaluation)[:2]]
+    rows = [[x.model, heading(evaluation, x.figure), x.text(MEASURES[x.figure], "+"), x.verdict] for x in shown]
+    return Table([f"against {shown[0].baseline}" if shown else "", "figure", "difference (95%, paired)", ""], rows)
+
+
+def parts(evaluation: Evaluation) -> Table:
+    names = ("mean_error", "median_error", "share_within")
+    rows = [
+        [result.model, part, _PIXELS.amount(x.mean), _PIXELS.amount(x.median), _SHARE.amount(x.share_within)]
+        for part in evaluation.results[0].parts
+        for result in evaluation.results
+        if (x := result.parts.get(part))
+    ]
+    if not rows:
+        return Table([], [])
+    headings = ["model", "part", *(heading(evaluation, name) for name in names)]
+    start = 1 if len(evaluation.results) == 1 else 0
+    return Table(headings[start:], [row[start:] for row in rows])
+
+
+def classes(evaluation: Evaluation) -> Table:
+    """The first model's worst classes come first."""
+    measure, first = MEASURES[evaluation.headline], evaluation.results[0].classes
+    rows = [
+        [name, *(measure.amount(result.classes.get(name)) for result in evaluation.results)]
+        for name in sorted(first, key=first.__getitem__)
+    ]
+    return Table(["class", *(result.model for result in evaluation.results)], rows)
+
+
+def notes(evaluation: Evaluation) -> list[str]:
+    """A note that holds for every model is given once."""
+    models: dict[str, list[str]] = {}
+    for result in evaluation.results:
+        for note in result.notes:
+            models.setdefault(note, []).append(result.model)
+    is_one = len(evaluation.results) == 1
+    lines = list(evaluation.data.notes)
+    for note, names in models.items():
+        whom = "Each model" if len(names) == len(evaluation.results) and not is_one else ", ".join(names)
+        lines.append(f"{whom}: {note}")
+    return lines
+
+
+def losses(evaluation: Evaluation) -> list[str]:
+    return [f"{'pass' if loss.passed else 'FAIL'}: {loss.model}. {loss}" for loss in evaluation.losses]
+
+
+def note_on_speed(evaluation: Evaluation) -> list[str]:
+    if not any(result.speed for result in evaluation.results):
+        return []
+    return [f"ms is the time for one picture, from its pixels to the result, on {evaluation.machine}."]

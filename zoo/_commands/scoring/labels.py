@@ -1,0 +1,138 @@
+"""From --data and its options to a scorer of the kind that a model needs."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from zoo._commands.options import DataOptions
+from zoo._core.errors import ZooError, abridge
+from zoo._core.libraries import require
+from zoo.validation.accuracy.boxes import BoxScorer
+from zoo.validation.accuracy.classes import ClassScorer
+from zoo.validation.accuracy.pixel_error import WITHIN_PIXELS
+from zoo.validation.accuracy.poses import Crop, PoseScorer
+from zoo.validation.accuracy.scoring import Scorer
+from zoo.validation.labelled import coco
+from zoo.validation.labelled.class_folders import read_classes
+from zoo.validation.labelled.json_labels import read_json
+from zoo.validation.labelled.pose_files import is_json, read_poses_and_coco
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class Labels:
+    """What the user said about the labels. Which reader they need depends on the model."""
+
+    paths: Sequence[Path]
+    pictures: Path | None
+    frames: slice
+    only: Sequence[str]
+    crop: Crop
+    within: float
+    bit_depth: int | None
+
+    @classmethod
+    def parse(cls, options: DataOptions, bit_depth: int | None, within: float = WITHIN_PIXELS) -> Labels:
+        given, only = options["data"] or (), options["only"] or ()
+        paths = [Path(path).expanduser() for path in ([given] if isinstance(given, str | os.PathLike) else given)]
+        pictures = Path(options["pictures"]).expanduser() if options["pictures"] else None
+        for path in filter(None, [*paths, pictures]):
+            if not path.exists():
+                raise ZooError(f"{path} does not exist.")
+        if not 0 < within < math.inf:
+            raise ZooError(f"--within is a distance in pixels above 0, and not {within}.")
+        names = [name.strip() for name in (only.split(",") if isinstance(only, str) else only) if name.strip()]
+        return cls(paths, pictures, _frames(options["frames"]), names, _crop(options["crop"]), within, bit_depth)
+
+    @property
+    def name(self) -> str:
+        """Without the folders above, since it goes into releases."""
+        name = abridge([path.resolve().name for path in self.paths])
+        ends = ["" if end is None else end for end in (self.frames.start, self.frames.stop)]
+        return name if self.frames == slice(None) else f"{name} [{ends[0]}:{ends[1]}]"
+
+    def scorer(self, finds: str) -> Scorer:
+        if finds == "poses":
+            return self._pose_scorer()
+        if len(self.paths) > 1:
+            raise ZooError("Only labelled poses can be joined. Give one --data.")
+        if self.crop != "auto":
+            raise ZooError(f"--crop is for pose models, and this one finds {finds}.")
+        if finds == "boxes":
+            return self._box_scorer()
+        if self.only or self.pictures:
+            raise ZooError("--only and --pictures are for labelled boxes and poses, and this model is a classifier.")
+        classes = read_classes(self.paths[0])
+        return ClassScorer(self.name, classes._replace(pictures=self.chosen(classes.pictures)))
+
+    def chosen(self, items: Sequence[Item]) -> list[Item]:
+        """Those that --frames names."""
+        ends = [abs(end) for end in (self.frames.start, self.frames.stop) if end is not None]
+        if not items[self.frames] or max(ends, default=0) > len(items):
+            raise ZooError(f"--frames must name some of the {len(items)} that there are, such as 0:{len(items)}.")
+        return list(items[self.frames])
+
+    def _box_scorer(self) -> Scorer:
+        require("pycocotools")
+        path = self.paths[0]
+        files = coco.files_in(path) if path.is_dir() else [path]
+        files = [file for file in files if "instances" in file.name] or files
+        if len(files) > 1:
+            raise ZooError(
+                f"{path} holds several files that may be labels: {abridge(list(map(str, files)))}. Name one."
+            )
+        if not files or not is_json(files[0]) or not coco.fits(document := read_json(files[0])):
+            raise ZooError(
+                f"A detector needs boxes in COCO's JSON format, and {path} has none. "
+                "To measure it on labelled poses, evaluate the pipeline that it is part of."
+            )
+        labels = coco.read(files[0], document, self.pictures)
+        return BoxScorer(
+            self.name, dataclasses.replace(labels, pictures=tuple(self.chosen(labels.pictures))), self.only
+        )
+
+    def _pose_scorer(self) -> Scorer:
+        poses, whole = read_poses_and_coco(self.paths, self.pictures)
+        if whole:
+            require("pycocotools")
+            whole = dataclasses.replace(whole, pictures=tuple(self.chosen(whole.pictures)))
+            kept = {each.picture for each in whole.pictures}
+            frames = [frame for frame in poses.frames if frame.picture in kept]
+            if not frames:
+                raise ZooError("The pictures that --frames names have no labelled keypoint. Choose others.")
+        else:
+            frames = self.chosen(poses.frames)
+        return PoseScorer(
+            self.name,
+            dataclasses.replace(poses, frames=tuple(frames)),
+            whole,
+            only=self.only,
+            within=self.within,
+            crop=self.crop,
+            bit_depth=self.bit_depth,
+        )
+
+
+def _frames(text: str | None) -> slice:
+    if text is None:
+        return slice(None)
+    if not (match := re.fullmatch(r"\s*(-?\d{1,12})?\s*:\s*(-?\d{1,12})?\s*", str(text))):
+        raise ZooError(f"--frames takes A:B, from 0 and without B, such as 93:116 or 93: and not '{text}'.")
+    return slice(*(None if end is None else int(end) for end in match.groups()))
+
+
+def _crop(given: str | float | None) -> Crop:
+    text = "auto" if given is None else str(given).strip().lower().removesuffix("px").strip()
+    if text in ("auto", "none"):
+        return "auto" if text == "auto" else None
+    if not re.fullmatch(r"\d{1,5}(\.\d+)?", text):
+        raise ZooError(f"--crop takes a margin in pixels, such as 20, or 'none' for whole pictures; not '{given}'.")
+    return float(text)
