@@ -22,6 +22,7 @@ from zoo._inference.opening import ways_to_run
 from zoo._inference.runtimes import can_be_timed
 from zoo._store.build_folder import BuildFolder, is_build_folder
 from zoo._store.pipeline_file import is_pipeline
+from zoo._store.training import TRAINING
 from zoo.converters.formats.detection import identify
 from zoo.validation.accuracy.scoring import Model
 
@@ -132,6 +133,8 @@ def _pipeline(path: Path, options: LoadOptions, progress: Progress) -> Entrant:
     notes = [] if all(network.is_trained for network in pipeline.networks) else [_UNTRAINED]
     if pipeline.description.model_labelled:
         notes.append("It was trained on model-labelled frames.")
+    if ((path if path.is_dir() else path.parent) / TRAINING).is_file():
+        notes.append("On frames that it was trained on, its error is too low. --frames A:B can leave those out.")
     if len(precisions) > 1:
         notes.append(f"Its networks differ in precision: {', '.join(runner.precision for runner in runners)}.")
     paths: Any = {"pose": {"model"}, "animals": {"__all__": {"detector"}}}
