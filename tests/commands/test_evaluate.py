@@ -94,6 +94,9 @@ def test_a_release_carries_the_figures_of_its_own_bytes(colours, tmp_path):
     assert "## Accuracy on 40 pictures of data" in (tmp_path / "release/good.md").read_text("utf-8")
     (pulled,) = zoo.pull("good", source=tmp_path / "release", out=tmp_path / "pulled")
     assert json.loads((pulled.folder / "accuracy.json").read_text("utf-8")) == build["accuracy"]
+    users_own = scenes.write(pulled.folder / "accuracy.json", {"top1": 0.9})
+    zoo.evaluate(pulled.folder, data=data, speed=False)
+    assert users_own.read_text("utf-8") == '{"top1": 0.9}'
     support.convert(bad.replace(good), "onnx", **RAW)
     assert zoo.release(folder, out=tmp_path / "release")["builds"][0]["accuracy"] is None
 

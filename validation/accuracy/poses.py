@@ -81,7 +81,9 @@ class PoseScorer:
         return pairing.part_order(model.name, model.names, model.count, self._labels.parts, self._parts, place)
 
     def score(self, model: Model, like: Score | None = None) -> Score:
-        margin = like.crop_margin if like else self._margin(model)
+        margin = None
+        if not model.animals:  # A pipeline cuts its own crops.
+            margin = like.crop_margin if like else self._margin(model)
         frames, notes = self._labels.frames, self._order(model)[1]
         if margin is None:
             answers = model.answers(self.pictures, len(self.pictures), _MOST_POSES)
@@ -152,8 +154,6 @@ class PoseScorer:
 
     def _margin(self, model: Model) -> float | None:
         """No file says whether its model is meant for crops. One that is, is lost in a whole picture."""
-        if model.animals:
-            return None
         if self._crop != "auto":
             return self._crop
         if not model.finds_one_pose:

@@ -158,4 +158,4 @@ class Accuracy(Record):
     """What a build folder and a release keep: for each set of labels, the latest figures of their own artifacts."""
 
     format_version: Literal[1] = 1
-    evaluations: tuple[Evaluation, ...] = ()
+    evaluations: tuple[Evaluation, ...]

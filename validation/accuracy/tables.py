@@ -37,6 +37,10 @@ def _figures(evaluation: Evaluation) -> list[str]:
     return sorted(filter(is_shown, MEASURES), key=lambda name: name != evaluation.headline)
 
 
+def _subject(evaluation: Evaluation) -> str:
+    return "result" if evaluation.data.kind == "tracks" else "model"
+
+
 def _saw(result: ModelResult) -> str:
     return "whole pictures" if result.crop_margin is None else f"crops of labels + {result.crop_margin:g} px"
 
@@ -46,7 +50,7 @@ def results(evaluation: Evaluation) -> Table:
     first, *others = _figures(evaluation)
     rows = []
     for result in evaluation.results:
-        row = {"model": result.model, "precision": result.precision or ""}
+        row = {_subject(evaluation): result.model, "precision": result.precision or ""}
         if evaluation.data.kind == "poses":
             row["saw"] = _saw(result)
         row[f"{heading(evaluation, first)} (95%)"] = result.figures[first].text(MEASURES[first])
@@ -79,7 +83,7 @@ def parts(evaluation: Evaluation) -> Table:
     ]
     if not rows:
         return Table([], [])
-    headings = ["model", "part", *(heading(evaluation, name) for name in names)]
+    headings = [_subject(evaluation), "part", *(heading(evaluation, name) for name in names)]
     start = 1 if len(evaluation.results) == 1 else 0
     return Table(headings[start:], [row[start:] for row in rows])
 

@@ -65,27 +65,26 @@ def read(path: Path, document: dict[str, Any], pictures: Path | None) -> CocoLab
     categories: dict[object, Category] = {}
     for record, origin in _entries(path, document, "categories"):
         with entry(origin):
-            _check_new(record["id"], categories, origin)
-            categories[record["id"]] = _category(record, origin)
-    images: dict[Any, tuple[dict[str, Any], str, str]] = {}
+            categories[_new_id(record, categories, origin)] = _category(record, origin)
+    images: dict[Any, tuple[list[float], str, str]] = {}
     for record, origin in _entries(path, document, "images"):
         with entry(origin):
-            _check_new(record["id"], images, origin)
-            images[record["id"]] = record, str(record["file_name"]), origin
+            declared = [float(record[side]) for side in ("width", "height") if record.get(side)]
+            images[_new_id(record, images, origin)] = declared, str(record["file_name"]), origin
     finder = PictureFinder([name for _, name, _ in images.values()], [pictures] if pictures else _folders_near(path))
     found: dict[object, CocoPicture] = {}
     for key in sorted(images, key=lambda key: (isinstance(key, str), key)):
-        record, name, origin = images[key]
+        declared, name, origin = images[key]
         picture = finder.find(name, origin)
-        size = check_declared_size(picture, (record.get("width") or None, record.get("height") or None), origin)
+        size = check_declared_size(picture, declared, origin)
         found[key] = CocoPicture(picture, size, origin, [])
     for record, origin in _entries(path, document, "annotations"):
         with entry(origin):
             for field, known in (("image_id", found), ("category_id", categories)):
-                if record[field] not in known:
+                if _id(record[field]) not in known:
                     raise ValueError(f"the file does not list its {field}, {record[field]!r}")
-            labelled = found[record["image_id"]]
-            labelled.annotations.append(_annotation(record, categories[record["category_id"]], labelled.size))
+            labelled = found[_id(record["image_id"])]
+            labelled.annotations.append(_annotation(record, categories[_id(record["category_id"])], labelled.size))
     return CocoLabels(path, tuple(categories.values()), tuple(found.values()))
 
 
@@ -97,11 +96,17 @@ def _entries(path: Path, document: dict[str, Any], key: str) -> Iterator[tuple[A
         yield record, f"{path}, entry {number} of '{key}'{known_as}"
 
 
-def _check_new(key: object, known: dict[Any, Any], origin: str) -> None:
-    if not isinstance(key, int | float | str):
-        raise ValueError("its id is neither a number nor a text")
-    if key in known:
+def _id(given: object) -> float | str:
+    """Some tools write numbers as text."""
+    if not isinstance(given, int | float | str):
+        raise ValueError("an id is neither a number nor a text")
+    return int(given) if isinstance(given, str) and given.isdecimal() else given
+
+
+def _new_id(record: dict[str, Any], known: dict[Any, Any], origin: str) -> float | str:
+    if (key := _id(record["id"])) in known:
         raise ZooError(f"{origin} has the id of an earlier entry. Give each an id of its own.")
+    return key
 
 
 def _category(record: dict[str, Any], origin: str) -> Category:

@@ -103,7 +103,8 @@ def _rows(path: Path, text: str) -> list[Row]:
             cells = [cell.strip() for cell in written]
             while cells and not cells[-1]:
                 cells.pop()
-            if cells and not cells[0].startswith("#"):
+            is_comment = bool(cells) and cells[0].startswith("#") and not any(map(_NUMBER.fullmatch, cells))
+            if cells and not is_comment:
                 rows.append(Row(number, cells))
     return rows
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,7 @@ def read(path: Path, document: list[Any], pictures: Path | None) -> tuple[str, L
             animals |= {key[4:]: None for key in record if key.startswith("ann_") and isinstance(record[key], dict)}
         check_spellings(list(animals), "animal", origin)
     with entry(origins[0]):
-        parts = tuple(map(str, document[0]["ann_label"]))
+        parts = tuple(_parts(document[0]))
     check_parts(parts, origins[0])
 
     folder = path.absolute().parent
@@ -36,7 +37,7 @@ def read(path: Path, document: list[Any], pictures: Path | None) -> tuple[str, L
     for record, name, origin in zip(document, names, origins, strict=True):
         shares = np.full((len(animals), len(parts), 2), np.nan)
         with entry(origin):
-            order = _order_of(list(map(str, record["ann_label"])), parts, origin)
+            order = _order_of(_parts(record), parts, origin)
             for index, animal in enumerate(animals):
                 if not record.get(f"ann_{animal}"):
                     continue
@@ -52,6 +53,10 @@ def read(path: Path, document: list[Any], pictures: Path | None) -> tuple[str, L
         size = picture_size(picture, origin)
         frames.append(LabelledFrame(picture, size, shares * size, origin))
     return origins[0], LabelledPoses(parts, tuple(animals), (), tuple(frames), notes=left_out(path, unlabelled))
+
+
+def _parts(record: dict[str, Any]) -> list[str]:
+    return [unicodedata.normalize("NFC", str(name)).strip() for name in record["ann_label"]]
 
 
 def _order_of(listed: list[str], parts: tuple[str, ...], origin: str) -> list[int]:

@@ -66,12 +66,12 @@ def picture_size(path: Path, origin: str) -> tuple[int, int]:
         ) from error
 
 
-def check_declared_size(path: Path, declared: tuple[object, object], origin: str) -> tuple[int, int]:
+def check_declared_size(path: Path, declared: Sequence[float], origin: str) -> tuple[int, int]:
     """Return the picture's size. Labels in pixels are of no use on a copy of another size."""
     size = picture_size(path, origin)
-    if None not in declared and declared != size:
+    if len(declared) == 2 and tuple(declared) != size:
         raise ZooError(
-            f"{origin}: the labels are for a picture of {declared[0]}x{declared[1]}, and {path} is "
+            f"{origin}: the labels are for a picture of {declared[0]:g}x{declared[1]:g}, and {path} is "
             f"{size[0]}x{size[1]}. Use the picture that was labelled."
         )
     return size

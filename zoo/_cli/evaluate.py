@@ -44,6 +44,8 @@ def command(
             **shared,
         )
         _show(screen, result)
+        if report:
+            screen.say(f"The report is in {report}.")
         screen.document(result)
 
 

@@ -54,10 +54,7 @@ def evaluate(
             accuracy_files.PAGE: page.render(evaluation, [score.worst for score in scores], options["bit_depth"]),
             accuracy_files.SUMMARY: as_markdown(evaluation),
         }
-        try:
-            accuracy_files.write_report(evaluation, texts, folder)
-        except ZooError as error:
-            raise ZooError(str(error), document) from error
+        accuracy_files.write_report(evaluation, texts, folder)
     if failed := [f"{loss.model} loses too much. {loss}" for loss in evaluation.losses if not loss.passed]:
         raise CheckFailed("\n".join(failed), document)
     return document

@@ -28,7 +28,7 @@ def own_figures(evaluation: Evaluation, build: BuildFolder) -> Evaluation:
 
 def read_accuracy(build: BuildFolder) -> Accuracy:
     if not (build.folder / ACCURACY).exists():
-        return Accuracy()
+        return Accuracy(evaluations=())
     current = (own_figures(each, build) for each in read_record(Accuracy, build.folder / ACCURACY).evaluations)
     return Accuracy(evaluations=tuple(each for each in current if each.results))
 

@@ -117,7 +117,7 @@ def test_mars_has_y_first_and_shares_of_the_picture(tmp_path):
 def test_coco_keypoints_leave_out_what_is_not_labelled(tmp_path):
     save(tmp_path / "val/a.png", np.zeros((20, 30)))
     document = {
-        "images": [{"id": 7, "file_name": "a.png", "width": 30, "height": 20}],
+        "images": [{"id": 7, "file_name": "a.png", "width": "30", "height": 20}],
         "categories": [{"id": 1, "name": "fly", "keypoints": ["head", "wing"], "skeleton": [[1, 2]]}],
         "annotations": [
             {"id": number, "image_id": 7, "category_id": 1, "keypoints": keypoints}

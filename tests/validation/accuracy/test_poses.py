@@ -55,6 +55,18 @@ def test_crops_are_used_only_where_whole_pictures_fail_and_are_then_named(tmp_pa
     assert values(evaluate(model, data, crop="none"))["mean_error"] > 100
 
 
+def test_a_larger_error_and_a_missed_point_are_both_losses(tmp_path):
+    project(tmp_path, (3, 4))
+    models = dot_finder(tmp_path / "good.onnx"), dot_finder(tmp_path / "mixed.onnx", (1, 0, 2))
+    options = {"data": tmp_path, "speed": False, "task": "heatmaps", "only": "tail", "crop": "none"} | RAW
+    assert zoo.evaluate(*models, max_loss="10%", **options)["losses"][0]["limit"] == 0.5
+    with pytest.raises(zoo.CheckFailed, match=r"mean error goes from 5.00 px to 1\d.* where 2.00 px is allowed"):
+        zoo.evaluate(*models, max_loss="2px", **options | {"only": None})
+    with pytest.raises(zoo.CheckFailed, match="It misses 8 keypoints"):
+        blind = dot_finder(tmp_path / "blind.onnx", gain=[np.nan, 1, 1])
+        zoo.evaluate(models[0], blind, max_loss="2px", **options | {"only": None})
+
+
 def two_animals(tmp_path, predicted, animals=()):
     """Two frames in which one animal is at (10, 10) and the other at (40, 50), 50 pixels away."""
     for name in "ab":

@@ -56,7 +56,8 @@ def evaluate_models(
 
     scores = [scorer.score(models[0])]
     baseline = Baseline(models[0].name, scorer, scores[0], max_loss) if max_loss else None
-    scores += map(scorer.score, models[1:])
+    # Or a model could keep within the limit by being given crops where the baseline was not.
+    scores += [scorer.score(model, like=scores[0] if baseline else None) for model in models[1:]]
     speeds = _speeds(entrants, scorer, labels.bit_depth, progress) if speed else {}
     results = [
         result_of(
