@@ -10,6 +10,8 @@ from tests import support
 from tests.nets import Net
 from tests.validation.accuracy import scenes
 from tests.validation.accuracy.scenes import RAW, class_folders, colour_classifier, save, values
+from zoo._core.machine import this_machine
+from zoo._store.tuned_choice import Trial, Tuned, Tuning
 
 COLOURS = {"0": ["red"] * 10, "1": ["green"] * 10, "2": ["blue"] * 20}
 
@@ -99,6 +101,19 @@ def test_a_release_carries_the_figures_of_its_own_bytes(colours, tmp_path):
     assert users_own.read_text("utf-8") == '{"top1": 0.9}'
     support.convert(bad.replace(good), "onnx", **RAW)
     assert zoo.release(folder, out=tmp_path / "release")["builds"][0]["accuracy"] is None
+
+
+def test_a_build_folder_includes_the_variant_that_tuning_chose(colours):
+    data, good, bad = colours
+    build = support.convert(good, "onnx", **RAW)
+    variant = support.convert(bad.replace(good), "onnx", build.folder / "tuned" / "int8", **RAW)
+    ours, theirs = (each.manifest["artifacts"]["onnx"]["sha256"] for each in (build, variant))
+    way = {"runtime": "onnxruntime", "device": "cpu", "threads": 1}
+    choice = Trial(artifact=good.name, precision="int8", is_variant=True, sha256=theirs, **way)
+    tuned = Tuned(machine=this_machine(), artifacts={"onnx": ours}, choice=choice, trials=())
+    scenes.write(build.folder / "tuning.json", Tuning(machines={this_machine().key: tuned}).model_dump_json())
+    results = zoo.evaluate(build.folder, data=data, speed=False)["results"]
+    assert [values(result)["top1"] for result in results] == [1, 0.75]
 
 
 @pytest.fixture(scope="module")

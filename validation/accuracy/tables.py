@@ -7,6 +7,7 @@ from typing import NamedTuple
 from zoo.validation.accuracy.results import MEASURES, Evaluation, ModelResult
 
 _PIXELS, _SHARE = MEASURES["mean_error"], MEASURES["share_within"]
+_UNSTEADY = 1.5
 _ALWAYS_SHOWN = ("top1", "top5", "ap", "ap50", "ap75", "mean_error", "median_error", "share_within")
 
 
@@ -117,6 +118,9 @@ def losses(evaluation: Evaluation) -> list[str]:
 
 
 def note_on_speed(evaluation: Evaluation) -> list[str]:
-    if not any(result.speed for result in evaluation.results):
+    if not (speeds := [result.speed for result in evaluation.results if result.speed]):
         return []
-    return [f"ms is the time for one picture, from its pixels to the result, on {evaluation.machine}."]
+    note = f"ms is the time for one picture, from its pixels to the result, on {evaluation.machine}."
+    if any(speed.high > _UNSTEADY * speed.low for speed in speeds):
+        note += " The times were unsteady: quiet the machine, or use `zoo bench`."
+    return [note]

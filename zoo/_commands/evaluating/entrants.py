@@ -23,6 +23,7 @@ from zoo._inference.runtimes import can_be_timed
 from zoo._store.build_folder import BuildFolder, is_build_folder
 from zoo._store.pipeline_file import is_pipeline
 from zoo._store.training import TRAINING
+from zoo._store.tuned_choice import tuned_choice
 from zoo.converters.formats.detection import identify
 from zoo.validation.accuracy.scoring import Model
 
@@ -86,6 +87,8 @@ def _artifacts(path: Path, options: LoadOptions) -> Iterator[Path]:
         if damage := build.damage(target):
             raise CheckFailed(damage)
         yield build.path(target)
+    if leaves_the_choice(options) and (choice := tuned_choice(build)) and choice.is_variant:
+        yield path  # Loading the folder gives what `zoo run` would use, which is none of those.
 
 
 def _shared_out(usage: dict[str, Any], predictors: dict[Path, Predictor]) -> dict[Path, dict[str, Any]]:
@@ -102,6 +105,8 @@ def _artifact(path: Path, predictor: Predictor, usage: dict[str, Any], progress:
     info = predictor.info
     kind, file = identify(Path(info["artifact"]))
     notes = [] if info["trained"] else [_UNTRAINED]
+    if is_build_folder(path):
+        notes.append(f"This is what `zoo tune` chose: {file.name} in {info['precision']}, run by {info['runtime']}.")
     if usage:
         words = (flag(name) if value is True else f"{flag(name)} {_shown(value)}" for name, value in usage.items())
         notes.append(f"It was run with {' '.join(words)}.")
