@@ -21,7 +21,7 @@ from zoo._commands.options import (
 )
 from zoo._core.errors import ZooError, blamed_on
 from zoo._core.options import takes
-from zoo._core.records import UNTRAINED, Array
+from zoo._core.records import UNTRAINED, Array, Precision
 from zoo._inference.decoding import Decoder
 from zoo._inference.pictures import images
 from zoo._inference.pictures.bit_depth import BeyondDepth, check_bit_depth
@@ -62,12 +62,16 @@ class Predictor:
             "device": runner.settings.device,
             "hardware": runner.hardware,
             "threads": runner.settings.threads,
-            "precision": runner.precision,
             "preprocessing": self._how and self._how.model_dump(mode="json"),
             "labels": list(self._labels),
             **signature.model_dump(mode="json"),
         }
         """The artifact that was chosen, its task and signature, and where it runs."""
+
+    @property
+    def precision(self) -> Precision:
+        """'fp32', 'fp16' or 'int8'. It is not in `info`, since another tool's file must be read through to tell."""
+        return self._runner.precision
 
     def run(self, *inputs: Array) -> dict[str, Array]:
         """Run the model on its own inputs, with no preprocessing or decoding. Return its outputs by name."""

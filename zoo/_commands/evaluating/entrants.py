@@ -106,18 +106,18 @@ def _artifact(path: Path, predictor: Predictor, usage: dict[str, Any], progress:
     kind, file = identify(Path(info["artifact"]))
     notes = [] if info["trained"] else [_UNTRAINED]
     if is_build_folder(path):
-        notes.append(f"This is what `zoo tune` chose: {file.name} in {info['precision']}, run by {info['runtime']}.")
+        notes.append(f"This is what `zoo tune` chose: {file.name} in {predictor.precision}, run by {info['runtime']}.")
     if usage:
         words = (flag(name) if value is True else f"{flag(name)} {_shown(value)}" for name, value in usage.items())
         notes.append(f"It was run with {' '.join(words)}.")
     if not can_be_timed(kind.name):
         notes.append("Off macOS it is executed by zoo's reader of Core ML, and is not timed.")
-    if info["precision"] == "fp16" and info["device"] == "cpu":
+    if predictor.precision == "fp16" and info["device"] == "cpu":
         notes.append("A CPU computes it in fp32 from its fp16 weights. A GPU rounds more.")
     return Entrant(
         model_of_predictor(str(path), predictor, progress),
         content_hash(kind.source_files(file)),
-        info["precision"],
+        predictor.precision,
         info["runtime"],
         info["hardware"] or info["device"],
         can_be_timed(kind.name),
