@@ -32,7 +32,8 @@ from zoo._store.pipeline_file import Pipeline, mars_pipeline, read_pipeline
 from zoo._store.tracks.journal import Journal
 from zoo._store.tracks.results import Results
 
-_CPU_BATCH, _GPU_BATCH = 1, 8
+_QUICK_BATCH = 8
+"""On a GPU, and for small networks, starting a run costs much of what the run does."""
 _REPORT_SECONDS = 2
 
 
@@ -73,7 +74,8 @@ class Tracking:
     ) -> Iterator[dict[str, Any]]:
         settings, every, progress = self._pose.runner.settings, self._options["detect_every"], self._options["progress"]
         mice = [Mouse(**saved) for saved in state or [{}] * len(self.animals)]
-        batch = self._options["batch"] or (_CPU_BATCH if settings.device == "cpu" else _GPU_BATCH)
+        is_quick = settings.device != "cpu" or self._pipeline.description.pose.geometry == "centred"
+        batch = self._options["batch"] or (_QUICK_BATCH if is_quick else 1)
         lanes, number, began = max(settings.streams, 2), start, time.monotonic()
         reported = began
         with contextlib.ExitStack() as stack:
@@ -170,6 +172,8 @@ def track(
     described = _described(pipeline, detectors or (), pose)
     if detect_every < 1 or (batch is not None and batch < 1):
         raise ZooError("--detect-every and --batch must be 1 or more.")
+    if detect_every > 1 and pipeline is not None and not described.has_identities:
+        raise ZooError("Animals that look alike are kept apart by detecting in every frame. Leave out --detect-every.")
     if annotate:
         library("av")
         if out is None:

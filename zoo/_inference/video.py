@@ -9,7 +9,6 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from PIL import Image
 
 from zoo._core.errors import ZooError, summary
@@ -19,6 +18,7 @@ from zoo._core.limits import IMAGE_PIXELS
 from zoo._core.records import Array
 from zoo._inference.pictures import images
 from zoo._inference.pictures.bit_depth import BeyondDepth, from_sixteen_bits, to_pixels
+from zoo._inference.pictures.decoded_frames import RgbConverter
 from zoo._inference.pictures.picture_files import find_frames
 
 _USUAL_RATE = Fraction(30)
@@ -119,7 +119,7 @@ class Video:
 
     def _key_frames(self, container: Any, numbers: range) -> Iterator[tuple[int, Array]]:
         stream, last = container.streams.video[0], -1
-        start = stream.start_time or 0
+        start, converter = stream.start_time or 0, RgbConverter()
         for wanted in numbers:
             try:
                 container.seek(start + int(wanted / self.rate / stream.time_base), stream=stream)
@@ -131,11 +131,11 @@ class Video:
                 return
             number = wanted if frame.pts is None else round((frame.pts - start) * stream.time_base * self.rate)
             if number > last:
-                yield (last := number), self._pixels(frame, number)
+                yield (last := number), self._pixels(frame, number, converter)
 
     def _decoded(self, skip: int, stride: int = 1) -> Iterator[Array]:
         """Skipped frames are decoded too, since seeking is not exact in every container."""
-        count, last, cause = 0, 0.0, None
+        count, last, cause, converter = 0, 0.0, None, RgbConverter()
         with self._open() as container:
             stream = container.streams.video[0]
             try:
@@ -146,7 +146,7 @@ class Video:
                     for frame in stream.codec_context.decode(packet):
                         count, last = count + 1, frame.time or last
                         if count > skip and (count - 1) % stride == 0:
-                            yield self._pixels(frame, count - 1)
+                            yield self._pixels(frame, count - 1, converter)
                     if cause:
                         break
             except library("av").FFmpegError as error:
@@ -156,11 +156,11 @@ class Video:
         if cause:
             self.problem = f"{self.path} is truncated or damaged: {cause}. The {count} frames that were read are kept."
 
-    def _pixels(self, frame: Any, number: int) -> Array:
+    def _pixels(self, frame: Any, number: int, converter: RgbConverter) -> Array:
         layout = frame.format
         bits = layout.bits_per_pixel if layout.is_bayer else max(component.bits for component in layout.components)
         if bits <= 8:
-            return np.asarray(frame.to_ndarray(format="rgb24"))
+            return converter.convert(frame)
         stored = from_sixteen_bits(frame.to_ndarray(format="rgb48le"), min(bits, 16), "RGB")
         return to_pixels(stored, f"Frame {number} of {self.path}", self.bit_depth, self._warn)
 

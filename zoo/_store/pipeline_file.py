@@ -67,7 +67,13 @@ class Pipeline(_Table):
     @property
     def has_identities(self) -> bool:
         """False where several animals are sought in the same way, so that only their order tells them apart."""
-        return len({(animal.detector, animal.label, animal.channel) for animal in self.animals}) == len(self.animals)
+        return len(set(self.kinds)) == len(self.animals)
+
+    @property
+    def kinds(self) -> list[int]:
+        """For each animal, the first that is sought in the same way."""
+        ways = [(animal.detector, animal.label, animal.channel) for animal in self.animals]
+        return [ways.index(way) for way in ways]
 
     def without_paths(self) -> dict[str, Any]:
         """With the models' hashes, this says whether two pipelines are the same, wherever they lie."""

@@ -94,17 +94,20 @@ def open_pipeline(
             progress(f"Loading {path.name}")
         return open_for_use(path, settings or Settings(), may_tune, parallel)
 
-    finders: dict[str, Finder] = {}
+    places: dict[str, tuple[Detector, int]] = {}
     for path in dict.fromkeys(animal.detector for animal in pipeline.animals):
         served = [animal for animal in pipeline.animals if animal.detector == path]
         detector = _detector(*opened(path), served) if path else WholeFrame()
-        finders |= {animal.name: Finder(detector, place) for place, animal in enumerate(served)}
+        places |= {animal.name: (detector, place) for place, animal in enumerate(served)}
     runner, path = opened(pipeline.pose.model)
     margin = pipeline.pose.margin if pipeline.animals[0].detector else None
     pose = MarsPose(runner, path) if pipeline.pose.geometry == "mars" else CentredPose(runner, path, margin)
     if pipeline.parts and pose.channels and len(pipeline.parts) != pose.channels:
         raise ZooError(f"The pipeline file lists {len(pipeline.parts)} parts, and {path} gives {pose.channels}.")
-    return LoadedPipeline(pipeline, [finders[animal.name] for animal in pipeline.animals], pose)
+    finders = [
+        Finder(*places[animal.name], kind) for animal, kind in zip(pipeline.animals, pipeline.kinds, strict=True)
+    ]
+    return LoadedPipeline(pipeline, finders, pose)
 
 
 def _detector(runner: Runner, path: Path, animals: Sequence[Animal]) -> Detector:

@@ -13,7 +13,8 @@ import numpy as np
 
 from zoo._commands.loading.pipeline import open_pipeline
 from zoo._commands.training import anatomy, held_out, teacher
-from zoo._commands.training.footage import Footage
+from zoo._commands.training.examples import frame_pixels
+from zoo._commands.training.footage import VIDEO_SUFFIXES, Footage
 from zoo._core.errors import ZooError, abridge
 from zoo._core.files import content_hash, file_hash
 from zoo._core.records import Progress
@@ -43,6 +44,7 @@ class Material:
         self, data: Sequence[Path], test: Sequence[Path], teacher_path: Path | None, bit_depth: int | None
     ) -> None:
         self._test = read_poses(test) if test else None
+        _check_pictures(self._test, bit_depth)
         self._test_hashes = {file_hash(frame.picture) for frame in self._test.frames} if self._test else set()
         self._teacher = read_pipeline(teacher_path) if teacher_path else None
         self.identity: dict[str, Any] = {"test": self._test and _fingerprint(self._test), "teacher": None}
@@ -51,10 +53,11 @@ class Material:
             self.identity["data"] = self._footage.identity()
             self.identity["teacher"] = [self._teacher.without_paths(), content_hash(self._teacher.models)]
             return
-        if videos := [path for path in data if path.suffix.lower() in (".mp4", ".avi", ".mov", ".mkv")]:
+        if videos := [path for path in data if path.suffix.lower() in VIDEO_SUFFIXES]:
             raise ZooError(f"{videos[0]} is a video, and has no labels. {_VIDEO_ADVICE}")
         labels = read_poses(data)
         self._lessons = self._divided(labels, any(MODEL_LABELLED in f.picture.parts for f in labels.frames))
+        _check_pictures(self._lessons.held, bit_depth)
         self.identity["data"] = _fingerprint(labels)
 
     def lessons(
@@ -98,6 +101,12 @@ class Material:
             _without_unlabelled_animals(self._test, []), labels.animals, labels.parts
         )
         return Lessons(labels, held, test, model_labelled, notes)
+
+
+def _check_pictures(labels: LabelledPoses | None, bit_depth: int | None) -> None:
+    """Held-out pictures are needed last, and a damaged one should not wait until the time is spent."""
+    for frame in labels.frames if labels else ():
+        frame_pixels(frame, bit_depth)
 
 
 def _without_unlabelled_animals(labels: LabelledPoses, notes: list[str]) -> LabelledPoses:

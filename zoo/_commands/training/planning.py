@@ -26,6 +26,8 @@ _LEAST_LENGTH = 0.04
 _CELLS_BETWEEN_PARTS, _MOST_SHRINKING = 2.0, 2.0
 _LOCATOR_PIXELS = 20
 """The length that an animal should have in the locator's input."""
+_LEAST_SIDE = 2 * SIDE_STEP
+"""Below it the innermost map is one cell, too little for batch norm to learn from."""
 _MOST_POSE_SIDE, _MOST_LOCATOR_SIDE = 512, 384
 _CAPACITIES = ((0.25, 1), (0.5, 1), (0.5, 2))
 _EXAMPLES_A_MINUTE = 6000
@@ -98,15 +100,15 @@ def make_plan(labels: LabelledPoses, means: Means, asked: Options, rotation: flo
 
 def _input_size(seen: Array, longer: int) -> tuple[int, int]:
     """Height and width, in about the proportions of what is `seen` (width, height)."""
-    width, height = (max(round(longer * side / seen.max() / SIDE_STEP), 1) * SIDE_STEP for side in seen)
+    width, height = (max(round(longer * side / seen.max() / SIDE_STEP) * SIDE_STEP, _LEAST_SIDE) for side in seen)
     return height, width
 
 
-def _affordable(network: NetworkPlan, seen: Array, wanted: float, least: int, examples: float) -> NetworkPlan:
+def _affordable(network: NetworkPlan, seen: Array, wanted: float, examples: float) -> NetworkPlan:
     """Give the network the wanted longer side, or the largest at which it still sees enough examples."""
     for longer in range(math.ceil(wanted / SIDE_STEP) * SIDE_STEP, 0, -SIDE_STEP):
         network = network.model_copy(update={"size": _input_size(seen, longer)})
-        if longer <= least or examples / cost(network) >= _LEAST_EXAMPLES:
+        if longer <= _LEAST_SIDE or examples / cost(network) >= _LEAST_EXAMPLES:
             break
     return network
 
@@ -114,8 +116,8 @@ def _affordable(network: NetworkPlan, seen: Array, wanted: float, least: int, ex
 def _locator(frame_size: Array, animal_sizes: Array, examples: float) -> NetworkPlan:
     width = 0.125 if len(animal_sizes) == 1 else 0.25
     network = NetworkPlan(size=(0, 0), width=width, stacks=1, parts=2 * len(animal_sizes))
-    wanted = min(max(_LOCATOR_PIXELS / animal_sizes.min(), 2 * SIDE_STEP), _MOST_LOCATOR_SIDE)
-    return _affordable(network, frame_size, wanted, 2 * SIDE_STEP, examples)
+    wanted = min(_LOCATOR_PIXELS / animal_sizes.min(), _MOST_LOCATOR_SIDE)
+    return _affordable(network, frame_size, wanted, examples)
 
 
 def _pose(poses: Array, seen: Array, examples: float, asked: Options) -> NetworkPlan:
@@ -123,10 +125,10 @@ def _pose(poses: Array, seen: Array, examples: float, asked: Options) -> Network
     side, spacing = float(seen.max()), anatomy.spacing(poses)
     wanted = max(side / _MOST_SHRINKING, STRIDE * _CELLS_BETWEEN_PARTS * side / spacing if spacing else 0)
     # More pixels than the picture has would show nothing new.
-    wanted = min(wanted, max(side, 2 * SIDE_STEP), _MOST_POSE_SIDE)
+    wanted = min(wanted, side, _MOST_POSE_SIDE)
     width, stacks = _CAPACITIES[0]
     network = NetworkPlan(size=(0, 0), width=asked.width or width, stacks=asked.stacks or stacks, parts=poses.shape[1])
-    network = _affordable(network, seen, wanted, 2 * SIDE_STEP, examples)
+    network = _affordable(network, seen, wanted, examples)
     if asked.size:
         network = network.model_copy(update={"size": asked.size})
     labelled = int((~np.isnan(poses[..., 0])).sum())

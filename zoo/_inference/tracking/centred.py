@@ -44,7 +44,10 @@ def crop(frame: Array, box: Array) -> Array:
 
 def resized(pixels: Array, height: int, width: int) -> Image.Image:
     """With antialiasing. Blocks of pixels are averaged first, which takes a third of the time."""
-    return Image.fromarray(pixels).resize((width, height), Image.Resampling.BILINEAR, reducing_gap=1.0)
+    is_grey = pixels.strides[2] == 0  # As a grey video's frames are.
+    image = Image.fromarray(pixels[..., 0] if is_grey else pixels)
+    image = image.resize((width, height), Image.Resampling.BILINEAR, reducing_gap=1.0)
+    return image.convert("RGB") if is_grey else image
 
 
 def refined(maps: Array, rows: Array, columns: Array) -> Array:

@@ -142,8 +142,11 @@ class Locator(HeatmapNetwork):
         ]
         rows, columns = _distinct_peaks(centres, reaches)
         places, found = centred.refined(centres, rows, columns) * frame_size, list[Found]()
+        taken = set()
         for animal, place, row, column in zip(self._sought, places, rows, columns, strict=True):
-            score = min(float(maps[animal.channel, row, column]), 1.0)
+            # One peak of one map is one animal. A second that is sought there is not in the frame.
+            score = 0.0 if (animal.channel, row, column) in taken else min(float(maps[animal.channel, row, column]), 1)
+            taken.add((animal.channel, row, column))
             logarithm = 0.0 if animal.size_channel is None else float(maps[animal.size_channel, row, column])
             side = animal.size * longer * math.exp(min(max(logarithm, -_MOST_LOG_FACTOR), _MOST_LOG_FACTOR))
             found.append(

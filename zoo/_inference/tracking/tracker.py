@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import itertools
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -28,11 +29,13 @@ class Finder(NamedTuple):
 
     detector: Detector
     place: int
+    kind: int
+    """Animals of one kind are sought in the same way, so the detector cannot say which is which."""
 
 
 def found_by(finders: Sequence[Finder], detections: Mapping[Detector, list[list[Found]]]) -> Iterator[Sequence[Found]]:
     """Yield for each frame what was found of each animal."""
-    return zip(*([found[place] for found in detections[detector]] for detector, place in finders), strict=True)
+    return zip(*([found[place] for found in detections[detector]] for detector, place, _ in finders), strict=True)
 
 
 @dataclass
@@ -53,6 +56,22 @@ class Mouse:
         self.box, self.box_score = (found[0].tolist(), found[1]) if found else (self.box, 0.0)
         self.age = 0
         return np.array(self.box)
+
+
+def _continuing(found: Sequence[Found], finders: Sequence[Finder], mice: Sequence[Mouse]) -> list[Found]:
+    """Among animals of one kind, each takes the box nearest to its last one, the nearest pairs first."""
+
+    def distance(animal: int, box: int) -> float:
+        if (each := found[box]) is None or tuple(mice[animal].box) == geometry.FIRST_BOX:
+            return math.inf
+        return math.dist(each[0].tolist(), mice[animal].box)
+
+    pairs = [(a, b) for a, b in itertools.product(range(len(mice)), repeat=2) if finders[a].kind == finders[b].kind]
+    taken: dict[int, int] = {}
+    for animal, box in sorted(pairs, key=lambda pair: distance(*pair)):
+        if animal not in taken and box not in taken.values():
+            taken[animal] = box
+    return [found[taken[animal]] for animal in range(len(mice))]
 
 
 def _ahead(futures: Iterator[Item], count: int) -> Iterator[Item]:
@@ -97,6 +116,7 @@ class Tracker:
                 boxes, states = [], []
                 results = {detector: future.result() for detector, future in detections.items()}
                 for frame, found in zip(chunk, found_by(self.finders, results), strict=True):
+                    found = _continuing(found, self.finders, self.mice)
                     own = [mouse.detected(each) for mouse, each in zip(self.mice, found, strict=True)]
                     boxes.append([self.pose.window(box, frame) for box in own])
                     states.append([dict(vars(mouse)) for mouse in self.mice])
