@@ -121,7 +121,7 @@ def test_a_point_without_a_label_and_an_absent_animal_get_empty_maps(tmp_path):
     plan = plan_of(labels).model_copy(update={"mirror": None, "batch": 8})
     points[1], points[0, 1] = np.nan, np.nan
     labels = replace(labels, frames=(replace(whole, points=points),))
-    for name, has_peak in (("pose", [True, False, True, True]), ("locator", [True, False])):
+    for name, has_peak in (("pose", [True, False, True, True, False, False, False, False]), ("locator", [True, False])):
         targets = examples_for(name, labels, plan, None).batch(np.random.default_rng(0)).targets
         assert np.isfinite(targets).all()
         assert (targets.max(axis=(0, 1, 2))[: len(has_peak)] > 0.5).tolist() == has_peak

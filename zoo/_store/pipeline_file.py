@@ -40,6 +40,8 @@ class Animal(_Table):
     """For a heatmap locator: the side of the animal's box, as a share of the frame's longer side."""
     size_channel: _Channel | None = None
     """The map that holds, at the peak, the logarithm of a factor on `size`."""
+    pose_channel: _Channel | None = None
+    """For a pose model with maps of its own for each animal: the map of this one's first part."""
 
 
 class Pose(_Table):
@@ -148,6 +150,8 @@ def _problem_in(pipeline: Pipeline) -> str | None:
     if strange := [name for edge in pipeline.skeleton for name in edge if name not in pipeline.parts]:
         return f"the skeleton joins parts that `parts` must list. {unknown('part', strange[0], pipeline.parts)}"
     for animal in pipeline.animals:
+        if animal.pose_channel is not None and not pipeline.parts:
+            return f"'{animal.name}' has a `pose_channel`, so `parts` must be listed."
         of_locator = (animal.channel, animal.size, animal.size_channel)
         if animal.detector is None and len(pipeline.animals) > 1:
             return f"'{animal.name}' needs a detector: only an animal that is alone can take the whole frame."

@@ -17,7 +17,7 @@ from zoo._inference.runner import Runner, Settings
 from zoo._inference.tracking.detectors import Detector, Locator, Sought, WholeFrame, box_detector
 from zoo._inference.tracking.networks import Network
 from zoo._inference.tracking.pose_models import CentredPose, MarsPose, PoseModel
-from zoo._inference.tracking.tracker import Finder, Mouse, found_by
+from zoo._inference.tracking.tracker import Finder, Mouse
 from zoo._store.pipeline_file import Animal, Pipeline, read_pipeline
 from zoo.converters.formats.detection import identify
 
@@ -67,16 +67,15 @@ class LoadedPipeline:
     def estimate(self, pictures: Sequence[Array]) -> Estimates:
         """Run everything on one or more RGB uint8 pictures of any sizes. No picture's result depends on another."""
         detections = {detector: detector.detect(pictures) for detector in {finder.detector for finder in self.finders}}
-        places, box_scores = [], []
-        for picture, found in zip(pictures, found_by(self.finders, detections), strict=True):
-            for each in found:
-                mouse = Mouse()
-                places.append((picture, self.pose.window(mouse.detected(each), picture)))
-                box_scores.append(mouse.box_score)
-        points, scores = zip(*self.pose.estimate(places), strict=True)
-        boxes = [box.clip(0, 1) * (picture.shape[1::-1] * 2) for picture, box in places]
-        shape = (len(pictures), len(self.finders))
-        return Estimates(*(np.reshape(x, shape + np.shape(x)[1:]) for x in (points, scores, boxes, box_scores)))
+        animals = []
+        for finder in self.finders:
+            found = [each[finder.place] for each in detections[finder.detector]]
+            windows = [self.pose.window(Mouse().detected(each), x) for each, x in zip(found, pictures, strict=True)]
+            places = list(zip(pictures, windows, strict=True))
+            points, scores = zip(*self.pose.estimate(places, finder.maps), strict=True)
+            boxes = [box.clip(0, 1) * (picture.shape[1::-1] * 2) for picture, box in places]
+            animals.append((points, scores, boxes, [each[1] if each else 0.0 for each in found]))
+        return Estimates(*(np.stack(field, axis=1) for field in zip(*animals, strict=True)))
 
 
 def open_pipeline(
@@ -102,12 +101,24 @@ def open_pipeline(
     runner, path = opened(pipeline.pose.model)
     margin = pipeline.pose.margin if pipeline.animals[0].detector else None
     pose = MarsPose(runner, path) if pipeline.pose.geometry == "mars" else CentredPose(runner, path, margin)
-    if pipeline.parts and pose.channels and len(pipeline.parts) != pose.channels:
-        raise ZooError(f"The pipeline file lists {len(pipeline.parts)} parts, and {path} gives {pose.channels}.")
     finders = [
-        Finder(*places[animal.name], kind) for animal, kind in zip(pipeline.animals, pipeline.kinds, strict=True)
+        Finder(*places[animal.name], kind, _maps_of(animal, len(pipeline.parts), pose))
+        for animal, kind in zip(pipeline.animals, pipeline.kinds, strict=True)
     ]
     return LoadedPipeline(pipeline, finders, pose)
+
+
+def _maps_of(animal: Animal, parts: int, pose: PoseModel) -> slice:
+    if animal.pose_channel is None:
+        if parts and pose.channels and parts != pose.channels:
+            raise ZooError(f"The pipeline file lists {parts} parts, and {pose.path} gives {pose.channels}.")
+        return slice(None)
+    if pose.channels and animal.pose_channel + parts > pose.channels:
+        raise ZooError(
+            f"{pose.path} gives {pose.channels} maps, too few for the {parts} parts of '{animal.name}' "
+            f"from `pose_channel` {animal.pose_channel} on."
+        )
+    return slice(animal.pose_channel, animal.pose_channel + parts)
 
 
 def _detector(runner: Runner, path: Path, animals: Sequence[Animal]) -> Detector:

@@ -55,6 +55,12 @@ def build_network(folder: TrainingFolder, name: str, targets: Sequence[str], par
         )
 
 
+def map_names(labels: LabelledPoses, plan: Plan) -> list[str]:
+    if plan.pose.parts == len(labels.parts):
+        return list(labels.parts)
+    return [f"{animal} {part}" for animal in labels.animals for part in labels.parts]
+
+
 def describe(labels: LabelledPoses, plan: Plan, model_labelled: bool, folder: Path) -> Pipeline:
     animals, maps = [Animal(name=labels.animals[0])], len(plan.animal_sizes)
     if plan.locator:
@@ -65,6 +71,7 @@ def describe(labels: LabelledPoses, plan: Plan, model_labelled: bool, folder: Pa
                 channel=number % maps,
                 size=plan.animal_sizes[number % maps],
                 size_channel=maps + number % maps,
+                pose_channel=number * len(labels.parts) if plan.pose.parts > len(labels.parts) else None,
             )
             for number, name in enumerate(labels.animals)
         ]

@@ -23,6 +23,8 @@ _SIGMA = 1.5
 """Of a peak, in cells."""
 _PEAK_WEIGHT = 10.0
 """How much more a peak counts than the background, on a map of 32x32 cells."""
+_NEIGHBOUR = 0.5
+"""The height of the peaks of an animal that the crop is not about. Where looks do not tell, the middle one wins."""
 _DETAIL = 1.25
 """Pictures are kept this much finer than the network's input, since turning them blurs them."""
 _CROP_REACH = 1.9
@@ -151,8 +153,13 @@ class Examples(ABC):
 
 class PoseExamples(Examples):
     def _targets(self, view: View, points: Array, is_mirrored: bool, zoom: float) -> tuple[Array, Array]:
-        own = points[view.animal]
-        targets = self._peaks(own[list(self._plan.mirror)] if self._plan.mirror and is_mirrored else own)
+        if self._plan.mirror and is_mirrored:
+            points = points[:, list(self._plan.mirror)]
+        if self._labels.has_identities:
+            heights = np.where(np.arange(len(points)) == view.animal, 1, _NEIGHBOUR).repeat(points.shape[1])
+            targets = self._peaks(points.reshape(-1, 2)) * heights.astype(np.float32)
+        else:
+            targets = self._peaks(points[view.animal])
         return targets, 1 + np.float32(self._peak_weight) * targets
 
 

@@ -12,8 +12,8 @@ import numpy as np
 from zoo._commands.loading.pipeline import LoadedPipeline
 from zoo._commands.training.examples import frame_pixels
 from zoo._core.errors import ZooError, abridge
-from zoo._core.records import Array
 from zoo._store.training import HeldOut
+from zoo.validation.accuracy.pairing import by_nearness
 from zoo.validation.accuracy.pixel_error import distances, pixel_error
 from zoo.validation.labelled import LabelledFrame, LabelledPoses
 
@@ -62,7 +62,7 @@ def measure(
     for frame in labels.frames:
         found = pipeline.estimate([frame_pixels(frame, bit_depth)])
         points = np.where(found.box_scores[0, :, None, None] > 0, found.keypoints[0], np.nan)
-        named, matched = distances(points, frame.points), distances(_matched(points, frame.points), frame.points)
+        named, matched = distances(points, frame.points), distances(by_nearness(points, frame.points), frame.points)
         swapped += bool(np.nansum(matched) < np.nansum(named))
         apart.append(named if labels.has_identities else matched)
     return HeldOut(
@@ -71,17 +71,3 @@ def measure(
         error=pixel_error(np.array(apart), labels.parts),
         swapped_frames=swapped if labels.has_identities and len(labels.animals) > 1 else None,
     )
-
-
-def _matched(predicted: Array, labelled: Array) -> Array:
-    """Give each labelled animal a prediction, the nearest pairs first."""
-    apart = distances(predicted[None], labelled[:, None])
-    has_label = ~np.isnan(apart)
-    means = np.nansum(apart, axis=2) / np.maximum(has_label.sum(axis=2), 1)
-    means[~has_label.any(axis=2)] = np.inf
-    result = np.full_like(predicted, np.nan)
-    while np.isfinite(means).any():
-        label, prediction = np.unravel_index(means.argmin(), means.shape)
-        result[label] = predicted[prediction]
-        means[label, :] = means[:, prediction] = np.inf
-    return result

@@ -63,6 +63,11 @@ def animal_lengths(labels: LabelledPoses) -> Array:
     return lengths
 
 
+def pose_maps(labels: LabelledPoses) -> int:
+    """Animals with identities each get maps of their own, so that their looks keep them apart where they touch."""
+    return len(labels.parts) * (len(labels.animals) if labels.has_identities else 1)
+
+
 def cost(network: NetworkPlan) -> float:
     """Of training on one example. It is 1 for one stack of width 0.25 on 128x128, as measured on a CPU."""
     by_width: float = max((network.width / 0.25) ** 1.5, 0.8)
@@ -85,8 +90,9 @@ def make_plan(labels: LabelledPoses, means: Means, asked: Options, rotation: flo
         share = min(max(cost(locator) * len(animal_sizes) * _LEAST_EXAMPLES / examples, 0.25), 0.5)
         seen = np.array([crop_side, crop_side])
     lanes = min(means.threads, _MOST_LANES)
+    pose = _pose(poses, seen, examples * (1 - share), asked)
     return Plan(
-        pose=_pose(poses, seen, examples * (1 - share), asked),
+        pose=pose.model_copy(update={"parts": pose_maps(labels)}),
         locator=locator,
         animal_sizes=tuple(animal_sizes.round(5).tolist()),
         margin=_MARGIN,

@@ -12,7 +12,7 @@ from zoo._commands.training import delivery, held_out
 from zoo._commands.training.examples import examples_for
 from zoo._commands.training.fitting import Allowance, Clock, fit
 from zoo._commands.training.material import Lessons, Material
-from zoo._commands.training.planning import Means, make_plan
+from zoo._commands.training.planning import Means, make_plan, pose_maps
 from zoo._commands.training.start import Start, read_start
 from zoo._core.machine import this_machine
 from zoo._core.records import Progress
@@ -64,7 +64,7 @@ class Trainer:
             self._notes.append(f"Resumed after {self._run.seconds:.0f} seconds.")
         lessons = job.material.lessons(self._folder, Settings(job.threads), self._teacher_has_time, job.progress)
         labels, has_gpu = lessons.training, learner.has_gpu()
-        start = read_start(job.weights, job.asked, len(labels.parts), has_gpu)
+        start = read_start(job.weights, job.asked, pose_maps(labels), has_gpu)
         means = Means(job.minutes, job.threads, has_gpu)
         plan = self._run.plan or make_plan(labels, means, start.options, job.rotation, job.mirror)
         self._save(plan=plan)
@@ -73,7 +73,9 @@ class Trainer:
         steps = {name: self._train_network(name, lessons, plan, start, end) for name in names}
         for name in names:
             job.progress(f"Building and checking the {name} network")
-            delivery.build_network(self._folder, name, job.targets, labels.parts if name == "pose" else ())
+            delivery.build_network(
+                self._folder, name, job.targets, delivery.map_names(labels, plan) if name == "pose" else ()
+            )
         errors = self._measure(lessons, plan)
         training = Training(
             request=self._run.request,

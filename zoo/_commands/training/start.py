@@ -34,5 +34,5 @@ def read_start(weights: WeightsRequest, asked: Options, parts: int, has_gpu: boo
     if stacks < held.stacks:
         notes.append(f"The first {stacks} of its {held.stacks} stacks were trained further. --stacks chooses how many.")
     if held.parts != parts:
-        notes.append(f"It has {held.parts} parts and the labels have {parts}, so the layers for the parts began anew.")
+        notes.append(f"It has {held.parts} heatmaps and the labels need {parts}, so their layers began anew.")
     return Start(Options(stacks=stacks, width=held.width, size=asked.size or held.size), filling.values, notes)

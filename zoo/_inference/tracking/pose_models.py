@@ -23,17 +23,20 @@ class PoseModel(HeatmapNetwork, ABC):
         """Return the normalised box to crop, for an animal's box."""
 
     @abstractmethod
-    def estimate(self, places: Sequence[tuple[Array, Array]]) -> list[tuple[Array, Array]]:
-        """For each (frame, window), return the parts' (x, y) in the frame's pixels, and their scores."""
+    def estimate(self, places: Sequence[tuple[Array, Array]], maps: slice) -> list[tuple[Array, Array]]:
+        """For each (frame, window), return the parts' (x, y) in the frame's pixels, and their scores.
+
+        `maps` are the channels that hold this animal's parts.
+        """
 
 
 class MarsPose(PoseModel):
     def window(self, box: Array, frame: Array) -> Array:
         return geometry.stretched(box.clip(0, 1))
 
-    def estimate(self, places: Sequence[tuple[Array, Array]]) -> list[tuple[Array, Array]]:
+    def estimate(self, places: Sequence[tuple[Array, Array]], maps: slice) -> list[tuple[Array, Array]]:
         crops, poses = [geometry.crop(*place) for place in places], []
-        for (frame, box), crop, heatmaps in zip(places, crops, self._heatmaps(crops), strict=True):
+        for (frame, box), crop, heatmaps in zip(places, crops, self._heatmaps(crops)[:, maps], strict=True):
             points, scores = geometry.keypoints(heatmaps.transpose(1, 2, 0), self.how.size, crop.shape[:2])
             poses.append((points + box[:2] * frame.shape[1::-1], scores))
         return poses
@@ -51,9 +54,9 @@ class CentredPose(PoseModel):
     def window(self, box: Array, frame: Array) -> Array:
         return box if self._margin is None else centred.window(box, self._margin, np.array(frame.shape[1::-1]))
 
-    def estimate(self, places: Sequence[tuple[Array, Array]]) -> list[tuple[Array, Array]]:
-        maps = self._heatmaps([centred.crop(*place) for place in places])
-        shares, scores = centred.peaks(maps.reshape(-1, *maps.shape[2:]))
+    def estimate(self, places: Sequence[tuple[Array, Array]], maps: slice) -> list[tuple[Array, Array]]:
+        heatmaps = self._heatmaps([centred.crop(*place) for place in places])[:, maps]
+        shares, scores = centred.peaks(heatmaps.reshape(-1, *heatmaps.shape[2:]))
         boxes, sizes = np.array([[box] for _, box in places]), np.array([[frame.shape[1::-1]] for frame, _ in places])
         in_frame = boxes[..., :2] + shares.reshape(len(places), -1, 2) * (boxes[..., 2:] - boxes[..., :2])
         points = (in_frame * sizes - centred.PIXEL_CENTRE).clip(0, sizes - 1)

@@ -31,11 +31,13 @@ class Finder(NamedTuple):
     place: int
     kind: int
     """Animals of one kind are sought in the same way, so the detector cannot say which is which."""
+    maps: slice
+    """The pose model's channels that hold its parts."""
 
 
-def found_by(finders: Sequence[Finder], detections: Mapping[Detector, list[list[Found]]]) -> Iterator[Sequence[Found]]:
+def _found_by(finders: Sequence[Finder], detections: Mapping[Detector, list[list[Found]]]) -> Iterator[Sequence[Found]]:
     """Yield for each frame what was found of each animal."""
-    return zip(*([found[place] for found in detections[detector]] for detector, place, _ in finders), strict=True)
+    return zip(*([found[each.place] for found in detections[each.detector]] for each in finders), strict=True)
 
 
 @dataclass
@@ -112,16 +114,21 @@ class Tracker:
                 yield chunk, {detector: self.pool.submit(detector.detect, chunk) for detector in detectors}
 
         def posing() -> Iterator[tuple[list[list[Array]], list[list[dict[str, Any]]], list[Future[Any]]]]:
+            maps = [finder.maps for finder in self.finders]
             for chunk, detections in _ahead(detecting(), self.lanes):
                 boxes, states = [], []
                 results = {detector: future.result() for detector, future in detections.items()}
-                for frame, found in zip(chunk, found_by(self.finders, results), strict=True):
+                for frame, found in zip(chunk, _found_by(self.finders, results), strict=True):
                     found = _continuing(found, self.finders, self.mice)
                     own = [mouse.detected(each) for mouse, each in zip(self.mice, found, strict=True)]
                     boxes.append([self.pose.window(box, frame) for box in own])
                     states.append([dict(vars(mouse)) for mouse in self.mice])
                 by_mouse = [list(zip(chunk, own, strict=True)) for own in zip(*boxes, strict=True)]
-                yield boxes, states, [self.pool.submit(self.pose.estimate, places) for places in by_mouse]
+                yield (
+                    boxes,
+                    states,
+                    [self.pool.submit(self.pose.estimate, *each) for each in zip(by_mouse, maps, strict=True)],
+                )
 
         for boxes, states, poses in _ahead(posing(), 1):
             for own, state, found in zip(boxes, states, zip(*(p.result() for p in poses), strict=True), strict=True):
@@ -146,7 +153,7 @@ class Tracker:
 
     def _follow(self, mouse: Mouse, finder: Finder, frame: Array, every: int) -> tuple[Array, tuple[Array, Array]]:
         def estimate(box: Array) -> tuple[Array, Array]:
-            ((points, scores),) = self.pose.estimate([(frame, box)])
+            ((points, scores),) = self.pose.estimate([(frame, box)], finder.maps)
             mouse.centre = (points.mean(axis=0) / frame.shape[1::-1]).tolist()
             return points, scores
 
