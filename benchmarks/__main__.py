@@ -16,6 +16,8 @@ NAMES = (
     "prediction",
     "int8",
     "tracking",
+    "training",
+    "trained_pipelines",
     "alarms",
     "runtimes",
 )

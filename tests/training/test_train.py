@@ -26,7 +26,7 @@ BRIEF = {"steps": 6, "size": 64, "width": 0.125, "threads": 2}
 def pair(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pair")
     data, test = PAIR.project(folder / "data", 60), PAIR.project(folder / "test", 12, seed=1)
-    arguments = ("train", data, "--test", test, "--out", folder / "out", "--steps", 220, "--size", 64, "--threads", 2)
+    arguments = ("train", data, "--test", test, "--out", folder / "out", "--steps", 160, "--size", 64, "--threads", 2)
     done = support.cli(*arguments, "--json")
     assert done.returncode == 0, done.stderr
     return folder, arguments, done

@@ -123,7 +123,7 @@ def _parse(file: Path) -> Pipeline:
         document = tomllib.loads("\n".join(decode_text(read_small(file)).splitlines()))
     except (ValueError, RecursionError) as error:
         raise ZooError(
-            f"{file} is not valid TOML: {error}. Text needs straight quotes, and a path takes forward slashes."
+            f"{file} is not valid TOML: {error}. It takes plain spaces, straight quotes, and forward slashes in paths."
         ) from error
     version = document.get("format_version")
     if version is None:
@@ -139,8 +139,9 @@ def _parse(file: Path) -> Pipeline:
             inner: dict[object, type[Record]] = {"pose": Pose, "animals": Animal}
             table = inner.get(first["loc"][0], Pipeline)
             raise ZooError(f"{file}: {unknown('key', str(first['loc'][-1]), table.model_fields)}") from error
+        given = f", not {first['input']!r:.60}" if isinstance(first["input"], str | int | float) else ""
         place = " ".join(f"number {step + 1}" if isinstance(step, int) else step for step in first["loc"])
-        raise ZooError(f"{file}: {place}: {first['msg']}.") from error
+        raise ZooError(f"{file}: {place}: {first['msg']}{given}.") from error
 
 
 def _problem_in(pipeline: Pipeline) -> str | None:

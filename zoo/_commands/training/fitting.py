@@ -16,8 +16,8 @@ from zoo._store.training import Plan
 if TYPE_CHECKING:
     from zoo._commands.training.learner import Learner
 
-_RATE = 2e-3
-"""For batches of 4. It grows with the root of the batch."""
+_RATE = 7e-3
+"""For batches of 4. It grows with the root of the batch, up to 8."""
 _WARM_UP = 0.04
 _LEAST_STEPS = 20
 _REPORT_SECONDS, _SAVE_SECONDS = 5, 10
@@ -58,7 +58,7 @@ def fit(
 ) -> None:
     """`done` is the share of the schedule behind it. The rest is spread over what is left of the allowance."""
     clock, loss = allowance.clock, None
-    peak = _RATE * rate_factor * math.sqrt(min(plan.lanes * plan.batch, 16) / 4)
+    peak = _RATE * rate_factor * math.sqrt(min(plan.lanes * plan.batch, 8) / 4)
     began = reported = saved = clock.seconds
     done_before, steps_before = done, learner.steps
     with ThreadPoolExecutor(plan.lanes) as pool:

@@ -27,7 +27,7 @@ _TEACHER_SHARE = 0.3
 """Of the budget, at most, for finding and labelling frames."""
 _SECONDS_TO_BUILD = 6
 """What is kept back for each network and target, at most a third of the budget."""
-_FURTHER_TRAINING_RATE = 0.3
+_FURTHER_TRAINING_RATE = 0.1
 _SAVED_INPUTS = 96
 _FEW_EXAMPLES = 4000
 _MANY_SWAPS = 0.1
