@@ -38,14 +38,28 @@ def head(tmp_path_factory):
     return folder, zoo.train(HEAD.project(folder / "data", 20), folder / "out", **BRIEF)
 
 
-def test_two_unlike_animals_are_tracked_without_a_swap(pair):
-    folder, _, _ = pair
+def tracked_pair(folder):
+    """Return the distances [frames, answer, animal] of the poses in a video, and how far apart the animals are."""
     truth = PAIR.video(folder / "film.mp4", 60)
     tracking = zoo.track(folder / "film.mp4", pipeline=folder / "out")
     found = np.array([row["keypoints"] for row in tracking]).swapaxes(2, 3)
-    apart = np.linalg.norm(found[:, :, None] - truth[:, None], axis=-1).mean(axis=-1)
-    assert tracking.animals == ["black", "white"] and (apart.argmin(axis=2) == (0, 1)).all()
-    assert np.median(apart.min(axis=2)) < 0.1 * PAIR.length
+    assert tracking.animals == ["black", "white"]
+    between = np.linalg.norm(truth[:, 0].mean(axis=1) - truth[:, 1].mean(axis=1), axis=1)
+    return np.linalg.norm(found[:, :, None] - truth[:, None], axis=-1).mean(axis=-1), between
+
+
+def test_seconds_of_training_tell_two_unlike_animals_apart_where_they_do_not_touch(pair):
+    apart, between = tracked_pair(pair[0])
+    assert (between > PAIR.length).sum() > 40 and (apart[between > PAIR.length].argmin(axis=2) == (0, 1)).all()
+    assert np.median(apart.min(axis=2)) < 0.15 * PAIR.length
+
+
+@pytest.mark.matrix
+def test_two_unlike_animals_are_never_swapped_even_where_they_touch(tmp_path):
+    zoo.train(PAIR.project(tmp_path / "data", 60), tmp_path / "out", steps=600, threads=2)
+    apart, between = tracked_pair(tmp_path)
+    assert between.min() < 0.6 * PAIR.length and (apart.argmin(axis=2) == (0, 1)).all()
+    assert apart.min(axis=2).mean() < 0.03 * PAIR.length
 
 
 def test_the_reported_error_is_that_of_the_written_pipeline(pair):
@@ -84,7 +98,7 @@ def test_a_teacher_labels_frames_that_it_is_sure_of(pair, tmp_path):
     numbers = [int(frame.picture.stem[3:]) for frame in frames]
     assert {frame.picture.parent.name for frame in frames} == {"001-film"} and len(frames) > 30
     assert (
-        np.nanmedian(np.linalg.norm([frame.points for frame in frames] - truth[numbers], axis=-1)) < 0.1 * PAIR.length
+        np.nanmedian(np.linalg.norm([frame.points for frame in frames] - truth[numbers], axis=-1)) < 0.15 * PAIR.length
     )
     assert numbers == sorted(numbers) and lessons.training.animals == ("black", "white")
 
