@@ -1,4 +1,4 @@
-"""YOLO and DETR heads, and masks. The expected values are worked out by hand from each head's layout."""
+"""YOLO and DETR heads, and masks. The expected values follow from each head's layout."""
 
 import numpy as np
 import pytest

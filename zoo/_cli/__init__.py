@@ -14,8 +14,8 @@ import typer
 from zoo._core.libraries import DEBUG_KEY, claim_process
 
 _COMMANDS = (
-    *("list", "info", "build", "convert", "inspect", "verify", "report", "run", "track"),
-    *("bench", "tune", "doctor", "release", "pull", "cache"),
+    *("list", "info", "build", "convert", "inspect", "verify", "report", "run", "train", "track"),
+    *("evaluate", "bench", "tune", "doctor", "release", "pull", "cache"),
 )
 
 app = typer.Typer(

@@ -14,7 +14,7 @@ from pydantic import AfterValidator
 from zoo._core.records import UNTRAINED, Card, Precision, Preprocessing, Record, Signature, TensorSpec
 
 MANIFEST, PARITY, EXPECTED = "manifest.json", "parity.json", "expected.npz"
-BENCHMARK, TUNING, TUNED = "benchmark.json", "tuning.json", "tuned"
+ACCURACY, BENCHMARK, TUNING, TUNED = "accuracy.json", "benchmark.json", "tuning.json", "tuned"
 
 
 def _plain_name(name: str) -> str:
@@ -136,10 +136,11 @@ class Manifest(Origin):
 
     def has_origin(self, origin: Origin) -> bool:
         fields = set(Origin.model_fields)
-        ignored = {"weights": {"origin", "path", "priors"}}
+        # Earlier releases lacked these options for some models. The weights and the signature tell them apart too.
+        ignored = {"weights": {"origin", "path", "priors"}, "options": {"width", "size"} - set(self.options)}
         if self.is_from_first_release:
             fields.remove("labels_sha256")
-            ignored["options"] = {"variant"} - set(self.options)
+            ignored["options"] |= {"variant"} - set(self.options)
         ours, theirs = self.preprocessing, origin.preprocessing
         if ours and theirs and ours.resize_rule == theirs.resize_rule:
             ignored["preprocessing"] = {"rule"}
