@@ -15,7 +15,8 @@ from tests.inference import mice
 from zoo._inference.pictures.framing import resize_nearest
 from zoo._inference.pictures.images import read_picture
 from zoo._inference.tracking import geometry
-from zoo._inference.video import Video, write_video
+from zoo._inference.video import Video
+from zoo._inference.video.writing import write_video
 
 LAB_FRAMES, ROUNDS = 4, 3
 
@@ -43,7 +44,8 @@ def labs_way(path, detectors, pose):
         crops = [geometry.crop(frame, box) for box in boxes]
         heatmaps = pose.run(np.stack([scaled(crop, 256) for crop in crops]))["output_heatmaps"]
         points = [
-            geometry.keypoints(maps, (256, 256), crop.shape[:2])[0] for maps, crop in zip(heatmaps, crops, strict=True)
+            geometry.keypoints(maps, (256, 256), geometry.map_size(frame, box))[0]
+            for maps, box in zip(heatmaps, boxes, strict=True)
         ]
         yield {"keypoints": [(xy + box[:2] * frame.shape[1::-1]).T for xy, box in zip(points, boxes, strict=True)]}
 

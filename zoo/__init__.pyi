@@ -16,6 +16,7 @@ from ._commands.release import release as release
 from ._commands.report import report as report
 from ._commands.track import Tracking as Tracking
 from ._commands.track import track as track
+from ._commands.track_all import track_all as track_all
 from ._commands.train import train as train
 from ._commands.tune import tune as tune
 from ._commands.verify import verify as verify

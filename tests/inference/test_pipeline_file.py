@@ -13,7 +13,8 @@ from tests import support
 from tests.inference import mice
 from tests.nets import Net
 from zoo._commands.loading.pipeline import open_pipeline
-from zoo._inference.video import Video, write_video
+from zoo._inference.video import Video
+from zoo._inference.video.writing import write_video
 
 HEADER = 'format_version = 1\nparts = ["spot"]\n[pose]\nmodel = "blue.onnx"\ngeometry = "centred"\nmargin = 1.5\n'
 RED, GREEN = (
@@ -167,7 +168,7 @@ def test_frames_are_what_ffmpeg_makes_of_them(is_grey, tmp_path):
 
 @pytest.mark.parametrize("most_decoded", [1000, 10])
 def test_sampled_frames_carry_their_numbers(most_decoded, tmp_path, monkeypatch):
-    monkeypatch.setattr("zoo._inference.video._MOST_DECODED", most_decoded)
+    monkeypatch.setattr("zoo._inference.video.containers._MOST_DECODED", most_decoded)
     with av.open(str(tmp_path / "ramp.mkv"), "w") as container:
         stream = container.add_stream("ffv1", rate=25, width=32, height=32, options={"g": "7"})
         stream.pix_fmt = "bgr0"

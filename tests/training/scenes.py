@@ -7,7 +7,7 @@ from fractions import Fraction
 import numpy as np
 from PIL import Image, ImageDraw
 
-from zoo._inference.video import write_video
+from zoo._inference.video.writing import write_video
 
 _FINER = 3  # Drawn this much larger and then shrunk, so that parts lie between pixels.
 # In body lengths, with the head at +x. On the screen y points down, so the animal's left is -y.

@@ -30,6 +30,7 @@ class Tracks:
     """Empty where the result does not name them, as are `animals`."""
     animals: tuple[str, ...]
     video_sha256: str | None = None
+    first_frame: int = 0
 
 
 def compare_tracks(ours: Tracks, reference: Tracks, frames: range, only: Sequence[str], within: float) -> Score:
@@ -46,8 +47,8 @@ def compare_tracks(ours: Tracks, reference: Tracks, frames: range, only: Sequenc
         their_names = reference.parts or ours.parts or tuple(map(str, range(count)))
     parts = chosen_names(their_names, only, "part")
     order, notes = pairing.part_order(str(ours.path), names, count, their_names, parts, "in a pipeline file")
-    rows = slice(frames.start, frames.stop)
-    theirs = reference.points[rows][:, :, [their_names.index(part) for part in parts]]
+    rows, their_rows = (slice(frames.start - x.first_frame, frames.stop - x.first_frame) for x in (ours, reference))
+    theirs = reference.points[their_rows][:, :, [their_names.index(part) for part in parts]]
     theirs = np.where(np.isfinite(theirs), theirs, np.nan)
     if np.isnan(theirs).any(axis=3).all():
         raise ZooError(f"{reference.path} has no keypoint in these frames, so there is nothing to compare with.")

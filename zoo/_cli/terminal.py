@@ -20,6 +20,7 @@ from zoo._core.libraries import DEBUG_KEY, silenced
 from zoo._core.text import printable
 
 _INTERRUPTED = 130
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _COLOURS = {"pass": "green", "fail": "bold red", "error": "bold red", "inconclusive": "yellow", "skipped": "yellow"}
 
 
@@ -142,9 +143,35 @@ def _explain(error: BaseException, interrupted: str) -> tuple[str, int]:
 
 
 @contextlib.contextmanager
+def _on_interruption(handler: Callable[..., None]) -> Iterator[None]:
+    before = {number: signal.signal(number, handler) for number in _STOP_SIGNALS}
+    try:
+        yield
+    finally:
+        for number, earlier in before.items():
+            if signal.getsignal(number) is handler:
+                signal.signal(number, earlier)
+
+
+def _ignore_more() -> None:
+    """A second Ctrl-C must not break into the cleaning up after the first."""
+    for number in _STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+
+
+def _unwind(*_: object) -> None:
+    _ignore_more()
+    raise KeyboardInterrupt
+
+
+@contextlib.contextmanager
 def terminal(
-    as_json: bool, debug: bool, interrupted: str = "Interrupted. Nothing unfinished was kept."
+    as_json: bool,
+    debug: bool,
+    interrupted: str = "Interrupted. Nothing unfinished was kept.",
+    can_stop_at_once: bool = False,
 ) -> Iterator[Terminal]:
+    """A command that `can_stop_at_once` leaves nothing to clean up, so Ctrl-C does not wait for its threads."""
     if debug:
         os.environ[DEBUG_KEY] = "1"
     with contextlib.ExitStack() as stack:
@@ -153,12 +180,22 @@ def terminal(
             stack.enter_context(open(os.dup(descriptor), "w", encoding=stream.encoding, errors="backslashreplace"))  # noqa: PTH123
             for descriptor, stream in ((1, sys.stdout), (2, sys.stderr))
         )
-        stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
         stack.enter_context(silenced())
         screen = Terminal(out, err, as_json)
+
+        def stop(*_: object) -> None:
+            _ignore_more()
+            try:
+                screen.warn(interrupted, "red")
+                screen.document({"error": interrupted, "exit_status": _INTERRUPTED})
+                out.flush()
+            finally:
+                os._exit(_INTERRUPTED)
+
         stack.callback(screen.end_progress)
         try:
-            yield screen
+            with _on_interruption(stop if can_stop_at_once else _unwind):
+                yield screen
         except (typer.Exit, BrokenPipeError):
             raise
         except (Exception, KeyboardInterrupt) as error:

@@ -1,4 +1,3 @@
-import contextlib
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -6,54 +5,68 @@ from typer import Argument, Option
 
 import zoo
 from zoo._cli import options
-from zoo._cli.terminal import terminal
-from zoo._commands.options import InferenceOptions
+from zoo._cli.terminal import Terminal, outcome, terminal
+from zoo._commands.options import TrackOptions
 
 
-@options.flags(InferenceOptions)
+@options.flags(TrackOptions)
 def command(
-    video: Annotated[Path, Argument(help="A video file, or a folder of frames.")],
+    videos: Annotated[
+        list[str], Argument(metavar="VIDEO...", help="Video files, folders of frames, patterns, or folders of those.")
+    ],
     *,
-    pipeline: Annotated[
-        Path | None, Option(metavar="FILE|DIR", help="A pipeline file, or a folder that `zoo train` wrote.")
-    ] = None,
     detector: Annotated[
         list[Path] | None,
         Option(metavar="ARTIFACT", help="Without --pipeline, one for each animal: a model file or a build folder."),
     ] = None,
     pose: Annotated[Path | None, Option(metavar="ARTIFACT", help="The pose model. It replaces a pipeline's.")] = None,
-    out: Annotated[Path, Option(metavar="DIR|FILE.json", help="Where VIDEO_pose.json and .csv go.")] = Path(),
-    detect_every: Annotated[int, Option(metavar="N", help="Between detections, crop where the keypoints lead.")] = 1,
-    annotate: Annotated[bool, Option("--annotate", help="Also write an annotated .mp4.")] = False,
-    restart: Annotated[bool, Option("--restart", help="Discard an interrupted run instead of resuming it.")] = False,
-    batch: Annotated[int | None, Option(metavar="N", help="Frames in one run.")] = None,
+    out: Annotated[
+        Path | None,
+        Option(metavar="DIR|FILE.json", help="Where the results go. By default here, or for MARS beside each video."),
+    ] = None,
+    view: Annotated[
+        str | None, Option(metavar="top|front", help="Only the videos that MARS takes for this view.")
+    ] = None,
+    workers: Annotated[int | None, Option(metavar="N", help="Processes on this machine.")] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="A Dask scheduler, or the file that it wrote.")
+    ] = None,
+    piece_frames: Annotated[
+        int | None, Option(metavar="N", help="How much of a long video a worker takes at once.")
+    ] = None,
     as_json: options.Json = False,
     debug: options.Debug = False,
     **shared: Any,
 ) -> None:
-    """Detect animals in each frame of a video, and estimate their poses."""
-    with terminal(as_json, debug, interrupted="Interrupted. The same command goes on from here.") as screen:
-        tracking = zoo.track(
-            video,
-            detector,
-            pose,
-            pipeline=pipeline,
-            detect_every=detect_every,
-            out=out,
-            annotate=annotate,
-            restart=restart,
-            batch=batch,
-            progress=screen.progress,
-            **shared,
+    """Detect animals in each frame of videos, and estimate their poses."""
+    interrupted = "Interrupted. The same command goes on from here."
+    with terminal(as_json, debug, interrupted, can_stop_at_once=True) as screen, outcome() as attempt:
+        sharing = {"workers": workers, "scheduler": scheduler, "piece_frames": piece_frames}
+        summary = attempt(
+            zoo.track_all, videos, detector, pose, out=out, view=view, progress=screen.progress, **sharing, **shared
         )
-        known_early = len(tracking.notes)
-        for note in tracking.notes:  # Before the hours that a run may take.
-            screen.warn(note)
-        with contextlib.closing(tracking):
-            frames = sum(1 for _ in tracking)
-        screen.say(f"{frames} frames in {', '.join(map(str, tracking.files.values()))}")
-        for note in tracking.notes[known_early:]:
-            screen.warn(note)
-        screen.document(
-            {"frames": frames, "truncated": tracking.truncated, "files": tracking.files, "notes": tracking.notes}
+        _show(screen, summary)
+        first, *others = summary["videos"]
+        screen.document(summary | ({} if others else {key: first[key] for key in ("truncated", "files", "notes")}))
+
+
+def _show(screen: Terminal, summary: dict[str, Any]) -> None:
+    videos = summary["videos"]
+    rows = [
+        (
+            video["video"],
+            video["status"] + (", cut short" if video.get("truncated") else ""),
+            video.get("frames", ""),
+            f"{video['low_confidence']:.1%}" if "low_confidence" in video else "",
         )
+        for video in videos
+    ]
+    screen.table(("video", "status", "frames", "low confidence"), rows)
+    files = f" in {', '.join(videos[0]['files'].values())}" if len(videos) == 1 else ""
+    speed = f"; {speed:.1f} a second for {summary['seconds']:.1f} s" if (speed := summary["frames_per_second"]) else ""
+    screen.say(f"{summary['frames']} frames{files}{speed}")
+    for note in dict.fromkeys(note for video in videos for note in video.get("notes", ())):
+        screen.warn(note)
+    for video in (video for video in videos if "error" in video):
+        is_named = Path(video["video"]).name in video["error"]
+        screen.warn(video["error"] if is_named else f"{video['video']}: {video['error']}", "red")

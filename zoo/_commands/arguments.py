@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import os
 import re
+from pathlib import Path
 from typing import cast, get_args
 
 from zoo._commands.options import Files, FramingOptions, InferenceOptions, PathLike, UsageOptions
@@ -22,11 +23,17 @@ _MOST_LISTED_SIZES = 128
 """Core ML's limit."""
 
 
+def listed_paths(given: Files) -> list[Path]:
+    return [
+        Path(path).expanduser() for path in ([given] if given and isinstance(given, str | os.PathLike) else given or ())
+    ]
+
+
 def files_of(given: Files, bit_depth: int | None = None) -> InputFiles:
     check_bit_depth(bit_depth)
     if not given:
         return InputFiles()
-    found = find_inputs([given] if isinstance(given, str | os.PathLike) else given)
+    found = find_inputs(listed_paths(given))
     for file in found.files:
         if not file.is_file():
             cause = f"The folder {file} holds no pictures." if file.is_dir() else f"{file} does not exist."
@@ -55,6 +62,14 @@ def usage_of(options: UsageOptions, labels: PathLike | None) -> Usage:
 
 def settings_of(options: InferenceOptions) -> Settings:
     return parse_settings(options["device"], options["runtime"], options["threads"], options["software_adapter"])
+
+
+def parse_frames(text: str | None) -> slice:
+    if text is None:
+        return slice(None)
+    if not (match := re.fullmatch(r"\s*(-?\d{1,12})?\s*:\s*(-?\d{1,12})?\s*", str(text))):
+        raise ZooError(f"--frames takes A:B, from 0 and without B, such as 93:116 or 93: and not '{text}'.")
+    return slice(*(None if end is None else int(end) for end in match.groups()))
 
 
 def parse_sizes(text: str | None) -> FreeSizes:

@@ -24,7 +24,12 @@ from zoo.validation.placement import place
 _PROBES = Path(__file__).with_name("probes")
 """A convolution that doubles its input, in one format of each runtime. `python -m tests.probes` writes them."""
 _SHAPE = (1, 1, 4, 4)
-_OTHER_NEEDS = {"tf_slim": "zoo build", "av": "video files", "pycocotools": "AP on COCO's labels"}
+_OTHER_NEEDS = {
+    "tf_slim": "zoo build",
+    "av": "video files",
+    "distributed": "--workers and --scheduler",
+    "pycocotools": "AP on COCO's labels",
+}
 
 
 def doctor(*, progress: Progress | None = None) -> dict[str, Any]:

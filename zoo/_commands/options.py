@@ -70,6 +70,12 @@ class CalibrationOptions(PictureOptions, total=False):
             typed_as=list[Path],
         ),
     ]
+    pipeline: Annotated[
+        PathLike | None,
+        Option(
+            "With videos as --calibration: the pipeline that cuts the pictures from them.", "FILE|DIR", typed_as=Path
+        ),
+    ]
 
 
 class ParityOptions(PictureOptions, total=False):
@@ -170,3 +176,19 @@ class LoadOptions(InferenceOptions, UsageOptions, FramingOptions, LabelOptions):
 
 class EvaluateOptions(LossOptions, LoadOptions):
     pass
+
+
+class TrackOptions(InferenceOptions, total=False):
+    pipeline: Annotated[
+        PathLike | None, Option("A pipeline file, or a folder that `zoo train` wrote.", "FILE|DIR", typed_as=Path)
+    ]
+    detect_every: Annotated[int, Option("Between detections, crop where the keypoints lead.", "N", default=1)]
+    frames: Annotated[str | None, Option("Only these frames, from 0 and without B.", "A:B")]
+    layout: Annotated[str, Option("zoo, or mars for MARS's folders, names and .mat.", "NAME", default="zoo")]
+    deeplabcut: Annotated[bool, Option("Also write a CSV file as DeepLabCut does.", default=False)]
+    annotate: Annotated[bool, Option("Also write an annotated .mp4.", default=False)]
+    min_score: Annotated[
+        float, Option("A part under this score is not drawn, and an animal is of low confidence.", "SCORE", default=0.3)
+    ]
+    restart: Annotated[bool, Option("Track again from the start, also what is finished.", default=False)]
+    batch: Annotated[int | None, Option("Frames in one run.", "N")]

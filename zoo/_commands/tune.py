@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
-from zoo._commands.arguments import files_of
+from zoo._commands.calibration import Calibration
 from zoo._commands.checking.check import Check
 from zoo._commands.checking.folder import FolderCheck
 from zoo._commands.convert import convert
@@ -56,13 +56,13 @@ def tune(folder: PathLike, *, progress: Progress | None = None, **options: Unpac
     """
     progress = progress or (lambda _: None)
     build = BuildFolder.open(Path(folder).expanduser())
-    tuning, pictures = read_tuning(build.folder), files_of(options["calibration"], options["bit_depth"])
+    tuning, calibration = read_tuning(build.folder), Calibration.parse(options)
     limit = LossLimit.parse(options, options["bit_depth"])
-    for note in pictures.notes:
-        progress(note)
     if build.expected() is None:
         raise ZooError(f"{build.folder} was built without parity, so nothing can be checked. Build it again.")
-    with quiet():
+    with quiet(), calibration.files_for(build.manifest.signature, progress) as pictures:
+        for note in pictures.notes:
+            progress(note)
         loss_check = _loss_check(build, limit, pictures, progress) if limit else None
         screening = _Screening(pictures, loss_check, progress)
         trials = list(_screen(build, False, screening))

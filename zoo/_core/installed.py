@@ -20,8 +20,11 @@ _DISTRIBUTIONS = {"PIL": "pillow", "google": "protobuf", "yaml": "pyyaml"}
 _ONNX_RUNTIME = "onnxruntime"
 _BUILDS = ("", "-gpu", "-directml", "-openvino", "-qnn", "-rocm", "-migraphx", "-training")
 """Each of these is a whole ONNX Runtime, in the same folder as the others."""
-_FOR_PYTORCH = ("torch", "torchvision", "onnxscript", "timm", "transformers", "huggingface-hub")
-"""They are advised together, or each would be found missing in its turn."""
+_TOGETHER = (
+    ("torch", "torchvision", "onnxscript", "timm", "transformers", "huggingface-hub"),
+    ("distributed", "cryptography"),
+)
+"""Each group is advised together, or each would be found missing in its turn."""
 # These decide what an artifact holds and computes.
 _RECORDED = (
     *("zoo", "numpy", "pillow", "tensorflow", "tf-slim", "tf2onnx", "keras", "tf-keras", "onnx", "onnx-ir"),
@@ -75,8 +78,8 @@ def _pip_install(*names: str) -> str:
 def install_command(module: str) -> str:
     """A module that zoo does not ask for is not named, since an index may hold anything under that name."""
     name = _distribution(module)
-    if name in _FOR_PYTORCH:
-        return _pip_install(*(each for each in _FOR_PYTORCH if each == name or not _versions(each)))
+    for group in (group for group in _TOGETHER if name in group):
+        return _pip_install(*(each for each in group if each == name or not _versions(each)))
     return _pip_install(name) if name in _requirements() else "pip check"
 
 

@@ -84,6 +84,10 @@ def gpu_names() -> list[str]:
     return [*(line.replace(", ", ", driver ") for line in nvidia), *others]
 
 
+def nvidia_card_count() -> int:
+    return len(_lines_of("nvidia-smi", "--query-gpu=name", "--format=csv,noheader"))
+
+
 def _lines_of(*command: str) -> list[str]:
     try:
         text = subprocess.run(command, capture_output=True, text=True, timeout=20, check=True).stdout

@@ -148,7 +148,7 @@ def _pipeline(path: Path, options: LoadOptions, progress: Progress) -> Entrant:
     if len(precisions) > 1:
         notes.append(f"Its networks differ in precision: {', '.join(runner.precision for runner in runners)}.")
     paths: Any = {"pose": {"model"}, "animals": {"__all__": {"detector"}}}
-    identity = [*pipeline.hashes(), pipeline.description.model_dump_json(exclude=paths)]
+    identity = [*pipeline.hashes, pipeline.description.model_dump_json(exclude=paths)]
     return Entrant(
         model_of_pipeline(str(path), pipeline, options["bit_depth"], progress),
         hashlib.sha256("\n".join(identity).encode()).hexdigest(),

@@ -281,14 +281,16 @@ def _record_references(job: Job, request: Request, sizes: Sequence[Sizes]) -> _R
     stored = judged = record(seeded_samples(signature, how, other_ranges=in_fp32, sizes=sizes))
     calibration: Sequence[samples.Sample] = ()
     if request.calibration:
-        calibration, held_out = samples.calibration_split(request.calibration, signature, how)
+        with request.calibration.files_for(signature, request.progress) as pictures:
+            calibration, held_out = samples.calibration_split(pictures, signature, how)
         judged = record(held_out)
+        judged.notes += pictures.notes
     elif request.samples:
         judged = record(samples.samples_from(request.samples, signature, how))
     elif not is_exact:
         scenes = QUANTIZED_SCENES if runner.is_quantized else GATE_SCENES
         judged = record(seeded_samples(signature, how, scenes, other_ranges=False, sizes=sizes))
-    judged.notes += [*request.calibration.notes, *request.samples.notes]
+    judged.notes += request.samples.notes
     if problem := judged.nan_problem:
         raise ZooError(problem)
     return _References(stored, judged, calibration, _loss_check(job, runner, request))

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from zoo._commands.arguments import check_share, files_of, parse_precision, parse_sizes
+from zoo._commands.calibration import Calibration
 from zoo._commands.loading.job import Job
 from zoo._commands.options import ExportOptions
 from zoo._commands.scoring.loss_limit import LossLimit
@@ -39,7 +40,7 @@ class Request:
     targets: Sequence[Format]
     out: Path | None
     precision: Precision
-    calibration: InputFiles
+    calibration: Calibration
     min_agreement: float | None
     loss_limit: LossLimit | None
     samples: InputFiles
@@ -57,7 +58,7 @@ class Request:
             targets=parse_targets(targets),
             out=Path(options["out"]).expanduser() if options["out"] else None,
             precision=parse_precision(options["precision"]),
-            calibration=files_of(options["calibration"], options["bit_depth"]),
+            calibration=Calibration.parse(options),
             min_agreement=options["min_agreement"],
             loss_limit=LossLimit.parse(options, options["bit_depth"]),
             samples=files_of(options["samples"], options["bit_depth"]),
@@ -78,12 +79,13 @@ class Request:
 
     def identity(self, source: Source) -> list[Any]:
         """All that the user gave and that decides an artifact, as a key for the cache."""
-        groups = (source.files, self.calibration.paths, self.samples.paths)
+        groups = (source.files, self.calibration.pictures.paths, self.samples.paths)
         return [
             source.name,
             source.settings,
             [[(file.name, content_hash([file])) for file in group] for group in groups],
-            [(files.bit_depth, list(files.notes)) for files in (self.calibration, self.samples)],
+            [(files.bit_depth, list(files.notes)) for files in (self.calibration.pictures, self.samples)],
+            self.calibration.identity,
             [self.precision, self.min_agreement, self.parity, self.safe_names, self.image_input],
             self.sizes.model_dump(),
         ]

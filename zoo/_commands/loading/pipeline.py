@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,9 +61,16 @@ class LoadedPipeline:
         """Each animal's detector, then the pose model."""
         return [*(finder.detector for finder in self.finders if isinstance(finder.detector, Network)), self.pose]
 
+    @functools.cached_property
     def hashes(self) -> list[str]:
         artifacts = [identify(network.path) for network in self.networks]
         return [content_hash(kind.source_files(path)) for kind, path in artifacts]
+
+    def crops(self, picture: Array) -> list[Array]:
+        """Return what the pose model sees of each animal that is found."""
+        detections = {detector: detector.detect([picture])[0] for detector in {each.detector for each in self.finders}}
+        found = filter(None, (detections[finder.detector][finder.place] for finder in self.finders))
+        return [self.pose.crop(picture, self.pose.window(box, picture)) for box, _ in found]
 
     def estimate(self, pictures: Sequence[Array]) -> Estimates:
         """Run everything on one or more RGB uint8 pictures of any sizes. No picture's result depends on another."""

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+from zoo._commands.arguments import parse_frames
 from zoo._commands.options import DataOptions
 from zoo._core.errors import ZooError, abridge
 from zoo._core.libraries import require
@@ -50,7 +51,7 @@ class Labels:
         if not 0 < within < math.inf:
             raise ZooError(f"--within is a distance in pixels above 0, and not {within}.")
         names = [name.strip() for name in (only.split(",") if isinstance(only, str) else only) if name.strip()]
-        return cls(paths, pictures, _frames(options["frames"]), names, _crop(options["margin"]), within, bit_depth)
+        return cls(paths, pictures, parse_frames(options["frames"]), names, _crop(options["margin"]), within, bit_depth)
 
     @property
     def name(self) -> str:
@@ -119,14 +120,6 @@ class Labels:
             crop=self.crop,
             bit_depth=self.bit_depth,
         )
-
-
-def _frames(text: str | None) -> slice:
-    if text is None:
-        return slice(None)
-    if not (match := re.fullmatch(r"\s*(-?\d{1,12})?\s*:\s*(-?\d{1,12})?\s*", str(text))):
-        raise ZooError(f"--frames takes A:B, from 0 and without B, such as 93:116 or 93: and not '{text}'.")
-    return slice(*(None if end is None else int(end) for end in match.groups()))
 
 
 def _crop(given: str | float | None) -> Crop:

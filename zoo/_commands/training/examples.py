@@ -138,7 +138,7 @@ class Examples(ABC):
         values = ((curve.clip(0, 255) - _MID_GREY) / _MID_GREY).astype(np.float32).take(pixels)
         start = int(random.integers(len(self._noise) - values.size))
         values += self._noise[start : start + values.size].reshape(values.shape) * np.float32(random.uniform(0, 0.05))
-        return np.broadcast_to(values, (*values.shape[:2], 3))
+        return np.broadcast_to(values[..., ::-1], (*values.shape[:2], 3))  # Blue first, as the hourglass's card says.
 
     def _peaks(self, points: Array) -> Array:
         """Return a map for each point. One without a label gets an empty map, so a hidden part gets a low score."""

@@ -17,8 +17,9 @@ from zoo._core.records import Array, Progress
 from zoo._inference.pictures.images import read_picture
 from zoo._inference.pictures.picture_files import find_inputs, natural_order
 from zoo._inference.video import Video
+from zoo._inference.video.finding import is_video_file
+from zoo._store.tracks.results import is_result
 
-VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".m4v", ".mpg", ".mpeg", ".webm", ".wmv", ".mts", ".h264")
 _THUMBNAIL = (32, 24)
 
 
@@ -41,7 +42,7 @@ class Footage:
         for path in paths:
             if path.is_dir():
                 inside = sorted(path.rglob("[!.]*"), key=natural_order)
-                own = [file for file in inside if file.suffix.lower() in VIDEO_SUFFIXES and file.is_file()]
+                own = [file for file in inside if is_video_file(file) and not is_result(file)]
                 pictures = [file for file in find_inputs([path]).files if _is_picture(file) and file.is_file()]
                 if not own and not pictures:
                     raise ZooError(f"The folder {path} holds no videos and no pictures for --teacher to label.")
@@ -83,7 +84,7 @@ class Footage:
 
 def _is_picture(path: Path) -> bool:
     suffixes = Image.registered_extensions()
-    return path.suffix.lower() in suffixes and path.suffix.lower() not in VIDEO_SUFFIXES
+    return path.suffix.lower() in suffixes and not is_video_file(path)
 
 
 def most_different_first(candidates: Sequence[Candidate]) -> Iterator[Candidate]:

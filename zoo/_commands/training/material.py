@@ -14,11 +14,12 @@ import numpy as np
 from zoo._commands.loading.pipeline import open_pipeline
 from zoo._commands.training import anatomy, held_out, teacher
 from zoo._commands.training.examples import frame_pixels
-from zoo._commands.training.footage import VIDEO_SUFFIXES, Footage
+from zoo._commands.training.footage import Footage
 from zoo._core.errors import ZooError, abridge
 from zoo._core.files import content_hash, file_hash
 from zoo._core.records import Progress
 from zoo._inference.runner import Settings
+from zoo._inference.video.finding import is_video_file
 from zoo._store.pipeline_file import read_pipeline
 from zoo._store.training import MODEL_LABELLED, TrainingFolder
 from zoo.validation.labelled import LabelledPoses, read_poses
@@ -53,7 +54,7 @@ class Material:
             self.identity["data"] = self._footage.identity()
             self.identity["teacher"] = [self._teacher.without_paths(), content_hash(self._teacher.models)]
             return
-        if videos := [path for path in data if path.suffix.lower() in VIDEO_SUFFIXES]:
+        if videos := [path for path in data if is_video_file(path)]:
             raise ZooError(f"{videos[0]} is a video, and has no labels. {_VIDEO_ADVICE}")
         labels = read_poses(data)
         self._lessons = self._divided(labels, any(MODEL_LABELLED in f.picture.parts for f in labels.frames))

@@ -76,7 +76,7 @@ def find_inputs(names: Iterable[str | os.PathLike[str]]) -> Found:
     found = Found([], [])
     for name in names:
         path = Path(name).expanduser()
-        for match in _matches(path) or [path]:
+        for match in matches(path) or [path]:
             inside = _inputs_in(match) if match.is_dir() else Found([], [])
             found.files.extend(inside.files or [match])
             found.skipped.extend(inside.skipped)
@@ -126,7 +126,8 @@ def _opens(path: Path) -> bool:
     return True
 
 
-def _matches(pattern: Path) -> list[Path]:
+def matches(pattern: Path) -> list[Path]:
+    """A file or folder that exists is itself, whatever its name."""
     if os.path.lexists(pattern):
         return [pattern]
     return sorted(set(_expand(Path(), pattern.parts)), key=natural_order)

@@ -8,9 +8,10 @@ import numpy as np
 
 from zoo._core.records import Array
 
-FIRST_BOX = (0.01, 0.01, 0.02, 0.02)
+FIRST_BOX, FIRST_SCORE = (0.01, 0.01, 0.02, 0.02), 0.0001
+"""Of an animal that has not been found yet."""
 LEAST_CONFIDENCE = 0.005
-_LEAST_SIDE = 0.005
+_LEAST_SIDE, _ROOM_BELOW = 0.005, 0.006
 _STRETCH = 0.1
 _ROWS_AT_ONCE = 16
 
@@ -23,10 +24,11 @@ def best_box(locations: Array, confidences: Array) -> tuple[Array, float] | None
 
 
 def stretched(box: Array) -> Array:
+    if tuple(box) == FIRST_BOX:
+        return box
     low, high = np.minimum(box[:2], box[2:]), np.maximum(box[:2], box[2:])
-    high = np.where(high - low < _LEAST_SIDE, high + _LEAST_SIDE, high)
-    beyond = (high - 1).clip(0)  # At the far edge it widens inwards.
-    low, high = low - beyond, high - beyond
+    growth, has_room = _LEAST_SIDE * (high - low < _LEAST_SIDE), low > _ROOM_BELOW
+    low, high = low - growth * has_room, high + growth * ~has_room
     margin = np.minimum(_STRETCH * (high - low), np.minimum(low, 1 - high))
     return np.concatenate([low - margin, high + margin])
 
@@ -37,6 +39,12 @@ def crop(frame: Array, box: Array) -> Array:
     left, top, right, bottom = np.rint(box * (width, height, width, height)).astype(int)
     left, top = min(left, width - 1), min(top, height - 1)
     return frame[top : max(bottom, top + 1), left : max(right, left + 1)]
+
+
+def map_size(frame: Array, box: Array) -> tuple[int, int]:
+    """Return the height and width to which heatmaps are resized. The crop rounds its corners, so it can differ by 1."""
+    width, height = np.rint((box[2:] - box[:2]) * frame.shape[1::-1]).clip(1).astype(int).tolist()
+    return height, width
 
 
 class _Axis(NamedTuple):
@@ -86,9 +94,9 @@ def _first_maximum(heatmap: Array, down: _Axis, across: _Axis) -> tuple[int, int
     return best
 
 
-def keypoints(heatmaps: Array, input_size: tuple[int, int], crop_size: tuple[int, int]) -> tuple[Array, Array]:
-    """Return each part's (x, y) in the crop and its score, from maps resized to the input's size, then the crop's."""
-    axes = list(map(_two_resizes, heatmaps.shape[:2], input_size, crop_size))
+def keypoints(heatmaps: Array, input_size: tuple[int, int], final_size: tuple[int, int]) -> tuple[Array, Array]:
+    """Return each part's (x, y) in the crop and its score, from maps resized to the input's size, then the final."""
+    axes = list(map(_two_resizes, heatmaps.shape[:2], input_size, final_size))
     parts = np.nan_to_num(heatmaps).clip(0, 1).transpose(2, 0, 1).astype(np.float64, order="C")
     found = np.array([_first_maximum(heatmap, *axes) for heatmap in parts])
     return found[:, :2], found[:, 2]

@@ -14,7 +14,9 @@ from zoo._inference.quantization import real_values
 from zoo._inference.runner import Runner
 from zoo._inference.tracking import centred
 
-_LAB_SCALING = {"resize": "nearest", "mean": (128,), "std": (128,)}
+_LAB_SCALING = {"resize": "nearest", "mean": (128,), "std": (128,), "channels": "BGR"}
+"""MARS reads its videos with OpenCV, so blue comes first."""
+_LAB_MODELS = ("hourglass", "multibox")
 
 
 class Network:
@@ -25,7 +27,9 @@ class Network:
         if not (card.preprocessing if card else None) and shape is None:
             raise ZooError(f"{path} takes {'; '.join(map(str, inputs))}, which is not one picture of a fixed size.")
         known = card.preprocessing if card else None
-        how = known or Preprocessing.model_validate((shape or {}) | _LAB_SCALING)
+        how = known or Preprocessing.model_validate(_LAB_SCALING | (shape or {}))
+        if card and card.model in _LAB_MODELS and (how.channels, how.resize) == ("RGB", "nearest"):
+            how = how.model_copy(update={"channels": "BGR"})  # Earlier releases wrote RGB in these two models' cards.
         self.how = how.model_copy(update={"resize": "nearest", "crop": 1.0, "rule": None})
         self.is_trained = card is None or card.weights != UNTRAINED
         self.labels = card.labels if card else ()

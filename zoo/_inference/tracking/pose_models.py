@@ -23,6 +23,14 @@ class PoseModel(HeatmapNetwork, ABC):
         """Return the normalised box to crop, for an animal's box."""
 
     @abstractmethod
+    def crop(self, frame: Array, window: Array) -> Array:
+        """Return what the model sees of a frame, before it is resized."""
+
+    def score_after_a_miss(self, last_score: float) -> float:
+        """For a box that stays because the detector found nothing. `last_score` is 0 if it never has."""
+        return 0.0
+
+    @abstractmethod
     def estimate(self, places: Sequence[tuple[Array, Array]], maps: slice) -> list[tuple[Array, Array]]:
         """For each (frame, window), return the parts' (x, y) in the frame's pixels, and their scores.
 
@@ -34,10 +42,18 @@ class MarsPose(PoseModel):
     def window(self, box: Array, frame: Array) -> Array:
         return geometry.stretched(box.clip(0, 1))
 
+    def crop(self, frame: Array, window: Array) -> Array:
+        return geometry.crop(frame, window)
+
+    def score_after_a_miss(self, last_score: float) -> float:
+        return last_score or geometry.FIRST_SCORE
+
     def estimate(self, places: Sequence[tuple[Array, Array]], maps: slice) -> list[tuple[Array, Array]]:
-        crops, poses = [geometry.crop(*place) for place in places], []
-        for (frame, box), crop, heatmaps in zip(places, crops, self._heatmaps(crops)[:, maps], strict=True):
-            points, scores = geometry.keypoints(heatmaps.transpose(1, 2, 0), self.how.size, crop.shape[:2])
+        crops, poses = [self.crop(*place) for place in places], []
+        for (frame, box), heatmaps in zip(places, self._heatmaps(crops)[:, maps], strict=True):
+            points, scores = geometry.keypoints(
+                heatmaps.transpose(1, 2, 0), self.how.size, geometry.map_size(frame, box)
+            )
             poses.append((points + box[:2] * frame.shape[1::-1], scores))
         return poses
 
@@ -54,8 +70,11 @@ class CentredPose(PoseModel):
     def window(self, box: Array, frame: Array) -> Array:
         return box if self._margin is None else centred.window(box, self._margin, np.array(frame.shape[1::-1]))
 
+    def crop(self, frame: Array, window: Array) -> Array:
+        return centred.crop(frame, window)
+
     def estimate(self, places: Sequence[tuple[Array, Array]], maps: slice) -> list[tuple[Array, Array]]:
-        heatmaps = self._heatmaps([centred.crop(*place) for place in places])[:, maps]
+        heatmaps = self._heatmaps([self.crop(*place) for place in places])[:, maps]
         shares, scores = centred.peaks(heatmaps.reshape(-1, *heatmaps.shape[2:]))
         boxes, sizes = np.array([[box] for _, box in places]), np.array([[frame.shape[1::-1]] for frame, _ in places])
         in_frame = boxes[..., :2] + shares.reshape(len(places), -1, 2) * (boxes[..., 2:] - boxes[..., :2])

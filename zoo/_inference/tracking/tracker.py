@@ -47,6 +47,8 @@ class Mouse:
     box: Sequence[float] = geometry.FIRST_BOX
     """The last one detected, before stretching."""
     box_score: float = 0.0
+    is_missed: bool = False
+    """The detector found nothing when it last ran."""
     anchor: Sequence[float] = (0.0, 0.0)
     """The keypoints' normalised centre when it was."""
     anchor_score: float = 0.0
@@ -55,8 +57,9 @@ class Mouse:
     """Frames since the detector ran."""
 
     def detected(self, found: Found) -> Array:
-        self.box, self.box_score = (found[0].tolist(), found[1]) if found else (self.box, 0.0)
-        self.age = 0
+        if found:
+            self.box, self.box_score = found[0].tolist(), found[1]
+        self.age, self.is_missed = 0, found is None
         return np.array(self.box)
 
 
@@ -85,16 +88,13 @@ def _ahead(futures: Iterator[Item], count: int) -> Iterator[Item]:
     yield from pending
 
 
-def _row(
-    boxes: Sequence[Array], box_scores: Sequence[float], poses: Sequence[tuple[Array, Array]], detected: Sequence[bool]
-) -> dict[str, Any]:
-    return {
-        "keypoints": [points.T.tolist() for points, _ in poses],
-        "scores": [scores.tolist() for _, scores in poses],
-        "bbox": [box.clip(0, 1).tolist() for box in boxes],
-        "bscores": list(box_scores),
-        "detected": list(detected),
-    }
+class Inline(Executor):
+    """Runs each call at once, so that a worker with one core uses no second thread."""
+
+    def submit(self, function: Any, /, *arguments: Any, **keywords: Any) -> Future[Any]:
+        future: Future[Any] = Future()
+        future.set_result(function(*arguments, **keywords))
+        return future
 
 
 @dataclass
@@ -104,6 +104,19 @@ class Tracker:
     pool: Executor
     lanes: int
     mice: list[Mouse]
+
+    def _row(
+        self, boxes: Sequence[Array], poses: Sequence[tuple[Array, Array]], state: Sequence[Any]
+    ) -> dict[str, Any]:
+        scores = [self.pose.score_after_a_miss(m["box_score"]) if m["is_missed"] else m["box_score"] for m in state]
+        return {
+            "keypoints": [points.T.tolist() for points, _ in poses],
+            "scores": [scores.tolist() for _, scores in poses],
+            "bbox": [box.clip(0, 1).tolist() for box in boxes],
+            "bscores": scores,
+            "detected": [mouse["age"] == 0 for mouse in state],
+            "found": [not mouse["is_missed"] for mouse in state],
+        }
 
     def every_frame(self, frames: Iterator[Array], batch: int) -> Iterator[tuple[dict[str, Any], list[dict[str, Any]]]]:
         """Yield each frame's results, with the state after it."""
@@ -132,7 +145,7 @@ class Tracker:
 
         for boxes, states, poses in _ahead(posing(), 1):
             for own, state, found in zip(boxes, states, zip(*(p.result() for p in poses), strict=True), strict=True):
-                yield _row(own, [mouse["box_score"] for mouse in state], found, [True] * len(own)), state
+                yield self._row(own, found, state), state
 
     def following(self, frames: Iterator[Array], every: int) -> Iterator[tuple[dict[str, Any], list[dict[str, Any]]]]:
         """Each crop depends on the frame before, so here each mouse has a thread, and none waits for another."""
@@ -141,15 +154,14 @@ class Tracker:
             return *self._follow(mouse, finder, frame, every), dict(vars(mouse))
 
         with contextlib.ExitStack() as stack:
-            threads = [ThreadPoolExecutor(1) for _ in self.mice]
-            for thread in threads:
+            own_threads = [Inline() if self.lanes == 1 else ThreadPoolExecutor(1) for _ in self.mice]
+            for thread in own_threads:
                 stack.callback(thread.shutdown, cancel_futures=True)
-            lanes = list(zip(threads, self.mice, self.finders, strict=True))
+            lanes = list(zip(own_threads, self.mice, self.finders, strict=True))
             steps = ([own.submit(step, mouse, finder, frame) for own, mouse, finder in lanes] for frame in frames)
             for futures in _ahead(steps, _LEAD_FRAMES):
                 boxes, poses, state = zip(*(future.result() for future in futures), strict=True)
-                scores, detected = [mouse["box_score"] for mouse in state], [mouse["age"] == 0 for mouse in state]
-                yield _row(boxes, scores, poses, detected), list(state)
+                yield self._row(boxes, poses, state), list(state)
 
     def _follow(self, mouse: Mouse, finder: Finder, frame: Array, every: int) -> tuple[Array, tuple[Array, Array]]:
         def estimate(box: Array) -> tuple[Array, Array]:
@@ -157,7 +169,7 @@ class Tracker:
             mouse.centre = (points.mean(axis=0) / frame.shape[1::-1]).tolist()
             return points, scores
 
-        if mouse.age is not None and mouse.age + 1 < every and mouse.box_score:
+        if mouse.age is not None and mouse.age + 1 < every and mouse.box_score and not mouse.is_missed:
             box = self.pose.window(geometry.moved(np.array(mouse.box), np.subtract(mouse.centre, mouse.anchor)), frame)
             pose = estimate(box)
             if pose[1].mean() >= _DROP * mouse.anchor_score:

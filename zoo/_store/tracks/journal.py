@@ -1,22 +1,25 @@
-"""A run's results so far, a line for each frame, and the lab's files made from them."""
+"""A run's results so far, a line for each frame: of a whole video, or of a piece that a worker tracks."""
 
 from __future__ import annotations
 
-import csv
+import contextlib
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from zoo._core.errors import ZooError
 from zoo._core.limits import TEXT_BYTES
-from zoo._core.text import spreadsheet_cell
-from zoo._inference.predictions import CORNERS
 from zoo._inference.video import Video
 
 FORMAT_VERSION = 1
-_LAB_KEYS = ("keypoints", "scores", "bbox", "bscores")
+Line = dict[str, Any]
+"""A frame's `row` and the `state` after it. A piece's first also has a `mark`, and its last line is an `end` alone."""
+
+
+class OtherRun(ZooError):
+    """The journal belongs to other models or options."""
 
 
 class Journal:
@@ -25,12 +28,14 @@ class Journal:
     def __init__(self, path: Path, identity: dict[str, Any], restart: bool) -> None:
         self.path, self.count = path, 0
         self.state: list[dict[str, Any]] | None = None
-        header = {"format_version": FORMAT_VERSION, **identity}
+        self.warning: str | None = None
+        self.end: dict[str, Any] | None = None
+        header = json.loads(_line({"format_version": FORMAT_VERSION, **identity}))
         found = None if restart else _header(path)
         if found is None:
             path.write_bytes(_line(header))
         elif {"video_sha256": header["video_sha256"]} | found != header:  # Earlier releases did not record the hash.
-            raise ZooError(
+            raise OtherRun(
                 f"{path} holds an unfinished run with other models or other options. "
                 "Repeat that command to finish it, or give --restart to discard it."
             )
@@ -39,44 +44,39 @@ class Journal:
             end = file.tell()
             while (line := file.readline()).endswith(b"}\n"):
                 try:
-                    self.state = json.loads(line)["state"]
+                    self._note(json.loads(line))
                 except ValueError:
                     break
-                self.count, end = self.count + 1, file.tell()
+                end = file.tell()
             file.truncate(end)  # A line that was being written when the run ended.
 
-    def append(self, row: dict[str, Any], state: list[dict[str, Any]]) -> None:
-        with self.path.open("ab") as file:
-            file.write(_line({"row": row, "state": state}))
-        self.count += 1
+    def _note(self, line: Line) -> None:
+        if "end" in line:
+            self.end = line["end"]
+        else:
+            self.count, self.state, self.warning = self.count + 1, line["state"], self.warning or line.get("warning")
 
-    def rows(self) -> Iterator[dict[str, Any]]:
+    @contextlib.contextmanager
+    def appending(self) -> Iterator[Callable[[Line], None]]:
+        """Each line is handed to the system at once, so a killed process loses none."""
+        with self.path.open("ab") as file:
+
+            def append(line: Line) -> None:
+                file.write(_line(line))
+                file.flush()
+                self._note(line)
+
+            yield append
+
+    def lines(self) -> Iterator[Line]:
         with self.path.open("rb") as file:
             file.readline()
-            yield from (json.loads(line)["row"] for line in file)
+            yield from (line for line in map(json.loads, file) if "row" in line)
 
-    def write_json(self, path: Path, about: dict[str, Any]) -> None:
-        """One pass for each key, so that memory stays flat."""
-        with path.open("w", encoding="utf-8") as file:
-            file.write(json.dumps({"zoo": about})[:-1])
-            for key in _LAB_KEYS:
-                file.write(f',\n"{key}": [')
-                for number, row in enumerate(self.rows()):
-                    if number:
-                        file.write(",")
-                    file.write(json.dumps(row[key]))
-                file.write("]")
-            file.write("}\n")
-
-    def write_csv(self, path: Path, labels: Sequence[str]) -> None:
-        with path.open("w", encoding="utf-8", newline="") as file:
-            table = csv.writer(file)
-            table.writerow(("frame", "mouse", "part", "x", "y", "score", *CORNERS, "box_score"))
-            for row in self.rows():
-                for mouse, (points, scores, box, box_score) in enumerate(zip(*map(row.get, _LAB_KEYS), strict=True)):
-                    for part, values in enumerate(zip(*points, scores, strict=True)):
-                        name = spreadsheet_cell(labels[part]) if part < len(labels) else part
-                        table.writerow((row["frame"], mouse, name, *(f"{x:.7g}" for x in (*values, *box, box_score))))
+    def rows(self) -> Iterator[dict[str, Any]]:
+        for row in (line["row"] for line in self.lines()):
+            # Earlier releases had neither, and gave an animal that was not found a score of 0.
+            yield row if "found" in row else row | {"time": None, "found": [score > 0 for score in row["bscores"]]}
 
 
 def check_journal(path: Path, video: Video) -> None:

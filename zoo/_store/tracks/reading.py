@@ -39,10 +39,13 @@ def read_tracks(path: Path) -> Tracks:
     if path.suffix.lower() not in (".csv", ".tsv", ".txt") or head.startswith(_OWN_HEADER):
         raise ZooError(f"{path} is not a tracking result that zoo can compare. {_KINDS}")
     table = parse_table(path, read_small(path, ANNOTATION_BYTES))
-    for number, (name, origin) in enumerate(zip(table.names, table.origins, strict=True)):
+    first = int(table.names[0]) if table.names and table.names[0].isdecimal() else 0
+    for number, (name, origin) in enumerate(zip(table.names, table.origins, strict=True), first):
         if name != str(number):
-            raise ZooError(f"{origin} is of '{name}', and not of frame {number}. A result has a row for each, from 0.")
-    return Tracks(path, file_hash(path), table.points, table.parts, table.animals)
+            raise ZooError(
+                f"{origin} is of '{name}', and not of frame {number}. A result has a row for each, in order."
+            )
+    return Tracks(path, file_hash(path), table.points, table.parts, table.animals, first_frame=first)
 
 
 def _from_json(path: Path, stands_for: Path | None = None) -> Tracks:
@@ -74,6 +77,7 @@ def _from_json(path: Path, stands_for: Path | None = None) -> Tracks:
             tuple(map(str, parts)),
             tuple(map(str, animals)),
             about.get("video_sha256"),
+            int(about.get("first_frame", 0)),
         )
 
 

@@ -5,35 +5,52 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import filelock
 
 from zoo._core.errors import ZooError
-from zoo._core.files import file_hash, replacing
+from zoo._core.files import file_hash
 from zoo._core.limits import TEXT_BYTES
 from zoo._inference.video import Video
-from zoo._store.tracks.journal import FORMAT_VERSION, Journal, check_journal
+from zoo._store.tracks.journal import FORMAT_VERSION, check_journal
+from zoo._store.tracks.layouts import MARS_FOLDER
+from zoo._store.tracks.tables import Rows, write_json
 
 _OPENING = b'{"zoo": '
+_WORK = "unfinished"
+_OWN_WORK = re.compile(r"\d+\.(jsonl|lock)|new\..+")
 
 
 class Results:
-    """The .json records the video's hash, and the hashes of the files beside it."""
+    """The .json records the video's hash, and the hashes of the files beside it.
 
-    def __init__(self, out: Path, video: Video, annotate: bool) -> None:
-        source = video.path.resolve()
-        name = source.name if source.is_dir() else source.stem
-        self._stem = out.with_suffix("") if out.suffix.lower() == ".json" else out / f"{name}_pose"
-        self._video = video
-        kinds = ("json", "csv", "mp4") if annotate else ("json", "csv")
-        self.files = {kind: self._path(kind) for kind in kinds}
-        self.journal = self._path("unfinished.jsonl")
+    All that is unfinished has a visible name, and the same command finishes or removes it. So a run can end at once.
+    """
+
+    def __init__(self, stem: Path, video: Video, kinds: Sequence[str]) -> None:
+        """`kinds` are the suffixes of the files beside the .json."""
+        self._stem, self._video = stem, video
+        self.files = {kind: self._path(kind) for kind in ("json", *kinds)}
+        self.journal, self._work = self._path("unfinished.jsonl"), self._path(_WORK)
 
     def _path(self, suffix: str) -> Path:
         return Path(f"{self._stem}.{suffix}")
+
+    def piece(self, start: int) -> Path:
+        """Return the journal of the piece that starts at this frame."""
+        return self._work / f"{start}.jsonl"
+
+    def pieces(self) -> list[int]:
+        return sorted(int(path.stem) for path in self._work.glob("*.jsonl") if path.stem.isdecimal())
+
+    @property
+    def about(self) -> dict[str, Any]:
+        """What the .json says of itself. Empty where there is none."""
+        return _about(self.files["json"]) or {}
 
     def check_replaceable(self) -> dict[str, str]:
         """Raise if anything in the way is not this video's. Return the hashes of the files that are."""
@@ -65,43 +82,62 @@ class Results:
         )
 
     @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
-        path = self._stem.with_name(f".{self._stem.name}.zoo-lock")
-        path.parent.mkdir(parents=True, exist_ok=True)
+    def locked(self, piece: int | None = None, seconds: float = 0) -> Iterator[None]:
+        """Hold the results, or one piece of them. A lost worker may take some `seconds` to let go."""
+        path = self._work / ("all.lock" if piece is None else f"{piece}.lock")
         try:
-            with filelock.FileLock(path, timeout=0):
+            with filelock.FileLock(path, timeout=seconds):
                 yield
         except filelock.Timeout:
             raise ZooError(
                 f"Another zoo command is writing {self.files['json']}. Wait for it, or choose another --out."
             ) from None
         finally:
-            with contextlib.suppress(OSError, filelock.Timeout), filelock.FileLock(path, timeout=0):
-                path.unlink()
+            if piece is None:
+                with contextlib.suppress(OSError, filelock.Timeout):
+                    with filelock.FileLock(path, timeout=0):
+                        path.unlink()
+                    self._work.rmdir()
 
-    def write(self, journal: Journal, about: dict[str, Any], writers: Mapping[str, Callable[[Path], None]]) -> None:
+    def discard_unfinished(self) -> None:
+        self.journal.unlink(missing_ok=True)
+        for path in self._work.glob("*"):
+            if _OWN_WORK.fullmatch(path.name):
+                path.unlink(missing_ok=True)
+
+    def write(self, rows: Rows, about: dict[str, Any], writers: Mapping[str, Callable[[Path], None]]) -> None:
         """`writers` makes each file beside the .json. Wherever this stops, the same command can finish the job."""
-        with contextlib.ExitStack() as stack:
-            written = {}
-            for kind in [kind for kind in self.files if kind != "json"]:
-                unfinished = stack.enter_context(replacing(self.files[kind]))
-                writers[kind](unfinished)
-                written[kind] = file_hash(unfinished)
+        made = {kind: self._work / f"new.{kind}" for kind in self.files}
+        try:
+            for kind in self.files.keys() - {"json"}:
+                writers[kind](made[kind])
+            written = {kind: file_hash(path) for kind, path in made.items() if kind != "json"}
             # Hours may have passed since the first check.
-            hashes = self.check_replaceable() | written
-            # The .json takes its place first, so no file is ever there without its hash on record.
-            unfinished = stack.enter_context(replacing(self.files["json"]))
-            journal.write_json(unfinished, {"format_version": FORMAT_VERSION, **about, "files": hashes})
+            hashes = dict(sorted((self.check_replaceable() | written).items()))
+            write_json(rows, made["json"], {"format_version": FORMAT_VERSION, **about, "files": hashes})
             for kind in written:
                 self.files[kind].unlink(missing_ok=True)
-        self.journal.unlink()
+            # The .json takes its place first, so no file is ever there without its hash on record.
+            for kind, path in made.items():
+                path.replace(self.files[kind])
+        finally:
+            for path in made.values():
+                path.unlink(missing_ok=True)
+        self.discard_unfinished()
 
-    @property
-    def earlier_annotation(self) -> Path | None:
-        """An annotated video that zoo drew in an earlier run, and that this run leaves as it is."""
-        if "mp4" not in self.files and "mp4" in self.check_replaceable():
-            return self._path("mp4")
-        return None
+    def outdated(self, about: dict[str, Any]) -> dict[str, Path]:
+        """Return the files of an earlier run, with other models or options, that this run leaves as they are."""
+        earlier = self.about
+        kept = self.check_replaceable().keys() - self.files.keys()
+        is_same = all(earlier.get(key) == value for key, value in about.items())
+        return {kind: self._path(kind) for kind in sorted(kept) if not is_same or kind in earlier.get("outdated", ())}
+
+
+def is_result(path: Path) -> bool:
+    """Whether a file or folder was left by a run, and so is no recording."""
+    if path.is_dir():
+        return path.name == MARS_FOLDER or path.name.endswith(f".{_WORK}")
+    return path.suffix == ".mp4" and "mp4" in (_about(path.with_suffix(".json")) or {}).get("files", {})
 
 
 def _has_hash(path: Path, sha256: str | None) -> bool:

@@ -1,0 +1,70 @@
+"""What a run says about its results: names, notes, a summary and the annotated video."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from zoo._commands.loading.pipeline import LoadedPipeline
+from zoo._commands.tracking.job import Job
+from zoo._core.records import Array
+from zoo._inference.drawing import Canvas
+from zoo._inference.video import Video
+from zoo._inference.video.writing import write_video
+from zoo._store.tracks.layouts import MARS_PARTS, MARS_TOP_EDGES, MARS_TOP_PARTS, Place
+from zoo._store.tracks.tables import Names, Row, Rows
+
+Edges = Sequence[tuple[int, int]]
+
+
+def untrained_notes(pipeline: LoadedPipeline) -> list[str]:
+    return [f"{n.path} is untrained: its answers mean nothing." for n in pipeline.networks if not n.is_trained]
+
+
+def first_notes(pipeline: LoadedPipeline, video: Video, place: Place | None) -> list[str]:
+    notes = [*untrained_notes(pipeline), *filter(None, [video.reader.note])]
+    view, count = place and place.view, len(pipeline.parts)
+    if view and count != MARS_PARTS[view] and count in MARS_PARTS.values():
+        notes.append(
+            f"MARS's {view} view has {MARS_PARTS[view]} parts, and this pose model gives {count}. --view keeps a "
+            "pipeline to the videos of one view."
+        )
+    return notes
+
+
+def names_and_edges(pipeline: LoadedPipeline, place: Place | None) -> tuple[Names, Edges]:
+    """A top view's seven parts are MARS's, unless the pipeline names them."""
+    is_unnamed = not (pipeline.description.parts or pipeline.pose.labels)
+    if place and place.view == "top" and is_unnamed and len(pipeline.parts) == len(MARS_TOP_PARTS):
+        return Names(pipeline.animals, MARS_TOP_PARTS), MARS_TOP_EDGES
+    return Names(pipeline.animals, pipeline.parts), pipeline.edges
+
+
+def summary(rows: Rows, min_score: float) -> dict[str, Any]:
+    """A frame is of low confidence if an animal was not found in it, or the mean of its parts' scores is low."""
+    count = low = 0
+    for row in rows():
+        count += 1
+        low += not all(row["found"]) or any(sum(scores) < min_score * len(scores) for scores in row["scores"])
+    return {"frames": count, "low_confidence": {"min_score": min_score, "share": low / count}}
+
+
+def write_annotated(rows: Rows, path: Path, video: Video, job: Job, names: Names, edges: Edges) -> None:
+    def annotated(row: Row, frame: Array) -> Image.Image:
+        canvas = Canvas(np.ascontiguousarray(frame))
+        for animal in np.flatnonzero(row["found"]).tolist():
+            box, points, scores = (row[key][animal] for key in ("bbox", "keypoints", "scores"))
+            canvas.box(np.multiply(box, frame.shape[1::-1] * 2).tolist(), names.animals[animal], animal)
+            sure = {
+                part: point for part, point in enumerate(zip(*points, strict=True)) if scores[part] >= job.min_score
+            }
+            canvas.pose(sure, edges, animal)
+        return canvas.image
+
+    write_video(
+        map(annotated, rows(), video.frames(job.first)), path, video.reader.rate, (row["time"] for row in rows())
+    )

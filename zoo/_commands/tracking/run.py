@@ -1,0 +1,179 @@
+"""One video: tracking it, perhaps in pieces, and writing its files."""
+
+from __future__ import annotations
+
+import bisect
+import copy
+import itertools
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from zoo._commands.loading.pipeline import LoadedPipeline
+from zoo._commands.tracking import outputs
+from zoo._commands.tracking.job import Job
+from zoo._commands.tracking.joining import Joining
+from zoo._commands.tracking.stretch import Piece, Stretch
+from zoo._core.errors import ZooError
+from zoo._core.records import Progress
+from zoo._inference.video import Video
+from zoo._store.tracks import tables
+from zoo._store.tracks.journal import Journal, OtherRun
+from zoo._store.tracks.layouts import Place
+from zoo._store.tracks.results import Results
+
+_PIECE_FRAMES, _KEY_FRAMES_IN_A_PIECE = 512, 4
+"""The frames since the last key frame are decoded for nothing, so a piece spans several."""
+_IDENTITY = ("video", "video_sha256", "models", "detect_every", "pipeline", "bit_depth", "range")
+
+
+class Run:
+    def __init__(self, job: Job, pipeline: LoadedPipeline, video: Video, place: Place | None) -> None:
+        self.job, self.pipeline, self.video, self.place = job, pipeline, video, place
+        self.results = place and Results(place.stem, video, job.kinds)
+        self.on_frame: Callable[[], None] = lambda: None
+        """Called for each frame that the networks have seen."""
+        self.progress: Progress = lambda _: None
+        self.notes = outputs.first_notes(pipeline, video, place)
+        self.about: dict[str, Any] = {}
+        """Once it is finished: what its .json says of itself."""
+
+    @property
+    def _results(self) -> Results:
+        assert self.results
+        return self.results
+
+    def _identity(self) -> dict[str, Any]:
+        job = self.job
+        identity = {
+            "video": self.video.outline,
+            "video_sha256": self.video.sha256,
+            "models": self.pipeline.hashes,
+            "detect_every": job.detect_every,
+            "pipeline": job.pipeline.without_paths() if job.is_from_file else None,
+            "bit_depth": job.bit_depth and int(job.bit_depth),
+            "range": None if (job.first, job.stop) == (0, None) else [job.first, job.stop],
+        }
+        return {key: value for key, value in identity.items() if value is not None}
+
+    def _same_result(self) -> dict[str, Any]:
+        """What a .json must say to hold this very result. One without `first_frame` has an earlier geometry."""
+        identity = self._identity() | {"first_frame": self.job.first}
+        return {key: identity.get(key) for key in (*_IDENTITY, "first_frame") if key != "video"}
+
+    def _stretch(self, piece: Piece) -> Stretch:
+        """Each gets a video of its own, in which it finds its own end and its own first warning."""
+        return Stretch(self.job, self.pipeline, copy.copy(self.video), piece, self.on_frame)
+
+    def unrecorded_rows(self) -> Iterator[tables.Row]:
+        stretch, count = self._stretch(Piece(self.job.first, None, None)), 0
+        for line in stretch.lines(None):
+            count += 1
+            yield line["row"]
+        self._conclude(count, stretch.video.warning, stretch.video.problem)
+
+    def _conclude(self, count: int, warning: str | None, problem: str | None) -> None:
+        if not count:
+            asked = f" from {self.job.first} on" if self.job.first else ""
+            raise ZooError(problem or f"{self.video.path} has no frames{asked}.")
+        self.notes += filter(None, [warning, problem])
+        self.about = {"truncated": problem is not None}
+
+    def reuse(self) -> bool:
+        """Return whether the result is there already. Files that it lacks are then made from it."""
+        results, about = self._results, self._results.about
+        present = results.check_replaceable().keys() - set(about.get("outdated", ()))
+        if self.job.restart or any(about.get(key) != value for key, value in self._same_result().items()):
+            return False
+        if results.journal.exists():
+            Journal(results.journal, self._identity(), restart=False)  # Another run's is not discarded.
+        self.about, self.notes = about, list(about["notes"])
+        if present >= set(self.job.kinds) and about["low_confidence"]["min_score"] == self.job.min_score:
+            results.discard_unfinished()
+        else:
+            self._write(tables.stored_rows(results.files["json"]))
+        return True
+
+    def open_journal(self) -> Journal:
+        if self.job.restart:
+            self._results.discard_unfinished()
+        return Journal(self._results.journal, self._identity(), self.job.restart)
+
+    def plan(self, journal: Journal, length: int | None) -> list[Piece]:
+        """Return the pieces that workers can track at the same time. None for a video that is not worth splitting."""
+        job = self.job
+        if not job.can_split or 0 < self.video.reader.expected <= (length or _PIECE_FRAMES):
+            return []
+        anchors, count = self.video.reader.index()
+        if not anchors:
+            return []
+        length = length or _PIECE_FRAMES * -(-_KEY_FRAMES_IN_A_PIECE * count // (len(anchors) * _PIECE_FRAMES))
+        starts = range(job.first, min(count, job.stop or count), -(-length // job.batch) * job.batch)
+        pieces = []
+        for start, stop in itertools.pairwise([*starts, None]):
+            assert start is not None
+            before = bisect.bisect_right(anchors, start, key=lambda anchor: anchor.number)
+            # The first is read from the video's start, and vouches for the second, and so on.
+            pieces.append(Piece(start, stop, anchors[before - 1] if before and start > job.first else None))
+        pieces = [piece for piece in pieces if piece.start >= job.first + journal.count]
+        return pieces if len(pieces) > 1 else []
+
+    def _piece_journal(self, start: int, restart: bool = False) -> Journal:
+        return Journal(self._results.piece(start), self._identity(), restart)
+
+    def track_piece(self, piece: Piece) -> None:
+        try:
+            journal = self._piece_journal(piece.start)
+        except OtherRun:  # As from a worker that chose another artifact of a build.
+            journal = self._piece_journal(piece.start, restart=True)
+        if journal.end is None:
+            stretch = self._stretch(piece._replace(start=piece.start + journal.count))
+            with journal.appending() as append:
+                for line in stretch.lines(journal.state):
+                    append(line)
+                append({"end": {"mark": stretch.next_mark, "problem": stretch.video.problem, "anchor": piece.anchor}})
+
+    def recorded_rows(self, journal: Journal) -> Iterator[tables.Row]:
+        """Go on from the journal's end to the video's, with the pieces that fit, and then write the files."""
+        resumed = journal.count
+        with journal.appending() as append:
+            lines = Joining(self.job, self._results, journal, self._stretch, self._piece_journal)
+            for line in lines:
+                append({key: value for key, value in line.items() if key != "mark"})
+                yield line["row"]
+        if not journal.count:
+            self._results.discard_unfinished()
+        self._conclude(journal.count, journal.warning, lines.problem)
+        self._write(journal.rows)
+        if resumed:
+            self.notes.append(f"Resumed after {resumed} frames.")
+
+    def _write(self, rows: tables.Rows) -> None:
+        """The files hold nothing of how the work was shared or interrupted."""
+        results, outdated = self._results, self._results.outdated(self._same_result())
+        names, edges = outputs.names_and_edges(self.pipeline, self.place)
+        self.about = self._identity() | {
+            "video": self.video.path.resolve().name,
+            "first_frame": self.job.first,
+            **outputs.summary(rows, self.job.min_score),
+            "started": self.video.reader.started,
+            **names._asdict(),
+            "truncated": self.about["truncated"],
+            "notes": list(self.notes),
+            "outdated": list(outdated),
+        }
+
+        def draw(path: Path) -> None:
+            self.progress(f"Drawing {results.files['mp4'].name}")
+            outputs.write_annotated(rows, path, copy.copy(self.video), self.job, names, edges)
+
+        writers = {
+            "csv": lambda path: tables.write_csv(rows, path, names),
+            "dlc.csv": lambda path: tables.write_deeplabcut(rows, path, names),
+            "mat": lambda path: tables.write_mat(rows, path),
+            "mp4": draw,
+        }
+        results.write(rows, self.about, writers)
+        for kind, path in outdated.items():
+            remedy = {"mp4": " Give --annotate to draw it again.", "dlc.csv": " Give --deeplabcut to write it again."}
+            self.notes.append(f"{path} shows an earlier run.{remedy.get(kind, '')}")

@@ -1,0 +1,66 @@
+"""What every kind of recording offers."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from fractions import Fraction
+from pathlib import Path
+from typing import NamedTuple
+
+from zoo._core.records import Array, Progress
+
+USUAL_RATE = Fraction(30)
+_ANCHOR_EVERY = 64
+
+
+class Frame(NamedTuple):
+    number: int
+    time: float | None
+    """Seconds since the first frame. None where the recording does not say."""
+    pixels: Callable[[int | None, Progress], Array]
+    """Upright RGB, for a bit depth and with a place for warnings. It costs nothing to skip a frame."""
+
+
+class Anchor(NamedTuple):
+    """A frame at which reading can start."""
+
+    number: int
+    place: int = 0
+    """Where it is in the file, in the reader's own terms."""
+    first_place: int = 0
+
+
+class CutShort(Exception):
+    """No further frame can be had. With the cause."""
+
+
+class Reader(ABC):
+    """It keeps no state between calls, so threads may share it."""
+
+    files: list[Path]
+    rate: Fraction = USUAL_RATE
+    declared: int = 0
+    """How many frames it says that it has, if it does."""
+    note: str | None = None
+    """What the user should know before it is read."""
+    started: float | None = None
+    """The first frame's time, in seconds since 1970."""
+
+    @property
+    def expected(self) -> int:
+        """About how many frames there are. 0 if nothing tells."""
+        return self.declared
+
+    @abstractmethod
+    def read(self, anchor: Anchor | None) -> Iterator[Frame]:
+        """From the anchor on, or else from the start."""
+
+    def index(self) -> tuple[list[Anchor], int]:
+        """Return some anchors in order, and the number of frames, without decoding any."""
+        return [Anchor(number) for number in range(0, self.declared, _ANCHOR_EVERY)], self.declared
+
+    def spread(self, count: int) -> Iterator[Frame]:
+        """Yield up to about `count` evenly spaced frames."""
+        stride = max(-(-(self.declared or self.index()[1]) // count), 1)
+        return (frame for frame in self.read(None) if frame.number % stride == 0)
