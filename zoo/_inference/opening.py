@@ -13,7 +13,8 @@ from zoo._inference.runtimes import DEVICES, GPUS, RUNTIMES
 from zoo.converters.formats.detection import identify
 from zoo.converters.selection import Selection
 
-_ALIASES = {"dml": "directml"} | {alias: row.name for row in RUNTIMES.values() for alias in row.aliases}
+_ALIASES = {"dml": "directml", "wasm": "cpu"} | {alias: row.name for row in RUNTIMES.values() for alias in row.aliases}
+_ONLY_IN_A_BROWSER = ("wasm", "webnn")
 
 
 def parse_settings(device: str | None, runtime: str | None, threads: int | None, software_adapter: bool) -> Settings:
@@ -21,6 +22,8 @@ def parse_settings(device: str | None, runtime: str | None, threads: int | None,
         letters = "".join(filter(str.isalnum, name.lower()))
         return _ALIASES.get(letters, letters)
 
+    if device and device.lower() in _ONLY_IN_A_BROWSER:
+        runtime = runtime or "browser"
     device, runtime = plain(device or "cpu"), runtime and plain(runtime)
     if device not in DEVICES:
         raise unknown("device", device, DEVICES)
@@ -37,7 +40,8 @@ def ways_to_run(format_name: str, settings: Settings) -> list[Settings]:
         dataclasses.replace(settings, runtime=name, device=device)
         for device in (GPUS if settings.device == "gpu" else [settings.device])
         for name, runtime in RUNTIMES.items()
-        if format_name in runtime.formats and settings.runtime in (None, name) and device in ("cpu", *runtime.devices)
+        if format_name in runtime.formats and device in ("cpu", *runtime.devices)
+        if settings.runtime == name or (settings.runtime is None and not runtime.must_be_named)
     ]
 
 
@@ -57,6 +61,8 @@ def open_runner(path: Path, selection: Selection | None = None, settings: Settin
             return _open(kind.name, path, selection or Selection(), way, len(ways) > 1 and way.device != "cpu")
         except NoDevice as error:
             absent.append(f"  {way.device}: {error}")
+    if settings.device == "cpu":
+        raise NoDevice(f"Cannot run {path.name} here: {absent[0].partition(': ')[2]}.")
     wanted = "No GPU" if settings.device == "gpu" else f"No {settings.device} device"
     raise NoDevice("\n".join([f"{wanted} can run {path.name} here, and the CPU is not used in its place.", *absent]))
 

@@ -70,6 +70,9 @@ class Runner(ABC):
     """With the runtime and the device that were chosen."""
     hardware: str | None = None
     """Off the CPU: the device's name and driver."""
+    browser: str | None = None
+    """Where it runs in one: its name, version and system."""
+    can_trace: bool = True
     origin: tuple[str, Path] | None = None
     """The format and the file that it was loaded from."""
     image_input: Preprocessing | None = None
@@ -133,3 +136,24 @@ class Runner(ABC):
     def profile(self, inputs: Sequence[Array], runs: int) -> list[Timed]:
         """Return each node's time in a run, on average. Empty if the runtime does not tell."""
         return []
+
+
+class RemoteRunner(Runner):
+    """It computes in another program, and times itself there: a clock here would count the journey too."""
+
+    threads: int
+    """Those that it really has."""
+    start_times: dict[str, float]
+    """Once it has run: the import_time, load_time and first_call of a measurement."""
+
+    @abstractmethod
+    def time_calls(self, seconds: float) -> list[float]:
+        """Run the inputs that were last bound for about this long. Return each call's milliseconds."""
+
+    @abstractmethod
+    def times_around(self) -> dict[str, float | None]:
+        """Return the preprocessing and decoding of a measurement."""
+
+    @abstractmethod
+    def memory(self) -> int:
+        """Return the bytes that the other program holds."""

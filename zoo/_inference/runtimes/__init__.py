@@ -25,6 +25,8 @@ class Runtime:
     """Further libraries, each with what it is for."""
     native_module: str | None = None
     """Where this is absent, zoo's reader executes its files: rightly, but at a speed that says nothing."""
+    must_be_named: bool = False
+    """zoo never chooses it: it shows how a model does there, and is not a way to run it fast here."""
 
     @property
     def module(self) -> Any:
@@ -52,6 +54,7 @@ _ROWS = (
     Runtime("litert", "ai_edge_litert", ("tflite",), aliases=("tflite",)),
     Runtime("tensorflow", "tensorflow", ("pb", "savedmodel", "keras"), ("cuda",), aliases=("tf",)),
     Runtime("pytorch", "torch", ("pytorch",), aliases=("torch",)),
+    Runtime("browser", "onnxruntime", ("onnx", "tflite"), ("webgpu", "webnn"), aliases=("web",), must_be_named=True),
 )
 RUNTIMES = {row.name: row for row in _ROWS}
 # What `gpu` tries, the best first. TensorRT is faster than CUDA only after minutes of building, so it must be named.

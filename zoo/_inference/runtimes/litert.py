@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -135,12 +135,26 @@ class LiteRtRunner(Runner):
 
         return call
 
-    def trace(self, inputs: Sequence[Array]) -> list[Probe]:
+    def _computed_tensors(self) -> list[tuple[int, str, list[str]]]:
         computed, found = set(self.signature.input_names), []
         for operator in self.file.operators():
             if sources := [name for name in operator.inputs if name in computed]:
                 computed.update(operator.outputs)
                 found += [(index, operator.kind, sources) for index in operator.source.outputs]
+        return found
+
+    def whole_model(self) -> bytes:
+        return self._content
+
+    def with_all_outputs(self, dtypes: Collection[str]) -> tuple[bytes, list[tuple[str, str, list[str]]]]:
+        """Return the model with each computed tensor of these types as an output, as OnnxRunner does."""
+        found = [entry for entry in self._computed_tensors() if self.file.spec(entry[0]).dtype in dtypes]
+        file = Flatbuffer.parse(self.file.to_bytes())
+        file.graph.outputs, file.model.signatureDefs = [index for index, _, _ in found], None
+        return file.to_bytes(), [(self.file.name(index), kind, sources) for index, kind, sources in found]
+
+    def trace(self, inputs: Sequence[Array]) -> list[Probe]:
+        found = self._computed_tensors()
         interpreter = self._open(experimental_preserve_all_tensors=True)
         values = self._invoke(interpreter, inputs, [index for index, _, _ in found])
         return [

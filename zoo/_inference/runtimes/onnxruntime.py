@@ -21,6 +21,7 @@ from zoo._inference.runner import NoDevice, Placed, Probe, Runner, Settings, Tim
 from zoo._inference.runtimes import onnx_providers
 from zoo._inference.runtimes.onnx_providers import ort
 from zoo._inference.runtimes.onnx_rounding import onnx_rounding
+from zoo.converters.formats.onnx.external import external_files
 from zoo.converters.selection import Selection
 
 if TYPE_CHECKING:
@@ -74,6 +75,17 @@ class OnnxRunner(Runner):
 
     def _content(self) -> bytes:
         return self._model.read_bytes() if isinstance(self._model, Path) else self._model
+
+    def whole_model(self) -> bytes:
+        """With any weights that lie in other files."""
+        if isinstance(self._model, Path) and external_files(self._model):
+            return bytes(self.proto().SerializeToString())
+        return self._content()
+
+    @property
+    def size_names(self) -> list[list[str | None]]:
+        """For each input and axis, the name of its free size."""
+        return [[size if isinstance(size, str) else None for size in x.shape] for x in self.session.get_inputs()]
 
     @functools.cached_property
     def rounding(self) -> list[Rounding]:
@@ -152,9 +164,10 @@ class OnnxRunner(Runner):
             return ir.serde.serialize_model(load(self._model))
         return onnx.load_from_string(self._model)
 
-    def trace(self, inputs: Sequence[Array]) -> list[Probe]:
-        model, feeds = self.proto(), self._feeds(inputs)
-        computed, found = set(feeds), []
+    def with_all_outputs(self) -> tuple[bytes, list[tuple[str, str, list[str]]]]:
+        """Return the model with each computed tensor as an output, and each one's name, operator and sources."""
+        model = self.proto()
+        computed, found = set(self.signature.input_names), []
         for node in model.graph.node:
             if sources := [name for name in node.input if name in computed]:
                 results = [name for name in node.output[: 1 if node.op_type == "Dropout" else None] if name]
@@ -163,8 +176,12 @@ class OnnxRunner(Runner):
         del model.graph.output[:]
         for name, _, _ in found:
             model.graph.output.add(name=name)
+        return model.SerializeToString(), found
+
+    def trace(self, inputs: Sequence[Array]) -> list[Probe]:
+        model, found = self.with_all_outputs()
         plain = Settings(optimize=False, device=self.settings.device, software_adapter=self.settings.software_adapter)
-        values = open_session(model.SerializeToString(), plain).run(None, feeds)
+        values = open_session(model, plain).run(None, self._feeds(inputs))
         return [Probe(name, kind, value, sources) for (name, kind, sources), value in zip(found, values, strict=True)]
 
 

@@ -1,0 +1,1 @@
+LITERT_DTYPES = ("float32", "int32", "uint8")

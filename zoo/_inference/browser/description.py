@@ -1,0 +1,58 @@
+"""What the page must know of a model to run it, and to turn a picture into findings as `zoo run` does."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from zoo._inference.browser.packages import WEB_RUNTIMES
+from zoo._inference.decoding import Decoder
+from zoo._inference.runner import Runner
+from zoo._inference.tasks import TASKS
+from zoo._inference.usage import Usage
+from zoo.converters.browser_limits import LITERT_DTYPES
+
+
+def why_not_in_a_browser(format_name: str, runner: Runner) -> str | None:
+    ends = (*runner.signature.inputs, *runner.signature.outputs)
+    if format_name == "tflite" and (other := next((spec for spec in ends if spec.dtype not in LITERT_DTYPES), None)):
+        return (
+            f"LiteRT.js takes and gives only {', '.join(LITERT_DTYPES)}, and '{other.name}' is {other.dtype}. "
+            "Convert it with --targets onnx"
+        )
+    return None
+
+
+def describe_model(format_name: str, runner: Runner) -> dict[str, Any]:
+    """Return a Model of page/types.js. `runner` is the artifact in its native runtime."""
+    signature = runner.signature
+    unnamed: Sequence[list[str | None]] = [[None] * len(spec.shape) for spec in signature.inputs]
+    size_names = getattr(runner, "size_names", unnamed)
+    return {
+        "format": format_name,
+        "runtime": WEB_RUNTIMES[format_name].name,
+        "inputs": [
+            spec.model_dump() | {"sizeNames": names} for spec, names in zip(signature.inputs, size_names, strict=True)
+        ],
+        "outputs": signature.output_names,
+        "reading": _reading(runner),
+    }
+
+
+def _reading(runner: Runner) -> dict[str, Any] | None:
+    """How a picture becomes the input, and the outputs findings. None if the model does not say."""
+    signature, card, usage = runner.signature, runner.card, Usage({}, None, None)
+    how = usage.preprocessing(signature, card)
+    decoder = Decoder.of(card.task if card else None, signature, how, runner.quantization)
+    if how is None or decoder is None or len(signature.inputs) != 1:
+        return None
+    task = TASKS[decoder.task]
+    return {
+        "how": how.model_dump(mode="json"),
+        "task": task.name,
+        "top": task.top,
+        "scales": decoder.scales,
+        "labels": usage.labels(signature, card),
+        "edges": getattr(task.module, "EDGES", ()),
+        "leastDrawnScore": task.least_drawn_score,
+    }

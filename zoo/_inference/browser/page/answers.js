@@ -1,0 +1,1 @@
+export const answerFor=0, decode=0;

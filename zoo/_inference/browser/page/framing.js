@@ -1,0 +1,1 @@
+export const inputFor=0, pictureOf=0;
