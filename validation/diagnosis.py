@@ -14,6 +14,9 @@ def diagnose(result: ArtifactResult, reference: Reference, candidate: Runner) ->
     worst = result.worst
     if reference.runner is None or worst is None or worst.unit == "steps":
         return result
+    if not candidate.can_trace:
+        advice = "Only its outputs were saved. On that device, `zoo verify --runtime browser` finds the faulty layer."
+        return result.model_copy(update={"notes": (*result.notes, advice)})
     run = next((run for run, sample in enumerate(reference.samples) if sample.name == worst.sample), 0)
     sample = reference.samples[run]
     if (

@@ -9,7 +9,7 @@ from zoo._core.errors import abridge
 from zoo._core.records import Card, Precision
 from zoo._inference.decoding import Decoder
 from zoo._inference.rounding import Rounding
-from zoo._inference.runner import Runner
+from zoo._inference.runner import NoDevice, Runner
 from zoo._inference.scaling import as_flags
 from zoo.validation import agreement, cards, exact, gate, image_scaling, matching, search
 from zoo.validation.diagnosis import diagnose
@@ -56,7 +56,7 @@ def _has_int8(roundings: list[Rounding]) -> bool:
 
 def judge(reference: Reference, loaded: Runner, terms: Terms) -> ArtifactResult:
     """Run a loaded artifact on the reference's samples, and give the verdict."""
-    facts: dict[str, Any] = {"runtime": loaded.runtime, "device": loaded.settings.device}
+    facts: dict[str, Any] = {"runtime": loaded.runtime, "device": loaded.settings.device, "browser": loaded.browser}
     facts |= {"reference": f"{reference.title} ({reference.runtime})", "inputs": reference.inputs_described}
     if problem := reference.nan_problem:
         return ArtifactResult(status="inconclusive", message=problem, **facts)
@@ -233,7 +233,13 @@ def _fp16_roundings(reference: Reference, candidate: Runner, terms: Terms, index
 
 def _check_placement(loaded: Runner, terms: Terms, evidence: Evidence) -> None:
     evidence.notes.append(f"Run on {loaded.hardware}.")
-    if complaint := place(loaded).complaint:
+    try:
+        complaint = place(loaded).complaint
+    except NoDevice as error:  # All of it fell back.
+        if not terms.require_gpu:
+            raise
+        complaint = str(error)
+    if complaint:
         (evidence.faults if terms.require_gpu else evidence.notes).append(complaint)
 
 

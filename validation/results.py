@@ -133,6 +133,8 @@ class ArtifactResult(Record):
     precision: Precision = "fp32"
     runtime: str | None = None
     device: str = "cpu"
+    browser: str | None = None
+    """Where it ran in one: its name, version and system."""
     reference: str | None = None
     """What it was compared with, and who ran that."""
     inputs: str | None = None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -24,6 +25,8 @@ class View(NamedTuple):
     apply: Callable[[Array], Array]
     slack: float = 0.0
     """Differences below this do not count."""
+    along: tuple[int, list[int]] | None = None
+    """For some slices: their axis and their indices."""
 
 
 WHOLE = View(None, lambda x: x)
@@ -89,7 +92,8 @@ def _parts(values: Sequence[Array], most_levels: int | None = None) -> Iterator[
         levels = np.where(is_open, np.floor(-np.log(scales.clip(1e-30)) / np.log(_SCALE_STEP)), 0).clip(0, most_levels)
         for level in np.unique(levels[levels > 0]):
             chosen = np.flatnonzero(levels == level)
-            yield View(f"axis {axis}, {_ranges(chosen)}", lambda x, c=chosen, a=axis: x.take(c, a))  # type: ignore[misc]
+            take = functools.partial(np.take, indices=chosen, axis=axis)
+            yield View(f"axis {axis}, {_ranges(chosen)}", take, along=(axis, chosen.tolist()))
 
 
 def _ranges(indices: Array) -> str:

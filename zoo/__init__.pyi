@@ -17,6 +17,7 @@ from ._commands.track import Tracking as Tracking
 from ._commands.track import track as track
 from ._commands.tune import tune as tune
 from ._commands.verify import verify as verify
+from ._commands.web import web as web
 from ._core.errors import CheckFailed as CheckFailed
 from ._core.errors import ZooError as ZooError
 from ._store.build_folder import Build as Build

@@ -63,7 +63,6 @@ class Contender:
             sha256=content_hash(kind.source_files(path)),
             target=kind.name,
             device=last["settings"].device,
-            threads=self.settings.threads,
             in_flight=self.settings.streams,
             latency=latency,
             throughput=throughput,
@@ -71,7 +70,7 @@ class Contender:
             peak_memory=max(load["peak_memory"] for load in self.loads),
             warnings=tuple(warnings),
             samples=tuple(tuple(float(f"{t:.5g}") for t in s[:: -(-len(s) // _STORED_SAMPLES)]) for s in samples),
-            **{name: last[name] for name in ("precision", "runtime", "hardware", "batch")},
+            **{name: last[name] for name in ("precision", "runtime", "hardware", "batch", "threads")},
             **{
                 name: np.median([load[name] for load in self.loads])
                 for name in ("import_time", "load_time", "first_call")
@@ -111,7 +110,7 @@ def _round(entrants: list[tuple[Contender, Worker]], seconds: float, profile: bo
         imports = list(pool.map(start, entrants))
     for (contender, worker), import_time in zip(entrants, imports, strict=True):
         loaded = worker.call(subject.load, contender.path.absolute(), contender.settings, contender.batch)
-        contender.loads.append(loaded | {"import_time": import_time})
+        contender.loads.append({"import_time": import_time} | loaded)
         contender.turns.append([])
     slowest = max(contender.loads[-1]["warm_turn"] for contender, _ in entrants) / 1000
     pipelined = any(contender.settings.streams > 1 for contender, _ in entrants)
@@ -125,3 +124,4 @@ def _round(entrants: list[tuple[Contender, Worker]], seconds: float, profile: bo
         contender.loads[-1]["peak_memory"] = worker.call(subject.peak_memory)
         if profile is not None:
             contender.details = worker.call(subject.details, profile)
+        worker.call(subject.unload)  # A browser ends here, and not while the next round is timed.

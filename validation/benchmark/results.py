@@ -56,7 +56,7 @@ class Measurement(Record):
     """Inputs a second."""
     gflops: float | None
     peak_memory: int
-    """Bytes of the whole process, on the host."""
+    """Bytes of the whole process, on the host. For a browser, what its page held at the end; 0 if unknown."""
     placement: Placement | None = None
     profile: Profile | None = None
     warnings: tuple[str, ...] = ()

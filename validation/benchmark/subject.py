@@ -20,7 +20,7 @@ from zoo._core.records import Array
 from zoo._inference.decoding import Decoder
 from zoo._inference.opening import open_runner
 from zoo._inference.pictures import framing
-from zoo._inference.runner import Runner, Settings
+from zoo._inference.runner import RemoteRunner, Runner, Settings
 from zoo._inference.runtimes import RUNTIMES
 from zoo.validation.benchmark.results import Profile
 from zoo.validation.benchmark.statistics import has_settled
@@ -75,7 +75,7 @@ def load(path: Path, settings: Settings, batch: int | None) -> dict[str, Any]:
     deadline = time.perf_counter() + _LONGEST_WARM_UP
     while not has_settled(medians) and time.perf_counter() < deadline:
         medians.append(float(np.median(take_turn()[0])))
-    return {
+    found = {
         "precision": runner.card.precision if runner.card else "int8" if runner.is_quantized else "fp32",
         "runtime": runner.runtime,
         "settings": runner.settings,
@@ -85,7 +85,9 @@ def load(path: Path, settings: Settings, batch: int | None) -> dict[str, Any]:
         "first_call": first_call,
         "warm_turn": medians[-1],
         "settled": has_settled(medians),
+        "threads": settings.threads,
     }
+    return found | runner.start_times | {"threads": runner.threads} if isinstance(runner, RemoteRunner) else found
 
 
 def unload() -> None:
@@ -102,6 +104,9 @@ def take_turn(seconds: float = TURN_SECONDS) -> tuple[list[float], float]:
             times.append(_timed(call)[0])
         return times
 
+    if isinstance(_subject.runner, RemoteRunner):
+        times = _subject.runner.time_calls(seconds)
+        return times, 1000 * len(times) / sum(times)
     start, calls = time.perf_counter(), _subject.calls
     streams = list(_subject.pool.map(repeat, calls)) if len(calls) > 1 else [repeat(calls[0])]
     times = [each for stream in streams for each in stream]
@@ -109,19 +114,13 @@ def take_turn(seconds: float = TURN_SECONDS) -> tuple[list[float], float]:
 
 
 def peak_memory() -> int:
-    return machine.peak_memory()
+    return _subject.runner.memory() if isinstance(_subject.runner, RemoteRunner) else machine.peak_memory()
 
 
 def details(profile: bool) -> dict[str, Any]:
     """Return the fields of a Measurement that are taken once, after the timing."""
-    runner, found = _subject.runner, dict[str, Any](preprocessing=None, decoding=None)
-    how = runner.card.preprocessing if runner.card else None
-    if how:
-        frame = np.random.default_rng(0).integers(0, 256, (480, 640, 3), np.uint8)
-        found["preprocessing"] = _median_time(lambda: how.apply(framing.fit(frame, how)[0][None]))
-    if decoder := Decoder.of(runner.card.task if runner.card else None, runner.signature, how, runner.quantization):
-        outputs = runner.run(_subject.inputs)
-        found["decoding"] = _median_time(lambda: decoder.decode(next(decoder.items(outputs)), 0.3, 100))
+    runner = _subject.runner
+    found: dict[str, Any] = runner.times_around() if isinstance(runner, RemoteRunner) else _times_around(runner)
     if runner.settings.device != "cpu":
         found["placement"] = place(runner)
     if profile and (nodes := runner.profile(_subject.inputs, _PROFILED_RUNS)):
@@ -131,6 +130,18 @@ def details(profile: bool) -> dict[str, Any]:
             totals[kind] += milliseconds  # type: ignore[assignment]
         layout, copies = totals.pop("layout", 0), totals.pop("copies", 0)
         found["profile"] = Profile(operators=dict(totals.most_common()), layout_changes=layout, copies=copies)
+    return found
+
+
+def _times_around(runner: Runner) -> dict[str, Any]:
+    found = dict[str, Any](preprocessing=None, decoding=None)
+    how = runner.card.preprocessing if runner.card else None
+    if how:
+        frame = np.random.default_rng(0).integers(0, 256, (480, 640, 3), np.uint8)
+        found["preprocessing"] = _median_time(lambda: how.apply(framing.fit(frame, how)[0][None]))
+    if decoder := Decoder.of(runner.card.task if runner.card else None, runner.signature, how, runner.quantization):
+        outputs = runner.run(_subject.inputs)
+        found["decoding"] = _median_time(lambda: decoder.decode(next(decoder.items(outputs)), 0.3, 100))
     return found
 
 

@@ -48,4 +48,5 @@ class Report(Record):
 
 
 def column_of(result: ArtifactResult) -> str:
-    return " ".join(word for word in (result.target, result.precision, result.device) if word not in ("fp32", "cpu"))
+    words = [word for word in (result.target, result.precision, result.device) if word not in ("fp32", "cpu")]
+    return " ".join([*words, "in", result.browser] if result.browser else words)

@@ -15,7 +15,7 @@ from zoo._core.libraries import DEBUG_KEY, claim_process
 
 _COMMANDS = (
     *("list", "info", "build", "convert", "inspect", "verify", "report", "run", "track"),
-    *("bench", "tune", "doctor", "release", "pull", "cache"),
+    *("bench", "web", "tune", "doctor", "release", "pull", "cache"),
 )
 
 app = typer.Typer(

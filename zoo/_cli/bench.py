@@ -14,7 +14,9 @@ from zoo._inference.runtimes import RUNTIMES
 
 @options.flags(PlacementOptions)
 def command(
-    artifacts: Annotated[list[Path], Argument(metavar="ARTIFACT...", help="Model files or build folders.")],
+    artifacts: Annotated[
+        list[Path], Argument(metavar="ARTIFACT...", help="Model files or build folders, or what a page saved.")
+    ],
     *,
     runtime: Annotated[str | None, Option(metavar="NAMES", help=f"Any of {', '.join(RUNTIMES)}.")] = None,
     batch: Annotated[str | None, Option(metavar="N,...", help="One batch size, or several to sweep.")] = None,
@@ -71,6 +73,7 @@ def _show(screen: Terminal, result: dict[str, Any]) -> None:
         t = m.latency
         spread = ", ".join(f"{name} {_figure(getattr(t, name))}" for name in ("mean", "deviation", "p90", "p99"))
         screen.say(f"\n{m.artifact}: {m.setting}", "bold")
+        memory = f", at most {megabytes(m.peak_memory)}" if m.peak_memory else ""
         rows = [
             ("steady", f"median {t} ms, from {t.count} calls in {len(m.samples)} processes"),
             (
@@ -79,7 +82,7 @@ def _show(screen: Terminal, result: dict[str, Any]) -> None:
             ),
             (
                 "rate",
-                f"{_figure(m.throughput)} inputs/s, {_figure(m.gflops)} GFLOP/s, at most {megabytes(m.peak_memory)}",
+                f"{_figure(m.throughput)} inputs/s, {_figure(m.gflops)} GFLOP/s{memory}",
             ),
             (
                 "start",

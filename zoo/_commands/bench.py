@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from zoo._commands.options import (
+    PathLike,
     PlacementOptions,
 )
 from zoo._core.errors import CheckFailed, ZooError, abridge
 from zoo._core.files import content_hash
 from zoo._core.installed import library_versions
 from zoo._core.libraries import quiet, usable_cores
-from zoo._core.machine import this_machine
+from zoo._core.machine import Machine, this_machine
 from zoo._core.options import takes
 from zoo._core.records import Progress
 from zoo._inference.opening import parse_settings, ways_to_run
@@ -26,10 +27,12 @@ from zoo._inference.runtimes import can_be_timed
 from zoo._store.build_folder import BuildFolder, is_build_folder
 from zoo._store.json_files import read_record, write_record
 from zoo._store.manifest import BENCHMARK
+from zoo._store.sites import is_page_result, read_page_result
 from zoo.converters.formats.detection import identify
 from zoo.validation.benchmark import statistics
 from zoo.validation.benchmark.contest import Contender, run_contest
 from zoo.validation.benchmark.results import BenchmarkReport, Comparison, Measurement
+from zoo.validation.page_results import UNKNOWN_CPU
 
 Counts = int | str | Sequence[int] | None
 
@@ -60,12 +63,14 @@ def bench(
     if not (processes >= 2 and 0 < seconds < 1e6 and threshold >= 0 and 1 <= in_flight <= 256):
         raise ZooError("--processes must be 2 or more, --seconds above 0, --threshold 0 or more, --in-flight 1 to 256.")
     device, require_gpu = options["device"] or "cpu", options["require_gpu"]
-    if require_gpu and device == "cpu":
+    if require_gpu and device.lower() in ("cpu", "wasm"):
         raise ZooError("--require-gpu needs --device.")
     progress = progress or (lambda _: None)
     names = runtime.split(",") if isinstance(runtime, str) else runtime
     ways = [parse_settings(device, name, None, options["software_adapter"]) for name in names or [""]]
     given = [Path(artifact).expanduser() for artifact in artifacts]
+    if any(map(is_page_result, given)):
+        return _checked(_between_results(given, against, threshold / 100, out), require_gpu)
     entries = [entry for path in given for entry in _entries(path, ways, progress)]
     other = Path(against).expanduser() if against is not None else None
     saved = _saved_report(other) if other else None
@@ -87,7 +92,7 @@ def bench(
         measurements += measured
         for contender, measurement in zip(ours, measured, strict=False):
             if saved:
-                comparisons.append(_against_saved(measurement, saved, str(other), threshold / 100))
+                comparisons.append(_against_saved(measurement, saved, str(other), threshold / 100, this_machine()))
             elif theirs:
                 index = _likest(measurement, measured[len(ours) :])
                 ratio = statistics.paired_ratio(contender.turn_medians, theirs[index].turn_medians)
@@ -103,10 +108,14 @@ def bench(
         if refusal := _why_not_replace(out, timed):  # Another run may have ended meanwhile.
             raise ZooError(refusal, report.model_dump(mode="json"))
         write_record(report, out)
-    failures = [str(comparison) for comparison in comparisons if comparison.regression]
+    return _checked(report, require_gpu)
+
+
+def _checked(report: BenchmarkReport, require_gpu: bool) -> dict[str, Any]:
+    failures = [str(comparison) for comparison in report.comparisons if comparison.regression]
     failures += [
         f"{m.artifact}: {m.placement.complaint}"
-        for m in measurements
+        for m in report.measurements
         if require_gpu and m.placement and m.placement.on_cpu
     ]
     if failures:
@@ -140,7 +149,40 @@ def _entries(path: Path, ways: Sequence[Settings], progress: Progress) -> list[t
     return entries or [(next(iter(files)), ways[0])]  # Opening it says why it cannot run.
 
 
+def _between_results(
+    given: Sequence[Path], against: PathLike | None, threshold: float, out: PathLike | None
+) -> BenchmarkReport:
+    """A phone cannot be timed from here, so what its page saved is compared with what it saved before."""
+    baseline = _saved_report(Path(against).expanduser()) if against is not None else None
+    if len(given) > 1 or baseline is None or out is not None:
+        raise ZooError(
+            "A page's result can only be compared with another: zoo bench NEW.json --against OLD.json. "
+            "`zoo report` shows it, and --report DIR saves the comparison."
+        )
+    ours = read_page_result(given[0]).timings
+    comparisons = tuple(
+        _against_saved(measurement, baseline, str(against), threshold, ours.machine)
+        for measurement in ours.measurements
+        if _counterparts(measurement, baseline.measurements)
+    )
+    if not comparisons:
+        raise ZooError(f"{given[0]} and {against} have no model on a backend in common, so nothing can be compared.")
+    return ours.model_copy(update={"comparisons": comparisons})
+
+
+def _counterparts(ours: Measurement, others: Sequence[Measurement]) -> list[Measurement]:
+    """Return those of the same model on the same backend. A page's result holds many that only look alike."""
+    fields = ("batch", "in_flight", "device", "target")
+    alike = [other for other in others if all(getattr(other, f) == getattr(ours, f) for f in fields)]
+    path = Path(ours.artifact).absolute()
+    in_place = [other for other in alike if Path(other.artifact).parts[-2:] == path.parts[-2:]]
+    of_its_name = [other for other in alike if Path(other.artifact).name == path.name]
+    return in_place or [other for other in alike if other.sha256 == ours.sha256] or of_its_name
+
+
 def _saved_report(path: Path) -> BenchmarkReport | None:
+    if is_page_result(path):
+        return read_page_result(path).timings
     if not path.is_file():
         return None
     with path.open("rb") as file:
@@ -152,6 +194,8 @@ def _why_not_replace(out: Path, timed: Collection[Path]) -> str | None:
     """A result may be replaced only by one that times each of its artifacts again, moved or rebuilt as it may be."""
     if not out.exists():
         return None
+    if is_page_result(out):
+        return f"{out} holds what a page saved, and would be replaced. Choose another --out."
     try:
         earlier = read_record(BenchmarkReport, out)
     except ZooError:
@@ -207,17 +251,27 @@ def _comparison(
     )
 
 
-def _against_saved(ours: Measurement, saved: BenchmarkReport, name: str, threshold: float) -> Comparison:
+def _against_saved(
+    ours: Measurement, saved: BenchmarkReport, name: str, threshold: float, machine: Machine
+) -> Comparison:
     usable = [
         m for m in saved.measurements if (m.batch, m.in_flight) == (ours.batch, ours.in_flight) and len(m.samples) > 1
     ]
     if not usable:
         raise ZooError(f"{name} has no measurement at batch {ours.batch} with {ours.in_flight} in flight.")
+    is_from_a_page = saved.machine.cpu == UNKNOWN_CPU
+    if is_from_a_page:
+        is_one_model = len({m.sha256 for m in usable}) == 1
+        usable = _counterparts(ours, usable) or [m for m in usable if is_one_model and m.device == ours.device]
+        if not usable:
+            raise ZooError(f"{name} has no measurement of {ours.artifact} on {ours.device}. Time what it holds.")
     theirs = usable[_likest(ours, usable)]
     warnings = [
         "A saved result was not interleaved with this one: a change in the machine's load counts as the model's."
     ]
-    if saved.machine.key != this_machine().key or theirs.hardware != ours.hardware:
+    if is_from_a_page and (saved.machine.cores, theirs.hardware) == (machine.cores, ours.hardware):
+        warnings.append("A page cannot name its processor: the ratio is the model's only if the device was the same.")
+    elif saved.machine.key != machine.key or theirs.hardware != ours.hardware:
         warnings = [f"{name} is from other hardware ({saved.machine}): this ratio compares the machines too."]
     if theirs.setting != ours.setting:
         warnings.append(f"It was measured with {theirs.setting}.")

@@ -14,7 +14,7 @@ from zoo._store.build_cache import ENTRY
 from zoo._store.exported import Exported
 from zoo._store.json_files import read_record
 
-_KINDS = ("builds", "models", "weights", "releases")
+_KINDS = ("builds", "models", "weights", "releases", "web")
 
 
 def list_cache() -> list[dict[str, Any]]:
@@ -36,7 +36,7 @@ def _describe(entry: Path) -> dict[str, Any]:
 
 
 def clear_cache(kind: str | None = None) -> list[dict[str, Any]]:
-    """Remove the cached 'builds', 'models', 'weights' or 'releases', or all. Return what was removed."""
+    """Remove the cached 'builds', 'models', 'weights', 'releases' or 'web', or all. Return what was removed."""
     if kind is not None and kind not in _KINDS:
         raise unknown("part of the cache", kind, _KINDS)
     entries = [entry for entry in list_cache() if kind in (None, entry["kind"])]

@@ -96,6 +96,8 @@ def _try(name: str, device: str) -> tuple[str, str]:
     if runtime.is_emulated:
         return "absent", "only on macOS. Here Core ML files are executed from their specification"
     require(runtime.library)
+    if runtime.must_be_named and (reason := runtime.module.why_untried()):
+        return "untried", reason
     probes = (_PROBES / f"doubling{FORMATS[kind].suffix}" for kind in runtime.formats)
     if (probe := next(filter(Path.exists, probes), None)) is None:
         return "untried", "zoo has no test model in its formats"

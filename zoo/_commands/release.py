@@ -136,7 +136,7 @@ def _pack(name: str, build: BuildFolder, report: ParityReport, licence: str | No
             shutil.copyfile(files[0], path := folder / f"{name}{FORMATS[target].suffix}")
         assets[target] = _asset(path, archived)
     shutil.copyfile(build.expected() or "", expected := folder / f"{name}.expected.npz")
-    manifest, benchmarks = _without_local_paths(build.manifest), _benchmarks(build)
+    manifest, benchmarks = build.manifest.without_local_paths(), _benchmarks(build)
     licence = licence or _licence(manifest)
     (card := folder / f"{name}.md").write_bytes(
         model_card(name, licence, manifest, assets, report, benchmarks).encode()
@@ -158,14 +158,6 @@ def _licence(manifest: Manifest) -> str:
         return manifest.weights.licence
     definition = "" if manifest.source_format else f" The definition: {catalog.entry_named(manifest.model)['licence']}."
     return f"Not stated for the weights.{definition}"
-
-
-def _without_local_paths(manifest: Manifest) -> Manifest:
-    weights = manifest.weights
-    origin = weights.origin if "://" in weights.origin else weights.file_name
-    return manifest.model_copy(
-        update={"weights": weights.model_copy(update={"origin": origin, "path": None, "priors": None})}
-    )
 
 
 def _benchmarks(build: BuildFolder) -> BenchmarkReport | None:

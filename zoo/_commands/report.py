@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
+from zoo._commands.browsing.replaying import judge_page_result
 from zoo._core.errors import CheckFailed, ZooError
+from zoo._core.libraries import quiet
 from zoo._store.build_folder import is_build_folder
 from zoo._store.json_files import read_json, read_record, write_record
 from zoo._store.manifest import BENCHMARK, MANIFEST, PARITY, TUNED, Manifest
+from zoo._store.sites import PAGE_RESULTS, SITE, is_page_result, read_page_result
 from zoo._store.staging import staged
 from zoo.validation.benchmark.results import BenchmarkReport
+from zoo.validation.page_results import PageResult
 from zoo.validation.reports import Report, junit, markdown, page
 from zoo.validation.reports.merging import merge_benchmarks, merge_parity
 from zoo.validation.results import ParityReport
@@ -33,11 +37,13 @@ def report(
 ) -> dict[str, Any]:
     """Write report.json, junit.xml, summary.md and report.html in `out`. Return what report.json holds.
 
-    Each result is a folder to search, a JSON file of zoo's, or what `verify` or `bench` returned. If any did not pass,
-    the files are written all the same and CheckFailed is raised with the report as its `result`.
+    Each result is a folder to search, a JSON file of zoo's, or what `verify` or `bench` returned. What the page of
+    `zoo web` saved is judged again. If any did not pass, the files are written all the same and CheckFailed is
+    raised with the report as its `result`.
     """
     folder = Path(out).expanduser()
-    records = [record for result in results for record in _records(result, folder)]
+    folders = [path for r in results if not isinstance(r, Mapping) and (path := Path(r).expanduser()).is_dir()]
+    records = [record for result in results for record in _records(result, folder, folders)]
     if not records:
         raise ZooError("Name the build folders or results to report on.")
     parity: list[tuple[ParityReport, str | None]] = []
@@ -81,11 +87,14 @@ def _kind_of(document: Any, name: object) -> type[Report | ParityReport | Benchm
 
 
 def _records(
-    result: str | os.PathLike[str] | Mapping[str, Any], out: Path
+    result: str | os.PathLike[str] | Mapping[str, Any], out: Path, folders: Sequence[Path]
 ) -> Iterator[tuple[Report | ParityReport | BenchmarkReport, Manifest | None]]:
-    """Each with the manifest of the build folder that it lies in, if any."""
+    """Each with the manifest of the build folder that it lies in, if any. `folders` are all that were named."""
     if isinstance(result, Mapping):
         try:
+            if "runs" in result:
+                yield from _judged_again(PageResult.model_validate(result), "That result", folders)
+                return
             yield _kind_of(result, "That").model_validate(result), None
         except ValidationError as error:
             raise ZooError(f"That is not a result as zoo returns it: {error.errors()[0]['msg']}") from error
@@ -93,17 +102,28 @@ def _records(
     path = Path(result).expanduser()
     files = [path]
     if path.is_dir():
-        files = sorted(file for name in (PARITY, BENCHMARK, _REPORT) for file in path.rglob(name))
+        files = sorted(file for name in (PARITY, BENCHMARK, _REPORT, PAGE_RESULTS) for file in path.rglob(name))
         files = [
             f for f in files if TUNED not in f.relative_to(path).parts and f.resolve() != (out / _REPORT).resolve()
         ]
-        if not files:
+        if not files and not (path / SITE).is_file():  # A site only has the builds that saved outputs came from.
             raise ZooError(f"{path} holds no {PARITY}, {BENCHMARK} or {_REPORT}.")
     for file in files:
-        record = read_record(_kind_of(read_json(file), file), file)
+        document = None if is_page_result(file) else read_json(file)
+        if document is None or (isinstance(document, dict) and "runs" in document):
+            yield from _judged_again(read_page_result(file), str(file), folders)
+            continue
+        record = read_record(_kind_of(document, file), file)
         # What a later, failed attempt left lies a folder deeper, and is reported too.
         build = next(filter(is_build_folder, file.parents[: {PARITY: 2, BENCHMARK: 1}.get(file.name, 0)]), None)
         yield record, read_record(Manifest, build / MANIFEST) if build else None
+
+
+def _judged_again(
+    saved: PageResult, name: str, folders: Sequence[Path]
+) -> list[tuple[ParityReport | BenchmarkReport, None]]:
+    with quiet():
+        return [(record, None) for record in (*judge_page_result(saved, name, folders), saved.timings)]
 
 
 def _still_current(record: BenchmarkReport, manifest: Manifest) -> BenchmarkReport:

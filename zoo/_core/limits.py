@@ -15,6 +15,7 @@ IMAGE_PIXELS = 150_000_000
 UNPACKED_BYTES = 2**33
 ARCHIVE_MEMBERS = 100_000
 TEXT_BYTES = 2**26
+PAGE_RESULT_BYTES = 2**30  # What the page of `zoo web` saves holds tensors.
 LABELS = 1_000_000
 
 
@@ -32,8 +33,8 @@ def check_zip(path: Path) -> None:
             raise ZooError(f"Refused: {path} unpacks to more than {UNPACKED_BYTES // 2**30} GiB, the limit.")
 
 
-def read_small(path: Path) -> bytes:
+def read_small(path: Path, most: int = TEXT_BYTES) -> bytes:
     """Read labels, priors, a manifest or a report."""
-    if path.stat().st_size > TEXT_BYTES:
-        raise ZooError(f"{path} is over {TEXT_BYTES // 2**20} MiB, the limit for this kind of file.")
+    if path.stat().st_size > most:
+        raise ZooError(f"{path} is over {most // 2**20} MiB, the limit for this kind of file.")
     return path.read_bytes()

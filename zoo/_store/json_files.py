@@ -10,25 +10,25 @@ from pydantic import ValidationError
 
 from zoo._core.errors import ZooError
 from zoo._core.files import replacing
-from zoo._core.limits import read_small
+from zoo._core.limits import TEXT_BYTES, read_small
 from zoo._core.records import Record
 from zoo._core.text import decode_text
 
 Stored = TypeVar("Stored", bound=Record)
 
 
-def read_json(path: Path, name: str | None = None) -> Any:
+def read_json(path: Path, name: str | None = None, most: int = TEXT_BYTES) -> Any:
     if not path.is_file():
         raise ZooError(f"{path} does not exist.")
     try:
-        return json.loads(decode_text(read_small(path)))
+        return json.loads(decode_text(read_small(path, most)))
     except (ValueError, RecursionError) as error:
         raise ZooError(f"{name or path} is not valid JSON: {error}") from error
 
 
-def read_record(kind: type[Stored], path: Path, name: str | None = None) -> Stored:
-    """`name` stands for the path in messages."""
-    document = read_json(path, name)
+def read_record(kind: type[Stored], path: Path, name: str | None = None, most: int = TEXT_BYTES) -> Stored:
+    """`name` stands for the path in messages, and `most` is the limit in bytes."""
+    document = read_json(path, name, most)
     version, known = (
         document.get("format_version") if isinstance(document, dict) else None,
         kind.model_fields["format_version"].default,

@@ -134,6 +134,14 @@ class Manifest(Origin):
         """That one recorded no labels and fewer variants, stored other samples, and made fewer checks."""
         return self.labels_sha256 is None
 
+    def without_local_paths(self) -> Manifest:
+        """For publishing."""
+        weights = self.weights
+        origin = weights.origin if "://" in weights.origin else weights.file_name
+        return self.model_copy(
+            update={"weights": weights.model_copy(update={"origin": origin, "path": None, "priors": None})}
+        )
+
     def has_origin(self, origin: Origin) -> bool:
         fields = set(Origin.model_fields)
         ignored = {"weights": {"origin", "path", "priors"}}

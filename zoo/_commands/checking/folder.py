@@ -8,14 +8,15 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from pathlib import Path
 
 from zoo._commands.checking.check import Check
 from zoo._core.errors import NotInstalled, ZooError
 from zoo._core.installed import not_installed
 from zoo._inference.decoding import Decoder
 from zoo._inference.opening import open_as_judged
-from zoo._inference.runner import NoDevice, Runner
+from zoo._inference.runner import NoDevice, Runner, Settings
 from zoo._store.build_folder import BuildFolder
 from zoo._store.manifest import Artifact
 from zoo.validation.judge import judge
@@ -24,11 +25,12 @@ from zoo.validation.results import ArtifactResult, ParityReport
 
 _FLOAT_STAND_IN = "They are converted, and checked, in float arithmetic"
 """What the first release noted of a dynamic-range TFLite source."""
+Opener = Callable[[Path, str, Settings], Runner]
 
 
 class FolderCheck:
-    def __init__(self, check: Check, build: BuildFolder) -> None:
-        self._check, self._build = check, build
+    def __init__(self, check: Check, build: BuildFolder, opener: Opener = open_as_judged) -> None:
+        self._check, self._build, self._open = check, build, opener
         self._stored = Reference.load(path, build.manifest.preprocessing) if (path := build.expected()) else None
         self._labels: tuple[str, ...] = ()
 
@@ -39,14 +41,18 @@ class FolderCheck:
             artifact, damage = build.manifest.artifacts[target], build.damage(target)
             self._check.progress(f"Checking {artifact.path}")
             try:
-                runner = open_as_judged(build.path(target), artifact.precision, self._check.settings)
+                runner = self._open(build.path(target), artifact.precision, self._check.settings)
             except (NoDevice, NotInstalled, ModuleNotFoundError) as error:
                 absent.append(error if isinstance(error, ZooError) else not_installed(error.name or ""))
                 result = ArtifactResult(status="skipped", message=str(absent[-1]).partition("\n")[0])
             except ZooError as error:
                 result = ArtifactResult(status="error", message=str(error))
             else:
-                result = self._judge(runner, artifact)
+                try:
+                    result = self._judge(runner, artifact)
+                except NoDevice as error:  # The device took none of its nodes.
+                    absent.append(error)
+                    result = ArtifactResult(status="skipped", message=str(error))
             changed = {"status": "fail", "message": f"{damage} {result.message or ''}".strip()} if damage else {}
             results.append(result.model_copy(update={"target": target, "artifact": artifact.path} | changed))
         if all(result.status == "skipped" for result in results):

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 from typing import Any
 
+from zoo._core.records import Array
 from zoo._inference.browser.packages import WEB_RUNTIMES
 from zoo._inference.decoding import Decoder
 from zoo._inference.runner import Runner
@@ -35,8 +37,14 @@ def describe_model(format_name: str, runner: Runner) -> dict[str, Any]:
             spec.model_dump() | {"sizeNames": names} for spec, names in zip(signature.inputs, size_names, strict=True)
         ],
         "outputs": signature.output_names,
+        "outputShapes": {},
         "reading": _reading(runner),
     }
+
+
+def output_shapes(inputs: Sequence[Array], outputs: Sequence[Array]) -> dict[str, list[tuple[int, ...]]]:
+    """Return an entry of a Model's outputShapes."""
+    return {json.dumps([x.shape for x in inputs], separators=(",", ":")): [x.shape for x in outputs]}
 
 
 def _reading(runner: Runner) -> dict[str, Any] | None:

@@ -29,7 +29,7 @@ _CHROMIUM_FLAGS = (
     *("--headless", "--no-first-run", "--no-default-browser-check", "--disable-extensions", "--disable-breakpad"),
     *("--password-store=basic", "--use-mock-keychain", "--disable-dev-shm-usage"),
     *("--disable-background-timer-throttling", "--disable-renderer-backgrounding"),
-    *("--enable-gpu", "--enable-unsafe-webgpu"),
+    *("--enable-gpu", "--enable-unsafe-swiftshader", "--enable-unsafe-webgpu"),
 )
 _FIREFOX_PREFERENCES = {
     "network.dns.disabled": True,

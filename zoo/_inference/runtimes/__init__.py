@@ -26,7 +26,10 @@ class Runtime:
     native_module: str | None = None
     """Where this is absent, zoo's reader executes its files: rightly, but at a speed that says nothing."""
     must_be_named: bool = False
-    """zoo never chooses it: it shows how a model does there, and is not a way to run it fast here."""
+    """zoo never chooses it: it shows how a model does there, and is not a way to run it fast here.
+
+    Its file also offers why_untried() -> str | None, for `zoo doctor`.
+    """
 
     @property
     def module(self) -> Any:

@@ -15,7 +15,7 @@ import numpy as np
 
 from zoo._core.errors import ZooError
 from zoo._core.records import Array
-from zoo._inference.browser.description import describe_model, why_not_in_a_browser
+from zoo._inference.browser.description import describe_model, output_shapes, why_not_in_a_browser
 from zoo._inference.browser.driving import Browser, shared_browser
 from zoo._inference.browser.launching import find_browser
 from zoo._inference.browser.packages import WEB_RUNTIMES, runtime_files
@@ -43,13 +43,14 @@ class _Engine:
 
 class BrowserRunner(RemoteRunner):
     def __init__(self, format_name: str, native: Any, browser: Browser, settings: Settings) -> None:
-        """`native` is the same file in its native runtime, which tells what it declares and computes nothing."""
+        """`native` is the same file in its native runtime, which tells names and shapes, and never a value."""
         self._format_name, self._native, self._browser, self.settings = format_name, native, browser, settings
         self.signature, self.card = native.signature, native.card
         self.browser, self.hardware = browser.facts["name"], browser.facts["devices"][settings.device].get("hardware")
         runtime = WEB_RUNTIMES[format_name]
         self.runtime = f"{runtime.title} {runtime.version} in {self.browser}"
         self._model, self._turn = describe_model(format_name, native), threading.Lock()
+        self._shapes_seen: set[object] = set()
         self._engine = _Engine(browser, self._model, native.whole_model(), settings)
         self.threads, self.start_times = self._engine.loaded["threads"], {}
 
@@ -62,7 +63,12 @@ class BrowserRunner(RemoteRunner):
         return dict(self._native.quantization)
 
     def _feeds(self, inputs: Sequence[Array]) -> list[Array]:
-        return [np.asarray(x, spec.dtype) for spec, x in zip(self.signature.inputs, inputs, strict=True)]
+        feeds = [np.asarray(x, spec.dtype) for spec, x in zip(self.signature.inputs, inputs, strict=True)]
+        if self._format_name == "tflite" and (shapes := tuple(x.shape for x in feeds)) not in self._shapes_seen:
+            # LiteRT.js must be told the shapes of its results.
+            self._ask("expect", outputShapes=output_shapes(feeds, self._native.run(feeds)))
+            self._shapes_seen.add(shapes)
+        return feeds
 
     def _ask(self, action: str, **arguments: Any) -> Any:
         with self._turn:
@@ -101,10 +107,13 @@ class BrowserRunner(RemoteRunner):
         is_tflite = self._format_name == "tflite"
         content, found = self._native.with_all_outputs(LITERT_DTYPES) if is_tflite else self._native.with_all_outputs()
         model = self._model | {"outputs": [name for name, _, _ in found]}
+        if is_tflite:
+            values = {probe.name: probe.value for probe in self._native.trace(inputs)}
+            model["outputShapes"] = output_shapes(inputs, [values[name] for name in model["outputs"]])
         engine = _Engine(self._browser, model, content, Settings(optimize=False, device=self.settings.device))
         with contextlib.closing(engine):
-            values = engine.ask("run", inputs=self._feeds(inputs))["outputs"]
-        return [Probe(name, kind, value, sources) for (name, kind, sources), value in zip(found, values, strict=True)]
+            outputs = engine.ask("run", inputs=self._feeds(inputs))["outputs"]
+        return [Probe(name, kind, value, sources) for (name, kind, sources), value in zip(found, outputs, strict=True)]
 
 
 def why_untried() -> str | None:

@@ -12,6 +12,7 @@ export class Engine {
   constructor(progress) {
     this.#worker.onmessage = ({ data }) => {
       if ("progress" in data) progress?.(data.progress, data.share);
+      else if (data.isFatal) this.close(new Error(`The runtime crashed: ${data.error}`));
       else if ("error" in data) this.#waiting?.reject(new Error(data.error));
       else this.#waiting?.resolve(data.result);
     };

@@ -65,6 +65,11 @@ export async function run({ inputs }) {
   return { outputs, loadTime, time: performance.now() - start };
 }
 
+/** @param {{outputShapes: Model["outputShapes"]}} request */
+export function expect({ outputShapes }) {
+  Object.assign(model.outputShapes, outputShapes);
+}
+
 /** Keep the inputs for timing. @param {{inputs: Tensor[]}} request */
 export function bind({ inputs }) {
   bound = inputs;
@@ -106,8 +111,8 @@ export async function timeAround() {
   };
 }
 
-/** @param {{inputs: Tensor[]}} request */
-export function place({ inputs }) {
+/** @param {{inputs?: Tensor[]}} request */
+export function place({ inputs = bound }) {
   return runtime.place(inputs);
 }
 
@@ -123,7 +128,8 @@ export async function predict({ bitmap, threshold }) {
   const [start, picture] = [performance.now(), pictureOf(bitmap)];
   const { input, region } = inputFor(picture, reading.how, model);
   const preprocessing = performance.now() - start;
-  const { outputs, time: inference } = await run({ inputs: [input] });
+  bound = [input];
+  const { outputs, time: inference } = await run({ inputs: bound });
   const ran = performance.now();
   const answer = answerFor(decode(outputs, reading, threshold, reading.top), region, reading, picture);
   return { answer, preprocessing, inference, decoding: performance.now() - ran };

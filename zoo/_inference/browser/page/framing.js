@@ -1,1 +1,92 @@
-export const inputFor=0, pictureOf=0;
+// From a picture to a model's input, as pictures/framing.py and Preprocessing.apply do.
+/** @import {Model, Picture, Preprocessing, Region} from "./types.js" */
+import { drawn, resize } from "./resampling.js";
+import { fromNumbers, roundToEven } from "./tensors.js";
+
+/** Its RGB pixels, with white under those that are clear. @param {ImageBitmap} bitmap */
+export function pictureOf(bitmap) {
+  const { width, height } = bitmap;
+  const pen = new OffscreenCanvas(width, height).getContext("2d", { willReadFrequently: true });
+  if (!pen) throw new Error("This picture is too large for the browser. Choose a smaller one.");
+  pen.fillStyle = "white";
+  pen.fillRect(0, 0, width, height);
+  pen.drawImage(bitmap, 0, 0);
+  bitmap.close();
+  const { data } = pen.getImageData(0, 0, width, height);
+  return drawn(height, width, (y, x, channel) => data[4 * (y * width + x) + channel]);
+}
+
+/** With the part of the picture that it shows. @param {Picture} picture @param {Preprocessing} how @param {Model} model */
+export function inputFor(picture, how, model) {
+  const { fitted, region } = how.rule ? resizedAndCentred(picture, how) : centralPart(picture, how);
+  const [pixels, count, depth] = [fitted.values, how.size[0] * how.size[1], how.channels === "grey" ? 1 : 3];
+  const [{ dtype, shape }] = model.inputs;
+  const batch = shape[0] ?? 1;
+  const values = new Float32Array(batch * count * depth);
+  for (let channel = 0; channel < depth; channel++) {
+    const [mean, std] = [how.mean, how.std].map((numbers) => Math.fround(numbers[channel % numbers.length]));
+    const source = how.channels === "BGR" ? 2 - channel : channel;
+    const [start, step] = how.layout === "NCHW" ? [channel * count, 1] : [channel, depth];
+    for (let pixel = 0; pixel < count; pixel++) {
+      const value = depth === 1 ? grey(pixels, 3 * pixel) : pixels[3 * pixel + source];
+      values[start + pixel * step] = Math.fround(value - mean) / std;
+    }
+  }
+  for (let item = 1; item < batch; item++) values.copyWithin(item * count * depth, 0, count * depth);
+  const sizes = { NHWC: [...how.size, depth], NCHW: [depth, ...how.size], flat: [count * depth] }[how.layout];
+  return { input: fromNumbers(dtype, [batch, ...sizes], values), region };
+}
+
+/** Pillow's. @param {ArrayLike<number>} pixels @param {number} at */
+function grey(pixels, at) {
+  return (19595 * pixels[at] + 38470 * pixels[at + 1] + 7471 * pixels[at + 2] + 0x8000) >> 16;
+}
+
+/** @param {Picture} picture @param {Region} part @param {number[]} size @param {Preprocessing} how */
+function resized(picture, { left, top, width, height }, size, how) {
+  const box = [left, top, Math.min(left + width, picture.width), Math.min(top + height, picture.height)];
+  return resize(picture, box, size, how.resize);
+}
+
+/** @param {Picture} picture @param {Preprocessing} how */
+function centralPart(picture, how) {
+  const scale = how.crop * Math.min(picture.height / how.size[0], picture.width / how.size[1]);
+  const [height, width] = how.crop >= 1 ? [picture.height, picture.width] : how.size.map((side) => scale * side);
+  const region = { left: (picture.width - width) / 2, top: (picture.height - height) / 2, width, height };
+  return { fitted: resized(picture, region, how.size, how), region };
+}
+
+/** The height and width of the whole picture, before its centre is taken. @param {Picture} picture @param {Preprocessing} how */
+function resizedSize(picture, how) {
+  const [height, width] = how.size.map((side) => Math.floor(side / how.crop + 1e-6));
+  if (how.rule === "stretch") return [height, width];
+  if (how.rule === "letterbox") {
+    const scale = Math.min(height / picture.height, width / picture.width);
+    return [picture.height, picture.width].map((side) => Math.max(roundToEven(side * scale), 1));
+  }
+  if (height * picture.width >= width * picture.height) {
+    return [height, Math.floor((height * picture.width) / picture.height)];
+  }
+  return [Math.floor((width * picture.height) / picture.width), width];
+}
+
+/** @param {Picture} picture @param {Preprocessing} how */
+function resizedAndCentred(picture, how) {
+  const whole = resizedSize(picture, how);
+  // Where the input starts in the resized picture. It is negative where that is padded.
+  const [top, left] = whole.map((side, axis) => {
+    const half = (side - how.size[axis]) / 2;
+    return half < 0 || how.centring === "down" ? Math.trunc(half) : roundToEven(half);
+  });
+  const [height, width] = whole.map((side, axis) => Math.min(side, how.size[axis]));
+  const [down, across] = [picture.height / whole[0], picture.width / whole[1]];
+  /** @type {(y: number, x: number, size: number[]) => Region} */
+  const regionAt = (y, x, size) => ({ left: x * across, top: y * down, width: size[1] * across, height: size[0] * down });
+  const kept = resized(picture, regionAt(Math.max(top, 0), Math.max(left, 0), [height, width]), [height, width], how);
+  const fitted = drawn(how.size[0], how.size[1], (y, x, channel) => {
+    const [row, column] = [y + Math.min(top, 0), x + Math.min(left, 0)];
+    const isInside = row >= 0 && row < height && column >= 0 && column < width;
+    return isInside ? kept.values[3 * (row * width + column) + channel] : how.padding[channel];
+  });
+  return { fitted, region: regionAt(top, left, how.size) };
+}

@@ -2,6 +2,11 @@
 /** @import {Model, Options, Runtime, Tensor} from "./types.js" */
 import { arrayOf, tensorOf } from "./tensors.js";
 
+// Field numbers of TFLite's schema: in a Model, in a SubGraph, and in a Tensor.
+const SUBGRAPHS = 2;
+const [TENSORS, INPUTS, OUTPUTS] = [0, 1, 2];
+const [SHAPE, SHAPE_SIGNATURE] = [0, 7];
+
 /**
  * @param {Model} model
  * @param {Uint8Array} content
@@ -22,9 +27,10 @@ export async function startLiteRt(model, content, options, fetchFile, printed) {
 
   /** @param {number[][]} shapes */
   async function compile(shapes) {
-    setInputShapes(content, model, shapes);
+    const outputShapes = model.outputShapes[JSON.stringify(shapes)];
+    if (!outputShapes) throw new Error(`LiteRT.js cannot take inputs of ${JSON.stringify(shapes)}. Use the ONNX file.`);
     printed.length = 0;
-    const compiled = await litert.loadAndCompile(content, {
+    const compiled = await litert.loadAndCompile(withShapes(content, shapes, outputShapes), {
       accelerator,
       cpuOptions: { numThreads: threads },
       gpuOptions: { precision: "fp32" },
@@ -76,20 +82,35 @@ function positions(ends, names) {
 }
 
 /**
- * LiteRT.js cannot resize an input, so the free sizes are written into the loaded copy of the file.
- * @param {Uint8Array} content @param {Model} model @param {number[][]} shapes
+ * LiteRT.js refuses a free size, and sizes each result by what the file declares. So the copy that it loads declares
+ * the shapes of this run. Each goes at the end of the flatbuffer, and its tensor is pointed there.
+ * @param {Uint8Array} content @param {number[][]} inputs @param {number[][]} outputs
  */
-function setInputShapes(content, model, shapes) {
-  const view = new DataView(content.buffer, content.byteOffset);
+function withShapes(content, inputs, outputs) {
+  let end = 4 * Math.ceil(content.length / 4);
+  const copy = new Uint8Array(end + 4 * [...inputs, ...outputs].flatMap((shape) => [0, ...shape]).length);
+  copy.set(content);
+  const view = new DataView(copy.buffer);
   const int = (/** @type {number} */ at) => view.getInt32(at, true);
   const follow = (/** @type {number} */ at) => at + int(at);
-  /** The first item of a table's vector. @param {number} table @param {number} field */
-  const vector = (table, field) => follow(table + view.getUint16(table - int(table) + 4 + 2 * field, true)) + 4;
-  const graph = follow(vector(follow(0), 2)); // Model.subgraphs[0]
-  for (const [input, { shape }] of model.inputs.entries()) {
-    const tensor = follow(vector(graph, 0) + 4 * int(vector(graph, 1) + 4 * input)); // tensors[inputs[input]]
-    for (const [axis, size] of shape.entries()) {
-      if (size === null) view.setInt32(vector(tensor, 0) + 4 * axis, shapes[input][axis], true);
+  /** Where a table holds a field, or 0. @param {number} table @param {number} number */
+  const field = (table, number) => {
+    const [directory, entry] = [table - int(table), 4 + 2 * number];
+    const offset = entry < view.getUint16(directory, true) ? view.getUint16(directory + entry, true) : 0;
+    return offset && table + offset;
+  };
+  /** @param {number} table @param {number} number @param {number} index */
+  const item = (table, number, index) => follow(field(table, number)) + 4 + 4 * index;
+  const graph = follow(item(follow(0), SUBGRAPHS, 0));
+  for (const [side, shapes] of /** @type {const} */ ([[INPUTS, inputs], [OUTPUTS, outputs]])) {
+    for (const [index, shape] of shapes.entries()) {
+      const tensor = follow(item(graph, TENSORS, int(item(graph, side, index))));
+      const fields = [field(tensor, SHAPE), field(tensor, SHAPE_SIGNATURE)];
+      if (!fields[0] && shape.length) throw new Error("LiteRT.js needs the shape of each output. Use the ONNX file.");
+      for (const at of fields.filter(Boolean)) view.setInt32(at, end - at, true);
+      new Int32Array(copy.buffer, end).set([shape.length, ...shape]);
+      end += 4 + 4 * shape.length;
     }
   }
+  return copy;
 }

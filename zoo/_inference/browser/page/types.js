@@ -40,6 +40,7 @@
  * @property {string} runtime The folder of its runtime's files.
  * @property {{name: string, dtype: string, shape: (number | null)[], sizeNames: (string | null)[]}[]} inputs
  * @property {string[]} outputs
+ * @property {Record<string, number[][]>} outputShapes For LiteRT.js, by the shapes of the inputs as JSON.
  * @property {Reading | null} reading
  */
 

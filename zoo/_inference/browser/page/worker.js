@@ -8,7 +8,8 @@ for (const level of /** @type {const} */ (["debug", "info", "log", "warn", "erro
 
 /** @param {any} error */
 function fail(error) {
-  postMessage({ error: String(error?.message || error) });
+  // After a trap, a runtime's memory is in an unknown state, and its next call may never return.
+  postMessage({ error: String(error?.message || error), isFatal: error instanceof WebAssembly.RuntimeError });
 }
 
 addEventListener("unhandledrejection", (event) => fail(event.reason));

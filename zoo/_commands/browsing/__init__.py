@@ -1,0 +1,1 @@
+"""The site that `zoo web` writes, and what comes back from its page."""

@@ -1,0 +1,66 @@
+// The card that shows one artifact on one backend.
+/** @import {Job, Outcome} from "./checking.js" */
+/** @import {Browser} from "./devices.js" */
+import { BACKENDS } from "./devices.js";
+import { counted, duration, make } from "./elements.js";
+import { measurementOf, percentile, placementOf } from "./saving.js";
+
+export class Card {
+  element = make("article", { className: "card" });
+  #verdict = make("span", { className: "verdict" });
+  #body = make("div", {});
+
+  /** @param {Job} job */
+  constructor({ artifact, options }) {
+    const title = make("h3", {}, `${artifact.title} on ${BACKENDS[options.device]}`);
+    const heading = make("div", { className: "heading" }, title, this.#verdict);
+    this.element.append(heading, make("p", { className: "quiet" }, artifact.name), this.#body);
+    this.show("waiting");
+  }
+
+  /** @param {string} status @param {(Node | string)[]} content */
+  show(status, ...content) {
+    this.element.dataset.status = status;
+    this.#verdict.textContent = status;
+    this.#body.replaceChildren(...content);
+  }
+
+  /** @param {Outcome} outcome @param {Browser} browser */
+  finish(outcome, browser) {
+    const { status, message, rounds, warnings } = outcome;
+    const cause = make("p", { className: status === "pass" ? "" : "cause" }, message);
+    const notes = warnings.map((warning) => make("p", { className: "note" }, warning));
+    this.show(status, cause, ...(rounds.length ? [figures(outcome, browser), where(outcome)] : []), ...notes);
+  }
+}
+
+/** @param {Outcome} outcome @param {Browser} browser */
+function figures(outcome, browser) {
+  const measured = measurementOf(outcome, browser);
+  const [fast, slow] = [10, 90].map((percent) => duration(percentile(measured.samples.flat(), percent)));
+  const rows = {
+    Median: duration(measured.latency.median),
+    "Spread, 10 to 90%": `${fast.endsWith("ms") === slow.endsWith("ms") ? fast.split(" ")[0] : fast} to ${slow}`,
+    "First run": duration(measured.first_call),
+    Load: duration(measured.load_time),
+    Preprocessing: duration(measured.preprocessing),
+    Decoding: duration(measured.decoding),
+  };
+  const cells = Object.entries(rows).map(([name, text]) => make("div", {}, make("dt", {}, name), make("dd", {}, text)));
+  return make("dl", { className: "figures" }, ...cells);
+}
+
+/** @param {Outcome} outcome */
+function where(outcome) {
+  const { job, threads } = outcome;
+  const { on_cpu: fallen } = placementOf(outcome);
+  if (job.options.device === "cpu") return make("p", { className: "quiet" }, `On the CPU, with ${counted(threads, "thread")}.`);
+  if (fallen.length === 0) return make("p", { className: "quiet" }, `No node fell back. Run on ${job.hardware}.`);
+  return make(
+    "details",
+    {},
+    make("summary", { className: "note" }, `${counted(fallen.length, "node")} fell back to WASM`),
+    make("ul", { className: "quiet" }, ...fallen.map((node) => make("li", {}, node))),
+    make("p", { className: "quiet" }, `The rest ran on ${job.hardware}.`),
+  );
+}

@@ -1,0 +1,155 @@
+// "Try a picture": a photo or the camera through one model.
+/** @import {Job} from "./checking.js" */
+/** @import {Engine} from "./client.js" */
+/** @import {Artifact, Device, Placed, Reading} from "./types.js" */
+import { startEngine, totalFallback } from "./checking.js";
+import { BACKENDS } from "./devices.js";
+import { draw, itemsOf } from "./drawing.js";
+import { byId, counted, duration, make } from "./elements.js";
+import { clip } from "./tensors.js";
+
+const MOST_PIXELS = 150_000_000; // As in `zoo run`.
+
+export class Trying {
+  /** Ends the worker, and whatever waits for it. */
+  #life = new AbortController();
+  /** @type {{engine: Engine, job: Job, nodes?: Placed[]} | null} */
+  #loaded = null;
+  #isBusy = false;
+  /** @type {Blob | null} */
+  #photo = null;
+  /** @type {MediaStream | null} */
+  #camera = null;
+
+  /** @param {Artifact[]} artifacts @param {Device[]} devices @param {(artifact: Artifact, device: Device) => Job} jobFor */
+  constructor(artifacts, devices, jobFor) {
+    const usable = artifacts.filter((artifact) => artifact.model.reading);
+    this.chosenJob = () => jobFor(usable[byId("try-model").selectedIndex], byId("try-backend").value);
+    byId("trying").hidden = usable.length === 0 || devices.length === 0;
+    byId("try-model").append(...usable.map(({ name }) => make("option", {}, name)));
+    byId("try-backend").append(...devices.map((value) => make("option", { value }, BACKENDS[value])));
+    byId("choose").onclick = () => byId("photo").click();
+    byId("photo").onchange = () => {
+      this.#showPhoto(byId("photo").files[0]);
+      byId("photo").value = "";
+    };
+    byId("trying").ondragover = (/** @type {DragEvent} */ event) => event.preventDefault();
+    byId("trying").ondrop = (/** @type {DragEvent} */ event) => {
+      event.preventDefault();
+      this.#showPhoto(event.dataTransfer?.files[0]);
+    };
+    byId("camera").onclick = () => this.#showCamera();
+    byId("stop").onclick = () => this.stop();
+    byId("threshold").onchange = () => this.#camera || this.#showPhoto(this.#photo);
+    for (const id of ["try-model", "try-backend"]) {
+      byId(id).onchange = () => {
+        const wasFilming = this.#camera !== null;
+        this.stop();
+        return wasFilming ? this.#showCamera() : this.#showPhoto(this.#photo);
+      };
+    }
+  }
+
+  stop() {
+    if (this.#isBusy) say("Stopped.");
+    this.#life.abort();
+    [this.#life, this.#loaded] = [new AbortController(), null];
+    for (const track of this.#camera?.getTracks() ?? []) track.stop();
+    this.#camera = null;
+    this.#setBusy(false);
+  }
+
+  /** @param {boolean} isBusy */
+  #setBusy(isBusy) {
+    if (document.activeElement === byId("stop")) byId("camera").focus();
+    this.#isBusy = isBusy;
+    byId("stop").hidden = !isBusy;
+  }
+
+  /** @param {(signal: AbortSignal) => Promise<void>} work */
+  async #attempt(work) {
+    if (this.#isBusy) this.stop();
+    const { signal } = this.#life;
+    this.#setBusy(true);
+    try {
+      await work(signal);
+      if (!signal.aborted) this.#setBusy(false);
+    } catch (error) {
+      if (signal.aborted) return;
+      this.stop();
+      byId("answer").hidden = true;
+      say(/** @type {Error} */ (error).message, "error");
+    }
+  }
+
+  /** @param {Blob | null | undefined} photo */
+  async #showPhoto(photo) {
+    if (!photo) return;
+    this.#photo = photo;
+    await this.#attempt(async (signal) => {
+      say("Reading the photo");
+      // Pillow leaves a colour profile unapplied, and so must this.
+      const picture = await createImageBitmap(photo, { colorSpaceConversion: "none" }).catch(() => {
+        throw new Error("This browser cannot read that file as a picture. Choose a JPEG, PNG or WebP file.");
+      });
+      if (picture.width * picture.height > MOST_PIXELS) throw new Error("That picture has over 150 million pixels, the limit.");
+      await this.#show(picture, signal);
+    });
+  }
+
+  async #showCamera() {
+    await this.#attempt(async (signal) => {
+      if (!navigator.mediaDevices) throw new Error("The camera needs a secure page. Open this one over HTTPS.");
+      say("Waiting for the camera");
+      const camera = await navigator.mediaDevices.getUserMedia({ video: { facingMode: "environment" } }).catch((error) => {
+        throw new Error(`The camera did not start (${error.message}). Allow it for this page, or choose a photo.`);
+      });
+      if (signal.aborted) return void camera.getTracks().map((track) => track.stop());
+      this.#camera = camera;
+      const video = make("video", { srcObject: camera, muted: true, playsInline: true });
+      await video.play();
+      while (!signal.aborted) {
+        await this.#show(await createImageBitmap(video), signal);
+        await new Promise(requestAnimationFrame);
+      }
+    });
+  }
+
+  /** @param {ImageBitmap} picture @param {AbortSignal} signal */
+  async #show(picture, signal) {
+    signal.throwIfAborted();
+    if (!this.#loaded) {
+      const job = this.chosenJob();
+      const { engine } = await startEngine(job, (text) => say(text), signal);
+      this.#loaded = { job, engine };
+      say("Running");
+    }
+    const loaded = this.#loaded;
+    const { engine, job } = loaded;
+    const threshold = clip(byId("threshold").valueAsNumber || 0, 0, 1);
+    const { answer, ...times } = await engine.ask("predict", { bitmap: picture, threshold });
+    loaded.nodes ??= job.options.device === "cpu" ? [] : await engine.ask("place");
+    const nodes = loaded.nodes ?? [];
+    const fallback = totalFallback(job, nodes);
+    if (fallback) throw new Error(`${fallback} Choose WASM.`);
+    const [items, fallen] = [itemsOf(answer), nodes.filter((node) => !node.on_device && node.is_compute)];
+    byId("answer").hidden = false;
+    draw(byId("drawing"), picture, answer, /** @type {Reading} */ (job.artifact.model.reading));
+    picture.close();
+    byId("findings").replaceChildren(...(items.length ? items : [make("li", {}, "Nothing has that score.")]));
+    const spent = ["preprocessing", "inference", "decoding"].map((step) => `${step} ${duration(times[step])}`);
+    const rest = fallen.length ? `, with ${counted(fallen.length, "node")} on WASM` : "";
+    byId("try-times").textContent = `On ${BACKENDS[job.options.device]}${rest}: ${spent.join(", ")}.`;
+    const done = this.#camera ? "The camera is on." : "Done.";
+    say(job.artifact.trained ? done : `${done} The weights are untrained, so these answers mean nothing.`);
+    byId("trying").dispatchEvent(new CustomEvent("answer", { detail: answer }));
+  }
+}
+
+/** A screen reader repeats what is written again. @param {string} text */
+function say(text, status = "") {
+  const line = byId("try-status");
+  if (line.textContent !== text) line.textContent = text;
+  line.dataset.status = status;
+  line.className = status ? "cause" : "quiet";
+}
