@@ -19,6 +19,7 @@ NAMES = (
     "tracking",
     "alarms",
     "runtimes",
+    "browser",
 )
 
 if unknown := set(sys.argv[1:]) - set(NAMES):

@@ -46,6 +46,8 @@ class Structure:
     fuses_activations: bool = False
     """Whether the format holds an activation inside its layer."""
     notes: list[str] = field(default_factory=list)
+    browser_limits: list[tuple[str, str, str | None]] = field(default_factory=list)
+    """For a format that a browser runs: what `browser_warnings` takes."""
 
     @property
     def flops(self) -> int | None:

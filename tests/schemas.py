@@ -8,11 +8,13 @@ from zoo._store.manifest import Manifest
 from zoo._store.releases.index import Index
 from zoo._store.tuned_choice import Tuning
 from zoo.validation.benchmark.results import BenchmarkReport
+from zoo.validation.page_results import PageResult
 from zoo.validation.reports import Report
 from zoo.validation.results import ParityReport
 
 RECORDS = {
     "benchmark": BenchmarkReport,
+    "browser": PageResult,
     "card": Card,
     "index": Index,
     "manifest": Manifest,

@@ -28,6 +28,11 @@ jobs:
       - run: pip install -c requirements/constraints.txt -e ".[dev]"
       - if: runner.os == 'Linux'
         run: ruff check . && ruff format --check . && .ci/typecheck
+      - if: runner.os == 'Linux'
+        run: |
+          .ci/javascript "$RUNNER_TEMP/javascript"
+          .ci/browser "$RUNNER_TEMP/packages"
+          printf '%s\n' "ZOO_WEB_PACKAGES=$RUNNER_TEMP/packages" ZOO_TEST_BROWSER=required >> "$GITHUB_ENV"
       - run: pytest
 
   environments:

@@ -15,7 +15,7 @@ from zoo._inference.runtimes import RUNTIMES
 @options.flags(PlacementOptions)
 def command(
     artifacts: Annotated[
-        list[Path], Argument(metavar="ARTIFACT...", help="Model files or build folders, or what a page saved.")
+        list[Path], Argument(metavar="ARTIFACT...", help="Model files, build folders, or a page's result.")
     ],
     *,
     runtime: Annotated[str | None, Option(metavar="NAMES", help=f"Any of {', '.join(RUNTIMES)}.")] = None,

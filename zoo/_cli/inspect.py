@@ -39,6 +39,6 @@ def _show(screen: Terminal, found: dict[str, Any]) -> None:
     if card := found["card"]:
         rows.append(("model", f"{card['model']}, {card['precision']}, weights: {card['weights']}"))
     screen.table(("", ""), rows)
-    for warning in found["warnings"]:
+    for warning in (*found["warnings"], *found["browser_warnings"]):
         nodes = f" ({len(warning['nodes'])}: {abridge(warning['nodes'], 3)})" if warning["nodes"] else ""
         screen.say(f"Warning: {warning['message']}{nodes}", "yellow")

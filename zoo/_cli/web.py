@@ -12,7 +12,7 @@ from zoo._cli.terminal import Terminal, terminal
 def command(
     builds: Annotated[
         list[str],
-        Argument(metavar="BUILD_DIR...", help="Build folders, a folder of them, or a release's folder or URL."),
+        Argument(metavar="BUILD_DIR...", help="Build folders, a folder of them, or a release."),
     ],
     *,
     out: Annotated[Path, Option(metavar="DIR", help="The site's folder.")] = Path("site"),

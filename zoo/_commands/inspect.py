@@ -12,13 +12,14 @@ from zoo._core.installed import not_installed
 from zoo._core.libraries import quiet
 from zoo._core.records import UNTRAINED
 from zoo._store.build_folder import BuildFolder, is_build_folder
+from zoo.converters.browser_limits import browser_warnings
 from zoo.converters.formats.detection import identify
 from zoo.converters.hazards import MESSAGES, find_hazards
 from zoo.converters.selection import Selection
 
 
 def inspect(artifact: str | os.PathLike[str]) -> dict[str, Any]:
-    """Return the signature, operator counts, parameters, FLOPs for one input, and warnings.
+    """Return the signature, operator counts, parameters, FLOPs for one input, warnings and browser_warnings.
 
     For a build folder, return its "manifest", and that description of each of its "artifacts".
     """
@@ -68,4 +69,5 @@ def _describe(artifact: Path) -> dict[str, Any]:
         "flops": structure.flops,
         "card": card and card.model_dump(mode="json", exclude={"labels", "signature"}),
         "warnings": warnings,
+        "browser_warnings": browser_warnings(structure.browser_limits),
     }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections import Counter
 from pathlib import Path
@@ -11,6 +12,7 @@ from onnx_ir.passes import common
 
 from zoo._core.records import Card
 from zoo.converters.formats.onnx import file
+from zoo.converters.formats.onnx.in_a_browser import browser_limits
 from zoo.converters.ir.onnx import editing
 from zoo.converters.structure import Role, Step, Structure, layer_flops
 
@@ -29,7 +31,9 @@ _WITH_A_CONSTANT: dict[str, Role] = {"Add": "bias", "Mul": "scale", "Max": "boun
 
 def describe(path: Path) -> Structure:
     model = file.load(path)
-    return structure_of(model, Card.parse(model.metadata_props.get(file.CARD_KEY)))
+    limits = list(browser_limits(model))  # First, since describing it changes its nodes.
+    structure = structure_of(model, Card.parse(model.metadata_props.get(file.CARD_KEY)))
+    return dataclasses.replace(structure, browser_limits=limits)
 
 
 def structure_of(model: ir.Model, card: Card | None) -> Structure:

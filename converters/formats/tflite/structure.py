@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
+from zoo.converters.browser_limits import LITERT_DTYPES
 from zoo.converters.formats.tflite.flatbuffer import Flatbuffer
 from zoo.converters.refusal import Operator
 from zoo.converters.structure import Role, Step, Structure, layer_flops
@@ -15,6 +17,8 @@ _ROLES: dict[str, Role] = {
     **dict.fromkeys(("SLICE", "SPLIT", "SPLIT_V", "STRIDED_SLICE"), "split"),
     "TRANSPOSE": "transpose",
 }
+# Their control flow or the size of their result depends on the data.
+_ONLY_ON_THE_CPU = ("IF", "NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5", "UNIQUE", "WHERE", "WHILE")
 _WITH_A_CONSTANT: dict[str, Role] = {"ADD": "bias", "MUL": "scale", "MAXIMUM": "bound", "MINIMUM": "bound"}
 
 
@@ -34,7 +38,20 @@ def describe(path: Path) -> Structure:
         file.spec(index) for index in stored if index in biases or file.spec(index).dtype not in ("int32", "int64")
     ]
     parameters = sum(count for spec in specs if (count := math.prod(size or 1 for size in spec.shape)) > 1)
-    return Structure(signature, file.card, Counter(op.kind for op in operators), parameters, steps, True)
+    counts, limits = Counter(op.kind for op in operators), list(_browser_limits(file))
+    return Structure(signature, file.card, counts, parameters, steps, True, browser_limits=limits)
+
+
+def _browser_limits(file: Flatbuffer) -> Iterator[tuple[str, str, str | None]]:
+    signature = file.signature()
+    for spec in (*signature.inputs, *signature.outputs):
+        if spec.dtype not in LITERT_DTYPES:
+            yield "litert_types", f"'{spec.name}' ({spec.dtype})", None
+    yield from (("litert_free_sizes", f"'{spec.name}'", None) for spec in signature.inputs if None in spec.shape)
+    for operator in file.operators():
+        is_custom = file.model.operatorCodes[operator.source.opcodeIndex].customCode
+        if is_custom or operator.kind in _ONLY_ON_THE_CPU:
+            yield "litert_operators", operator.kind, operator.name
 
 
 def _step(file: Flatbuffer, operator: Operator, sources: list[str]) -> Step:

@@ -25,11 +25,10 @@ def why_not_in_a_browser(format_name: str, runner: Runner) -> str | None:
     return None
 
 
-def describe_model(format_name: str, runner: Runner) -> dict[str, Any]:
+def describe_model(format_name: str, runner: Any) -> dict[str, Any]:
     """Return a Model of page/types.js. `runner` is the artifact in its native runtime."""
     signature = runner.signature
-    unnamed: Sequence[list[str | None]] = [[None] * len(spec.shape) for spec in signature.inputs]
-    size_names = getattr(runner, "size_names", unnamed)
+    size_names = runner.size_names if format_name == "onnx" else [[] for _ in signature.inputs]
     return {
         "format": format_name,
         "runtime": WEB_RUNTIMES[format_name].name,
@@ -38,6 +37,7 @@ def describe_model(format_name: str, runner: Runner) -> dict[str, Any]:
         ],
         "outputs": signature.output_names,
         "outputShapes": {},
+        "detections": runner.detections_among(signature.output_names) if format_name == "tflite" else [],
         "reading": _reading(runner),
     }
 

@@ -110,6 +110,7 @@ class BrowserRunner(RemoteRunner):
         if is_tflite:
             values = {probe.name: probe.value for probe in self._native.trace(inputs)}
             model["outputShapes"] = output_shapes(inputs, [values[name] for name in model["outputs"]])
+            model["detections"] = self._native.detections_among(model["outputs"])
         engine = _Engine(self._browser, model, content, Settings(optimize=False, device=self.settings.device))
         with contextlib.closing(engine):
             outputs = engine.ask("run", inputs=self._feeds(inputs))["outputs"]

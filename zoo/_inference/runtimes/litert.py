@@ -146,6 +146,18 @@ class LiteRtRunner(Runner):
     def whole_model(self) -> bytes:
         return self._content
 
+    def detections_among(self, outputs: Sequence[str]) -> list[dict[str, Any]]:
+        """For another runtime, which must clear the unused rows too: where a detection's results and count lie."""
+        return [
+            {
+                "results": [outputs.index(name) for name in operator.outputs[:-1] if name in outputs],
+                "count": outputs.index(operator.outputs[-1]),
+                "rowsEach": detection_options(operator)["max_classes_per_detection"],
+            }
+            for operator in self._detections
+            if operator.outputs[-1] in outputs
+        ]
+
     def with_all_outputs(self, dtypes: Collection[str]) -> tuple[bytes, list[tuple[str, str, list[str]]]]:
         """Return the model with each computed tensor of these types as an output, as OnnxRunner does."""
         found = [entry for entry in self._computed_tensors() if self.file.spec(entry[0]).dtype in dtypes]

@@ -59,7 +59,8 @@ export function answerFor({ labels, boxes, poses, masks }, region, reading, pict
 function classOfEachPixel({ classes, maps }, region, { width, height }) {
   const [left, right] = [region.left, region.left + region.width].map((x) => clip(roundToEven(x), 0, width));
   const [top, bottom] = [region.top, region.top + region.height].map((y) => clip(roundToEven(y), 0, height));
-  const column = (/** @type {number} */ x) => clip(((x - region.left) / region.width) * maps[0].width, 0, maps[0].width);
+  const column = (/** @type {number} */ x) =>
+    clip(((x - region.left) / region.width) * maps[0].width, 0, maps[0].width);
   const row = (/** @type {number} */ y) => clip(((y - region.top) / region.height) * maps[0].height, 0, maps[0].height);
   const box = [column(left), row(top), column(right), row(bottom)];
   const [found, best] = [new Int32Array(width * height).fill(-1), new Float32Array(width * height).fill(-Infinity)];
@@ -82,6 +83,8 @@ function extentOf(classes, index, width) {
     xmin = Math.min(xmin, pixel % width);
     xmax = Math.max(xmax, (pixel % width) + 1);
   }
-  const [ymin, lastRow] = [classes.indexOf(index), classes.lastIndexOf(index)].map((pixel) => Math.floor(pixel / width));
+  const [ymin, lastRow] = [classes.indexOf(index), classes.lastIndexOf(index)].map((pixel) =>
+    Math.floor(pixel / width),
+  );
   return { share: count / classes.length, xmin, ymin, xmax, ymax: lastRow + 1 };
 }

@@ -32,7 +32,8 @@ async function isolate() {
   await navigator.serviceWorker.register("isolation.js");
   const isReady = await new Promise((resolve) => {
     // `ready` alone may be the worker of a site further up.
-    const poll = async () => ((await navigator.serviceWorker.getRegistration())?.active ? resolve(true) : setTimeout(poll, 50));
+    const poll = async () =>
+      (await navigator.serviceWorker.getRegistration())?.active ? resolve(true) : setTimeout(poll, 50);
     poll();
     setTimeout(resolve, ISOLATION_WAIT, false);
   });
@@ -50,7 +51,7 @@ const chosenDevices = () => DEVICES.filter((_, index) => boxesIn("backends")[ind
 /** @param {string} title @param {string} detail @param {Partial<HTMLInputElement>} state */
 function option(title, detail, state) {
   const text = make("span", {}, title, make("span", { className: "quiet" }, detail));
-  return make("label", {}, make("input", { type: "checkbox", ...state }), text);
+  return make("label", {}, Object.assign(make("input", { type: "checkbox" }), state), text);
 }
 
 /** @param {Artifact} artifact @param {Device} device @returns {Job} */
@@ -106,7 +107,10 @@ function showDevice() {
   const licences = Object.entries(site.runtimes).map(([folder, { title, version }]) =>
     make("a", { href: `runtimes/${folder}/LICENSE.txt` }, `${title} ${version}`),
   );
-  byId("credits").append(`Made by zoo ${site.zoo}. Licences:`, ...licences.flatMap((link, n) => [n ? ", " : " ", link]));
+  byId("credits").append(
+    `Made by zoo ${site.zoo}. Licences:`,
+    ...licences.flatMap((link, n) => [n ? ", " : " ", link]),
+  );
 }
 
 function showChoice() {
@@ -148,7 +152,7 @@ async function runChosen() {
   const [entries, cancelling] = [jobs.map(entryFor), new AbortController()];
   trying.stop();
   byId("cancel").onclick = () => cancelling.abort();
-  onkeydown = (event) => {
+  window.onkeydown = (event) => {
     if (event.key === "Escape") cancelling.abort();
   };
   showRunning(true);
@@ -162,7 +166,8 @@ async function runChosen() {
       entry.card.show("running", text, make("progress", { value: share, ariaLabel: text }));
       if (!text.startsWith("Downloading")) byId("progress").value = (number + share) / jobs.length;
     };
-    byId("status").textContent = `${number + 1} of ${jobs.length}: ${job.artifact.title} on ${BACKENDS[job.options.device]}`;
+    byId("status").textContent =
+      `${number + 1} of ${jobs.length}: ${job.artifact.title} on ${BACKENDS[job.options.device]}`;
     const outcome = await check(job, progress, cancelling.signal).catch(() => undefined);
     statuses.push(outcome?.status ?? "cancelled");
     entry.outcome = outcome ?? entry.outcome;
@@ -171,7 +176,9 @@ async function runChosen() {
   }
   awake?.then((lock) => lock?.release());
   showRunning(false);
-  const counts = [...new Set(statuses)].map((status) => `${statuses.filter((each) => each === status).length} ${status}`);
+  const counts = [...new Set(statuses)].map(
+    (status) => `${statuses.filter((each) => each === status).length} ${status}`,
+  );
   byId("status").textContent = `Finished: ${counts.join(", ")}.`;
 }
 
@@ -196,7 +203,11 @@ async function start() {
   showBackends();
   showDevice();
   showChoice();
-  trying = new Trying(site.artifacts, DEVICES.filter((device) => !browser.devices[device].missing), jobFor);
+  trying = new Trying(
+    site.artifacts,
+    DEVICES.filter((device) => !browser.devices[device].missing),
+    jobFor,
+  );
   byId("choices").onchange = () => {
     trying.stop(); // Its worker has the earlier settings.
     showChoice();

@@ -54,7 +54,8 @@ function figures(outcome, browser) {
 function where(outcome) {
   const { job, threads } = outcome;
   const { on_cpu: fallen } = placementOf(outcome);
-  if (job.options.device === "cpu") return make("p", { className: "quiet" }, `On the CPU, with ${counted(threads, "thread")}.`);
+  if (job.options.device === "cpu")
+    return make("p", { className: "quiet" }, `On the CPU, with ${counted(threads, "thread")}.`);
   if (fallen.length === 0) return make("p", { className: "quiet" }, `No node fell back. Run on ${job.hardware}.`);
   return make(
     "details",

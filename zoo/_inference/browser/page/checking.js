@@ -34,7 +34,8 @@ let lastDownload = null;
 
 /** A worker with the model loaded. It ends when `signal` says so. @param {Job} job @param {Progress} progress @param {AbortSignal} signal */
 export async function startEngine({ site, artifact, options }, progress, signal) {
-  if (lastDownload?.artifact !== artifact) lastDownload = { artifact, content: await download(artifact.file, progress, signal) };
+  if (lastDownload?.artifact !== artifact)
+    lastDownload = { artifact, content: await download(artifact.file, progress, signal) };
   signal.throwIfAborted();
   const [{ model }, { content }, engine] = [artifact, lastDownload, new Engine(progress)];
   signal.addEventListener("abort", () => engine.close());
@@ -57,7 +58,17 @@ export function totalFallback({ options: { device } }, nodes) {
 export async function check(job, progress, signal) {
   const around = { preprocessing: null, decoding: null };
   /** @type {Outcome} */
-  const outcome = { job, status: "", message: "", threads: 0, outputs: {}, nodes: [], rounds: [], around, warnings: [] };
+  const outcome = {
+    job,
+    status: "",
+    message: "",
+    threads: 0,
+    outputs: {},
+    nodes: [],
+    rounds: [],
+    around,
+    warnings: [],
+  };
   let wasHidden = document.hidden;
   const noteHiding = () => {
     wasHidden = true;
@@ -77,7 +88,8 @@ export async function check(job, progress, signal) {
   }
   if (outcome.rounds.length === 0) return outcome;
   if (outcome.status === "fail") outcome.warnings.push("These are the times of a wrong result.");
-  if (job.hardware?.startsWith("software")) outcome.warnings.push("A software adapter: these times say nothing about a GPU.");
+  if (job.hardware?.startsWith("software"))
+    outcome.warnings.push("A software adapter: these times say nothing about a GPU.");
   if (wasHidden) outcome.warnings.push("The page was hidden meanwhile, which can slow it down.");
   return outcome;
 }
@@ -113,11 +125,17 @@ async function runRound(outcome, expected, progress, signal) {
 /** @param {Outcome} outcome @param {Expected} expected @param {Engine} engine @param {Progress} progress */
 async function checkParity(outcome, expected, engine, progress) {
   for (const [number, { run, inputs }] of expected.samples.entries()) {
-    progress(`Checking input ${number + 1} of ${expected.samples.length}`, number / expected.samples.length / ROUNDS / 2);
+    progress(
+      `Checking input ${number + 1} of ${expected.samples.length}`,
+      number / expected.samples.length / ROUNDS / 2,
+    );
     outcome.outputs[run] = (await engine.ask("run", { inputs })).outputs;
   }
   const { caveat } = outcome.job.artifact;
-  const worst = worstFigure(expected, expected.samples.map(({ run }) => outcome.outputs[run]));
+  const worst = worstFigure(
+    expected,
+    expected.samples.map(({ run }) => outcome.outputs[run]),
+  );
   if (worst && worst.strain > 1) Object.assign(outcome, { status: "fail", message: worst.text });
   else if (caveat) Object.assign(outcome, caveat);
   else if (worst) Object.assign(outcome, { status: "pass", message: worst.text });

@@ -16,7 +16,8 @@ export class Engine {
       else if ("error" in data) this.#waiting?.reject(new Error(data.error));
       else this.#waiting?.resolve(data.result);
     };
-    this.#worker.onerror = (event) => this.close(new Error(event.message || "Its worker did not start. Reload the page."));
+    this.#worker.onerror = (event) =>
+      this.close(new Error(event.message || "Its worker did not start. Reload the page."));
   }
 
   /** Call a function of engine.js, one at a time. @param {string} action @returns {Promise<any>} */

@@ -29,9 +29,12 @@ async function identify() {
   const brands = (hints?.fullVersionList ?? []).filter((/** @type {any} */ entry) => !/not.a.brand/i.test(entry.brand));
   const own = brands.find(({ brand }) => brand !== "Chromium") ?? brands[0];
   const patterns = { Firefox: /(?:Firefox|FxiOS)\/(\S+)/, Edge: /Edg\w*\/(\S+)/, Chrome: /(?:Chrome|CriOS)\/(\S+)/ };
-  const [brand, pattern] = Object.entries({ ...patterns, Safari: /Version\/(\S+)/ }).find(([, p]) => p.test(agent)) ?? [];
+  const [brand, pattern] =
+    Object.entries({ ...patterns, Safari: /Version\/(\S+)/ }).find(([, p]) => p.test(agent)) ?? [];
   const program = own ? `${own.brand} ${own.version}` : `${brand ?? "Browser"} ${pattern?.exec(agent)?.[1] ?? ""}`;
-  const known = ["Android", "iPhone", "iPad", "Windows", "Mac OS", "CrOS", "Linux"].find((name) => agent.includes(name));
+  const known = ["Android", "iPhone", "iPad", "Windows", "Mac OS", "CrOS", "Linux"].find((name) =>
+    agent.includes(name),
+  );
   const system = `${hints?.platform || known || "an unknown system"}${hints?.model ? ` (${hints.model})` : ""}`;
   return { name: `${program.trim()} on ${system}`, system };
 }
@@ -54,7 +57,8 @@ async function findWebGpu() {
   if (!adapter) return { missing: `WebGPU finds no adapter. ${remedy}` };
   const { vendor, architecture, description, isFallbackAdapter } = adapter.info ?? {};
   const name = [vendor, architecture, description].filter(Boolean).join(" ") || "a GPU that the browser does not name";
-  const isSoftware = isFallbackAdapter || adapter.isFallbackAdapter || /swiftshader|llvmpipe|warp|basic render/i.test(name);
+  const isSoftware =
+    isFallbackAdapter || adapter.isFallbackAdapter || /swiftshader|llvmpipe|warp|basic render/i.test(name);
   return { hardware: isSoftware ? `software adapter on the CPU, ${name}` : name };
 }
 

@@ -56,7 +56,10 @@ function tint(pen, { masks = [], classes = new Int32Array() }, pictureWidth, sca
   const foreground = masks.filter(({ label }) => !["background", "0"].includes(label.toLowerCase()));
   const inks = new Map(foreground.map(({ index }) => [index, channels(colourOf(index))]));
   for (let pixel = 0; pixel < image.width * image.height; pixel++) {
-    const [row, column] = [Math.floor(Math.floor(pixel / image.width) / scale), Math.floor((pixel % image.width) / scale)];
+    const [row, column] = [
+      Math.floor(Math.floor(pixel / image.width) / scale),
+      Math.floor((pixel % image.width) / scale),
+    ];
     const ink = inks.get(classes[row * pictureWidth + column]);
     for (let n = 0; ink && n < 3; n++) image.data[4 * pixel + n] = 0.5 * (image.data[4 * pixel + n] + ink[n]);
   }

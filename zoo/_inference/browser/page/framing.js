@@ -3,6 +3,8 @@
 import { drawn, resize } from "./resampling.js";
 import { fromNumbers, roundToEven } from "./tensors.js";
 
+const MOST_CROPPED_AWAY = 16;
+
 /** Its RGB pixels, with white under those that are clear. @param {ImageBitmap} bitmap */
 export function pictureOf(bitmap) {
   const { width, height } = bitmap;
@@ -81,12 +83,22 @@ function resizedAndCentred(picture, how) {
   const [height, width] = whole.map((side, axis) => Math.min(side, how.size[axis]));
   const [down, across] = [picture.height / whole[0], picture.width / whole[1]];
   /** @type {(y: number, x: number, size: number[]) => Region} */
-  const regionAt = (y, x, size) => ({ left: x * across, top: y * down, width: size[1] * across, height: size[0] * down });
-  const kept = resized(picture, regionAt(Math.max(top, 0), Math.max(left, 0), [height, width]), [height, width], how);
+  const regionAt = (y, x, size) => ({
+    left: x * across,
+    top: y * down,
+    width: size[1] * across,
+    height: size[0] * down,
+  });
+  // Of a long strip, only the part that is kept is resized.
+  const isStrip = whole[0] * whole[1] > MOST_CROPPED_AWAY * height * width;
+  const [fromRow, fromColumn] = isStrip ? [Math.max(top, 0), Math.max(left, 0)] : [0, 0];
+  const kept = isStrip
+    ? resized(picture, regionAt(fromRow, fromColumn, [height, width]), [height, width], how)
+    : resize(picture, [0, 0, picture.width, picture.height], whole, how.resize);
   const fitted = drawn(how.size[0], how.size[1], (y, x, channel) => {
-    const [row, column] = [y + Math.min(top, 0), x + Math.min(left, 0)];
-    const isInside = row >= 0 && row < height && column >= 0 && column < width;
-    return isInside ? kept.values[3 * (row * width + column) + channel] : how.padding[channel];
+    const [row, column] = [y + top - fromRow, x + left - fromColumn];
+    const isInside = row >= 0 && row < kept.height && column >= 0 && column < kept.width;
+    return isInside ? kept.values[3 * (row * kept.width + column) + channel] : how.padding[channel];
   });
   return { fitted, region: regionAt(top, left, how.size) };
 }

@@ -6,6 +6,7 @@ import { arrayOf, tensorOf } from "./tensors.js";
 const SUBGRAPHS = 2;
 const [TENSORS, INPUTS, OUTPUTS] = [0, 1, 2];
 const [SHAPE, SHAPE_SIGNATURE] = [0, 7];
+const LOG_LEVELS = ["VERBOSE", "DEBUG", "INFO", "WARNING", "ERROR"];
 
 /**
  * @param {Model} model
@@ -36,7 +37,10 @@ export async function startLiteRt(model, content, options, fetchFile, printed) {
       gpuOptions: { precision: "fp32" },
       webNNOptions: { devicePreference: options.webnnDevice ?? "gpu", precision: "fp32" },
     });
-    const inputOrder = positions(compiled.getInputDetails(), model.inputs.map((input) => input.name));
+    const inputOrder = positions(
+      compiled.getInputDetails(),
+      model.inputs.map((input) => input.name),
+    );
     const outputOrder = positions(compiled.getOutputDetails(), model.outputs);
     return {
       compiled,
@@ -49,6 +53,7 @@ export async function startLiteRt(model, content, options, fetchFile, printed) {
           outputs[outputOrder[index]] = tensorOf(result.type.dtype, result.type.layout.dimensions, await result.data());
         }
         for (const tensor of [...feeds, ...results]) tensor.delete();
+        clearUnusedRows(outputs, model);
         return outputs;
       },
       release: () => compiled.delete(),
@@ -61,10 +66,50 @@ export async function startLiteRt(model, content, options, fetchFile, printed) {
     compile,
     async place(inputs) {
       const session = await compile(inputs.map((input) => input.shape));
-      throw new Error(JSON.stringify([session.compiled.isFullyAccelerated, session.compiled.options.accelerator, printed]));
+      // It does not list its nodes. It prints which operators it left, and its work on a device can be counted.
+      const [isWhole, said] = [session.compiled.isFullyAccelerated, printed.join("\n")];
+      const dispatches = await countDispatches(() => session.run(inputs));
+      session.release();
+      const operators = new Set([...said.matchAll(/^(?:CUSTOM )?([A-Z]\w+): /gm)].map((match) => match[1]));
+      const left = [...operators].filter((name) => !LOG_LEVELS.includes(name));
+      const onCpu = isWhole ? [] : left.length ? left : ["LiteRT.js does not say which"];
+      return [
+        { name: "graph", operator: "LiteRT graph", on_device: dispatches > 0, is_compute: true },
+        ...onCpu.map((operator) => ({ name: "one or more", operator, on_device: false, is_compute: true })),
+      ];
     },
     profile: async () => [],
   };
+}
+
+/** How often it hands work to WebGPU or WebNN. @param {() => Promise<unknown>} work */
+async function countDispatches(work) {
+  const { GPUComputePassEncoder, MLContext } = /** @type {any} */ (self);
+  let count = 0;
+  const methods = [
+    [GPUComputePassEncoder?.prototype, "dispatchWorkgroups"],
+    [MLContext?.prototype, "dispatch"],
+  ];
+  const originals = methods.filter(([owner]) => owner).map(([owner, name]) => [owner, name, owner[name]]);
+  for (const [owner, name, original] of originals) {
+    owner[name] = function (/** @type {unknown[]} */ ...given) {
+      count++;
+      return original.apply(this, given);
+    };
+  }
+  await work().finally(() => {
+    for (const [owner, name, original] of originals) owner[name] = original;
+  });
+  return count;
+}
+
+/** Rows after the last detection hold whatever was in that memory. @param {Tensor[]} outputs @param {Model} model */
+function clearUnusedRows(outputs, { detections }) {
+  for (const { results, count, rowsEach } of detections) {
+    const used = arrayOf(outputs[count])[0] * rowsEach;
+    for (const { bytes, shape } of results.map((index) => outputs[index]))
+      bytes.fill(0, (used * bytes.length) / shape[1]);
+  }
 }
 
 /** Only the build with JSPI can share a model between a GPU and the CPU. @param {any} litert @param {Options} options */
@@ -102,7 +147,10 @@ function withShapes(content, inputs, outputs) {
   /** @param {number} table @param {number} number @param {number} index */
   const item = (table, number, index) => follow(field(table, number)) + 4 + 4 * index;
   const graph = follow(item(follow(0), SUBGRAPHS, 0));
-  for (const [side, shapes] of /** @type {const} */ ([[INPUTS, inputs], [OUTPUTS, outputs]])) {
+  for (const [side, shapes] of /** @type {const} */ ([
+    [INPUTS, inputs],
+    [OUTPUTS, outputs],
+  ])) {
     for (const [index, shape] of shapes.entries()) {
       const tensor = follow(item(graph, TENSORS, int(item(graph, side, index))));
       const fields = [field(tensor, SHAPE), field(tensor, SHAPE_SIGNATURE)];

@@ -44,7 +44,10 @@ export async function startOnnxRuntime(model, content, options, fetchFile, print
     return {
       /** @param {Tensor[]} inputs */
       async run(inputs) {
-        const feeds = inputs.map((x, index) => [model.inputs[index].name, new ort.Tensor(x.dtype, arrayOf(x), x.shape)]);
+        const feeds = inputs.map((x, index) => [
+          model.inputs[index].name,
+          new ort.Tensor(x.dtype, arrayOf(x), x.shape),
+        ]);
         const results = await session.run(Object.fromEntries(feeds));
         return model.outputs.map((name) => tensorOf(results[name].type, results[name].dims, results[name].data));
       },

@@ -31,7 +31,8 @@ function latencyOf(samples) {
 export function placementOf({ nodes }) {
   /** @type {Map<string, number>} */
   const counts = new Map();
-  for (const { operator } of nodes.filter((node) => node.on_device)) counts.set(operator, (counts.get(operator) ?? 0) + 1);
+  for (const { operator } of nodes.filter((node) => node.on_device))
+    counts.set(operator, (counts.get(operator) ?? 0) + 1);
   const fallen = nodes.filter((node) => !node.on_device && node.is_compute);
   return { on_device: Object.fromEntries(counts), on_cpu: fallen.map((node) => `${node.name} (${node.operator})`) };
 }
@@ -48,7 +49,11 @@ export function measurementOf(outcome, browser) {
   const { job, rounds } = outcome;
   const samples = rounds.map((round) => round.samples.map((time) => Number(time.toPrecision(5))));
   const [latency, batch] = [latencyOf(samples), job.artifact.model.inputs[0].shape[0] ?? 1];
-  const middle = (/** @type {"importTime" | "loadTime" | "firstRun"} */ key) => percentile(rounds.map((r) => r[key]), 50);
+  const middle = (/** @type {"importTime" | "loadTime" | "firstRun"} */ key) =>
+    percentile(
+      rounds.map((r) => r[key]),
+      50,
+    );
   const [throughput, placement] = [(1000 * batch) / latency.median, placementOf(outcome)];
   const fallback = placement.on_cpu.length ? [`${placement.on_cpu.length} nodes fell back to the CPU.`] : [];
   return {

@@ -92,7 +92,8 @@ export class Trying {
       const picture = await createImageBitmap(photo, { colorSpaceConversion: "none" }).catch(() => {
         throw new Error("This browser cannot read that file as a picture. Choose a JPEG, PNG or WebP file.");
       });
-      if (picture.width * picture.height > MOST_PIXELS) throw new Error("That picture has over 150 million pixels, the limit.");
+      if (picture.width * picture.height > MOST_PIXELS)
+        throw new Error("That picture has over 150 million pixels, the limit.");
       await this.#show(picture, signal);
     });
   }
@@ -101,9 +102,11 @@ export class Trying {
     await this.#attempt(async (signal) => {
       if (!navigator.mediaDevices) throw new Error("The camera needs a secure page. Open this one over HTTPS.");
       say("Waiting for the camera");
-      const camera = await navigator.mediaDevices.getUserMedia({ video: { facingMode: "environment" } }).catch((error) => {
-        throw new Error(`The camera did not start (${error.message}). Allow it for this page, or choose a photo.`);
-      });
+      const camera = await navigator.mediaDevices
+        .getUserMedia({ video: { facingMode: "environment" } })
+        .catch((error) => {
+          throw new Error(`The camera did not start (${error.message}). Allow it for this page, or choose a photo.`);
+        });
       if (signal.aborted) return void camera.getTracks().map((track) => track.stop());
       this.#camera = camera;
       const video = make("video", { srcObject: camera, muted: true, playsInline: true });

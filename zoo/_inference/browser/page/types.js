@@ -41,6 +41,7 @@
  * @property {{name: string, dtype: string, shape: (number | null)[], sizeNames: (string | null)[]}[]} inputs
  * @property {string[]} outputs
  * @property {Record<string, number[][]>} outputShapes For LiteRT.js, by the shapes of the inputs as JSON.
+ * @property {{results: number[], count: number, rowsEach: number}[]} detections Outputs of TFLite's detection operator.
  * @property {Reading | null} reading
  */
 

@@ -46,5 +46,8 @@ export function rowsOf({ shape, values }) {
 /** With its first axis last. @param {Table} table @returns {Table} */
 export function firstAxisLast({ shape: [first, ...rest], values }) {
   const others = values.length / first;
-  return { shape: [...rest, first], values: values.map((_, at) => values[(at % first) * others + Math.floor(at / first)]) };
+  return {
+    shape: [...rest, first],
+    values: values.map((_, at) => values[(at % first) * others + Math.floor(at / first)]),
+  };
 }

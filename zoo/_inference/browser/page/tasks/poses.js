@@ -36,7 +36,8 @@ export function heatmaps([maps]) {
 
 /** The cells that are the best of their neighbours, best first. @param {Table} logits @param {number} threshold */
 function rootsOf(logits, threshold) {
-  const [[rows, columns], roots] = [logits.shape, []];
+  const [rows, columns] = logits.shape;
+  const roots = [];
   for (const [index, logit] of logits.values.entries()) {
     const score = sigmoid(logit);
     if (score < threshold) continue;
@@ -63,13 +64,18 @@ export function posenet([logits, offsets, ...displacements], size, threshold, mo
   /** The channels of one output or two, as if joined. @type {(cell: number[], channel: number) => number} */
   const displacement = ([row, column], channel) => {
     const [first, second] = displacements;
-    return channel < first.shape[2] ? at(first, row, column, channel) : at(second, row, column, channel - first.shape[2]);
+    return channel < first.shape[2]
+      ? at(first, row, column, channel)
+      : at(second, row, column, channel - first.shape[2]);
   };
   /** @type {(pose: Keypoint[], channel: number, source: number, target: number) => void} */
   const grow = (pose, channel, source, target) => {
     if (!pose[source] || pose[target]) return;
     const cell = cellOf(pose[source]);
-    let point = { x: pose[source].x + displacement(cell, channel + EDGES), y: pose[source].y + displacement(cell, channel) };
+    let point = {
+      x: pose[source].x + displacement(cell, channel + EDGES),
+      y: pose[source].y + displacement(cell, channel),
+    };
     for (let round = 0; round < 2; round++) point = refined(cellOf(point), target);
     pose[target] = { ...point, score: refined(cellOf(point), target).score };
   };
@@ -87,8 +93,12 @@ export function posenet([logits, offsets, ...displacements], size, threshold, mo
     for (const edge of indices(EDGES).reverse()) grow(pose, 2 * EDGES + edge, CHILDREN[edge], PARENTS[edge]);
     for (const edge of indices(EDGES)) grow(pose, edge, PARENTS[edge], CHILDREN[edge]);
     // A keypoint that a better pose has already counts for nothing in this one.
-    taken.push(pose.map((point, n) => (taken.every((other) => areApart(other[n], point)) ? point : { ...point, score: 0 })));
+    taken.push(
+      pose.map((point, n) => (taken.every((other) => areApart(other[n], point)) ? point : { ...point, score: 0 })),
+    );
   }
   const scored = taken.map((pose) => ({ pose, score: sum(pose.map((point) => point.score)) / PARTS }));
-  return { poses: bestFirst(scored.filter(({ score }) => score >= threshold / 2)).map(({ pose }) => inFractions(pose)) };
+  return {
+    poses: bestFirst(scored.filter(({ score }) => score >= threshold / 2)).map(({ pose }) => inFractions(pose)),
+  };
 }

@@ -10,7 +10,8 @@ const anchorsBySize = new Map();
 
 /** Rows of centre y, centre x, height and width. @param {number[]} size */
 function makeAnchors(size) {
-  const [anchors, base] = [[], size.map((side) => Math.min(...size) / side)];
+  const base = size.map((side) => Math.min(...size) / side);
+  const anchors = [];
   for (const [level, scale] of SCALES.slice(0, -1).entries()) {
     const usual = [...ASPECTS.map((aspect) => [scale, aspect]), [Math.sqrt(scale * SCALES[level + 1]), 1]];
     const kinds = level ? usual : [[0.1, 1], usual[1], usual[2]];
