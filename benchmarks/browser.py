@@ -1,6 +1,6 @@
 """Every model on WASM beside native ONNX Runtime: milliseconds at batch 1, as rows of a Markdown table.
 
-Both have a thread for each core, and take turns. Each is loaded twice, and the range is that of all their turns' medians.
+Both have a thread for each core, and take turns. Each is loaded twice. The range is that of the turns' medians.
 """
 
 import time

@@ -79,4 +79,5 @@ def test_webgpu_lacks_what_inspect_says(headless, tmp_path):
     path = net.save(tmp_path / "operators.onnx")
     runner = open_runner(path, settings=Settings(runtime="browser", device="webgpu", software_adapter=True))
     fallen = {node.partition(" ")[0] for node in place(runner).on_cpu}
-    assert fallen == set(warned(path)["webgpu_operators"])
+    said = set(warned(path)["webgpu_operators"])
+    assert fallen == said, f"unsaid: {fallen - said}; wrongly said: {said - fallen}"

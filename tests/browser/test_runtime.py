@@ -1,8 +1,11 @@
 """`--runtime browser`."""
 
+import contextlib
 import signal
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -40,14 +43,12 @@ def test_a_fallback_is_reported_and_fails_require_gpu(headless, tmp_path):
     if not headless.facts["devices"]["webgpu"].get("hardware"):
         pytest.fail("this browser has no WebGPU, even in software")
     net = net_of((1, 3, 4, 4), "Sigmoid")
-    net.add("LpNormalization", axis=1, name="odd")
+    net.add("LRN", size=3, name="odd")
     part = support.convert(net.save(tmp_path / "part.onnx"), "onnx").folder
-    whole = support.convert(
-        net_of((1, 3, 4, 4), "LpNormalization", axis=1).save(tmp_path / "whole.onnx"), "onnx"
-    ).folder
+    whole = support.convert(net_of((1, 3, 4, 4), "LRN", size=3).save(tmp_path / "whole.onnx"), "onnx").folder
     options = {"runtime": "browser", "device": "webgpu", "software_adapter": True}
     result = support.verdict(part, **options)
-    assert result["status"] == "pass" and "1 nodes fell back to the CPU: odd_node (LpNormalization)." in result["notes"]
+    assert result["status"] == "pass" and "1 nodes fell back to the CPU: odd_node (LRN)." in result["notes"]
     assert support.verdict(part, require_gpu=True, **options)["status"] == "fail"
     with pytest.raises(zoo.ZooError, match="takes none of this model's nodes"):
         zoo.verify(whole, **options)
@@ -70,17 +71,24 @@ def test_a_browser_that_is_missing_or_does_not_start(packages, right, monkeypatc
         assert caught.value.exit_status == 2
 
 
+def is_running(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="it sends POSIX signals")
 @pytest.mark.parametrize("name", ["SIGINT", "SIGKILL"])
-def test_the_browser_ends_with_zoo(program, name, tmp_path_factory, monkeypatch):
-    monkeypatch.setenv("TMPDIR", str(temporary := tmp_path_factory.mktemp("t")))
+def test_the_browser_ends_with_zoo(program, name):
     script = "from zoo._inference.browser import driving; b = driving.shared_browser(); print(flush=True); input()"
     with psutil.Popen([sys.executable, "-P", "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         process.stdout.readline()
         family = process.children(recursive=True)
-        assert len(family) > 2 and list(temporary.iterdir())
+        profile = next(Path(word) for word in family[0].cmdline() if Path(word).name.startswith("zoo-browser-"))
+        assert len(family) > 2 and list(profile.iterdir())
         process.send_signal(getattr(signal, name))
         process.wait()
-    _, left = psutil.wait_procs(family[:1], 30)
-    left += [each for each in family if each.is_running() and each.status() != psutil.STATUS_ZOMBIE]
-    assert left == [] and list(temporary.iterdir()) == []
+    deadline = time.monotonic() + 30
+    while any(map(is_running, family)) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert not any(map(is_running, family)) and not profile.exists()

@@ -5,6 +5,7 @@ import itertools
 import shutil
 
 import numpy as np
+import PIL
 import pytest
 
 from tests.browser.pages import assert_same_answer
@@ -46,6 +47,7 @@ def call(chromium, host):
 
 
 @pytest.mark.parametrize("resize", ["nearest", "bilinear", "bicubic", "lanczos", "opencv"])
+@pytest.mark.skipif(int(PIL.__version__.split(".")[0]) < 13, reason="an older Pillow orders its two passes otherwise")
 def test_the_input_is_the_same_bit_for_bit(call, resize):
     forms = itertools.cycle(
         [

@@ -259,7 +259,7 @@ def _against_saved(
     ]
     if not usable:
         raise ZooError(f"{name} has no measurement at batch {ours.batch} with {ours.in_flight} in flight.")
-    is_from_a_page = saved.machine.cpu == UNKNOWN_CPU
+    is_from_a_page = UNKNOWN_CPU in (saved.machine.cpu, machine.cpu)
     if is_from_a_page:
         is_one_model = len({m.sha256 for m in usable}) == 1
         usable = _counterparts(ours, usable) or [m for m in usable if is_one_model and m.device == ours.device]

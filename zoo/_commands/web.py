@@ -82,7 +82,7 @@ def _named_builds(
         if is_build_folder(path):
             found = [path]
         elif _REMOTE.match(os.fspath(source)) or (path / INDEX).is_file() or path.name == INDEX:
-            fetched = pull(source=source, targets=list(WEB_RUNTIMES), out=pulled / str(number), progress=progress)
+            fetched = pull(source=source, targets=",".join(WEB_RUNTIMES), out=pulled / str(number), progress=progress)
             found = [build.folder for build in fetched]
         elif path.is_file():
             raise ZooError(f"{path} is not a build folder. `zoo convert {path} --targets onnx --out DIR` makes one.")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import onnx_ir as ir
 
-# From the operator tables in onnxruntime-web's package. tests/browser/test_limits.py holds WebGPU's to a browser.
+# From the operator tables in onnxruntime-web's package, and for WebGPU from a browser: see test_limits.py.
 _ON_BOTH = """
     Abs Add ArgMax ArgMin AveragePool BatchNormalization Cast Ceil Clip Concat Conv ConvTranspose Cos CumSum
     DepthToSpace DequantizeLinear Div Einsum Elu Equal Erf Exp Expand Flatten Floor Gather GatherBlockQuantized
@@ -16,20 +16,18 @@ _ON_BOTH = """
     ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare Relu Reshape Resize
     RotaryEmbedding ScatterElements ScatterND Sigmoid SimplifiedLayerNormalization Sin SkipLayerNormalization
     SkipSimplifiedLayerNormalization Slice Softmax Split Sqrt Squeeze Sub Tan Tanh Tile Transpose Trilu Unsqueeze Where
-    Dropout Identity
+    And CastLike Dropout Identity LpNormalization Max Min Mish PRelu Softplus
 """
 _ONLY_ON_WEBNN = """
-    And ConvInteger DynamicQuantizeLinear GlobalLpPool GroupNorm GroupNormalization IsInf IsNaN LpNormalization LpPool
-    LRN MatMulInteger Max Min Or PRelu QuantizeLinear Round Sign SkipGroupNorm Softplus Softsign Xor
+    ConvInteger DynamicQuantizeLinear GlobalLpPool GroupNorm GroupNormalization IsInf IsNaN LpPool LRN MatMulInteger Or
+    QuantizeLinear Round Sign SkipGroupNorm Softsign Xor
 """
 _ONLY_ON_WEBGPU = """
     Acos Acosh Asin Asinh Atan Atanh Attention BiasAdd BiasSplitGelu Cosh DFT FastGelu FusedConv GridSample If
     QuickGelu Range Sinh ThresholdedRelu TopK Upsample
 """
-# ONNX defines these by plainer operators, which the runtime puts in their place.
-_SPELT_OUT = "CastLike Celu LogSoftmax MeanVarianceNormalization Mish Selu Shrink"
-_WEBNN = frozenset(f"{_ON_BOTH} {_ONLY_ON_WEBNN} {_SPELT_OUT}".split())
-_WEBGPU = frozenset(f"{_ON_BOTH} {_ONLY_ON_WEBGPU} {_SPELT_OUT}".split())
+_WEBNN = frozenset(f"{_ON_BOTH} {_ONLY_ON_WEBNN}".split())
+_WEBGPU = frozenset(f"{_ON_BOTH} {_ONLY_ON_WEBGPU}".split())
 _SETTINGS_FROM = {"CumSum": 1, "Expand": 1, "Pad": 1, "Reshape": 1, "Resize": 2, "Slice": 1, "Split": 1, "Tile": 1}
 """The position from which WebNN wants an operator's inputs to be constants."""
 

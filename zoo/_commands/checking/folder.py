@@ -15,7 +15,7 @@ from zoo._commands.checking.check import Check
 from zoo._core.errors import NotInstalled, ZooError
 from zoo._core.installed import not_installed
 from zoo._inference.decoding import Decoder
-from zoo._inference.opening import open_as_judged
+from zoo._inference.opening import open_as_judged, ways_to_run
 from zoo._inference.runner import NoDevice, Runner, Settings
 from zoo._store.build_folder import BuildFolder
 from zoo._store.manifest import Artifact
@@ -36,27 +36,29 @@ class FolderCheck:
 
     def run(self, targets: Iterable[str]) -> ParityReport:
         """What cannot run on this machine or device is skipped. If that is everything, its cause is raised."""
-        build, results, absent = self._build, [], list[ZooError]()
+        build, results, absent = self._build, [], dict[str, ZooError]()
         for target in targets:
             artifact, damage = build.manifest.artifacts[target], build.damage(target)
             self._check.progress(f"Checking {artifact.path}")
             try:
                 runner = self._open(build.path(target), artifact.precision, self._check.settings)
             except (NoDevice, NotInstalled, ModuleNotFoundError) as error:
-                absent.append(error if isinstance(error, ZooError) else not_installed(error.name or ""))
-                result = ArtifactResult(status="skipped", message=str(absent[-1]).partition("\n")[0])
+                absent[target] = error if isinstance(error, ZooError) else not_installed(error.name or "")
+                result = ArtifactResult(status="skipped", message=str(absent[target]).partition("\n")[0])
             except ZooError as error:
                 result = ArtifactResult(status="error", message=str(error))
             else:
                 try:
                     result = self._judge(runner, artifact)
                 except NoDevice as error:  # The device took none of its nodes.
-                    absent.append(error)
+                    absent[target] = error
                     result = ArtifactResult(status="skipped", message=str(error))
             changed = {"status": "fail", "message": f"{damage} {result.message or ''}".strip()} if damage else {}
             results.append(result.model_copy(update={"target": target, "artifact": artifact.path} | changed))
         if all(result.status == "skipped" for result in results):
-            raise max(absent, key=lambda error: len(str(error)))
+            # That a runtime does not open some format is the least helpful cause.
+            settings = self._check.settings
+            raise absent[max(absent, key=lambda each: (bool(ways_to_run(each, settings)), len(str(absent[each]))))]
         return ParityReport.of(build.manifest.model, results)
 
     def _judge(self, runner: Runner, artifact: Artifact) -> ArtifactResult:

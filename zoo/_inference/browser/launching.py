@@ -17,6 +17,8 @@ BROWSER_KEY = "ZOO_BROWSER"
 _COMMANDS = ("google-chrome", "google-chrome-stable", "chromium", "chromium-browser", "microsoft-edge", "firefox")
 _ON_MACOS = ("Google Chrome", "Chromium", "Microsoft Edge", "Firefox")
 _ON_WINDOWS = ("Google/Chrome/Application/chrome", "Microsoft/Edge/Application/msedge", "Mozilla Firefox/firefox")
+_LONGEST_TEMPORARY_PATH = 36
+"""Chromium puts a socket below it, and the path of a socket has 107 bytes."""
 OFF_THE_NETWORK = (
     "--disable-background-networking",
     "--disable-component-update",
@@ -29,7 +31,7 @@ _CHROMIUM_FLAGS = (
     *("--headless", "--no-first-run", "--no-default-browser-check", "--disable-extensions", "--disable-breakpad"),
     *("--password-store=basic", "--use-mock-keychain", "--disable-dev-shm-usage"),
     *("--disable-background-timer-throttling", "--disable-renderer-backgrounding"),
-    *("--enable-gpu", "--enable-unsafe-swiftshader", "--enable-unsafe-webgpu"),
+    "--enable-unsafe-webgpu",
 )
 _FIREFOX_PREFERENCES = {
     "network.dns.disabled": True,
@@ -62,7 +64,8 @@ def find_browser() -> str:
 
 def launch(program: str, url: str) -> subprocess.Popen[bytes]:
     """Return the browser's guardian. Closing its standard input ends both, and its standard error says what failed."""
-    profile = Path(tempfile.mkdtemp(prefix="zoo-browser-"))
+    is_too_deep = sys.platform == "linux" and len(tempfile.gettempdir()) > _LONGEST_TEMPORARY_PATH
+    profile = Path(tempfile.mkdtemp(prefix="zoo-browser-", dir="/tmp" if is_too_deep else None))
     is_firefox = "firefox" in Path(program).name.lower()
     flags = _firefox_flags(profile) if is_firefox else _chromium_flags(profile)
     return subprocess.Popen(
@@ -78,8 +81,11 @@ def launch(program: str, url: str) -> subprocess.Popen[bytes]:
 
 def _chromium_flags(profile: Path) -> list[str]:
     flags, features = [*_CHROMIUM_FLAGS, *OFF_THE_NETWORK], ["WebMachineLearningNeuralNetwork"]
-    if sys.platform == "linux" and any(not adapter.is_software for adapter in machine.vulkan_adapters()):
-        flags += ["--use-angle=vulkan", "--disable-vulkan-surface"]
+    # Headless, it leaves the GPU alone unless told. Told to use one that is not there, it may lose WebGPU altogether.
+    if sys.platform != "linux":
+        flags.append("--enable-gpu")
+    elif any(not adapter.is_software for adapter in machine.vulkan_adapters()):
+        flags += ["--enable-gpu", "--use-angle=vulkan", "--disable-vulkan-surface"]
         features.append("Vulkan")
     if hasattr(os, "geteuid") and os.geteuid() == 0:  # As root, Chromium does not start with its sandbox.
         flags.append("--no-sandbox")

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import filelock
 
-from zoo._core.errors import CheckFailed, ZooError
+from zoo._core.errors import CheckFailed, NotInstalled
 from zoo._core.files import cache_folder, content_hash, file_hash, remove
 from zoo._core.records import Progress
 
@@ -127,7 +127,7 @@ def _tarball(package: Package, work: Path, progress: Progress) -> Path:
     if given := os.environ.get(TARBALLS_KEY):
         path = Path(given).expanduser() / package.tarball
         if not path.is_file():
-            raise ZooError(f"{TARBALLS_KEY} is set, and {path} does not exist. `npm pack {package.spec}` makes it.")
+            raise NotInstalled(f"{TARBALLS_KEY} is set, and {path} does not exist. `npm pack {package.spec}` makes it.")
         origin = str(path)
     else:
         progress(f"Downloading {package.spec}")
@@ -142,7 +142,7 @@ def _npm_pack(package: Package, folder: Path) -> None:
     """npm knows the user's registry, proxy and credentials."""
     offline = f"Or run `npm pack {package.spec}` on another machine, and set {TARBALLS_KEY} to that file's folder."
     if (npm := shutil.which("npm")) is None:
-        raise ZooError(f"zoo fetches {package.name} with npm, which is not installed. Install Node.js. {offline}")
+        raise NotInstalled(f"zoo fetches {package.name} with npm, which is not installed. Install Node.js. {offline}")
     command = [npm, "pack", package.spec, "--ignore-scripts", "--no-update-notifier", "--fetch-retries=1"]
     command += ["--fetch-retry-mintimeout=1000", "--loglevel=error"]
     try:
@@ -150,12 +150,12 @@ def _npm_pack(package: Package, folder: Path) -> None:
             command, cwd=folder, capture_output=True, text=True, errors="replace", timeout=_NPM_SECONDS, check=False
         )
     except subprocess.TimeoutExpired:
-        raise ZooError(f"npm did not fetch {package.spec} in {_NPM_SECONDS} s. Try again. {offline}") from None
+        raise NotInstalled(f"npm did not fetch {package.spec} in {_NPM_SECONDS} s. Try again. {offline}") from None
     if "EINTEGRITY" in done.stderr and done.returncode:
         raise CheckFailed(f"The download of {package.spec} is damaged: it fails its checksum. Try again. {offline}")
     if done.returncode or not (folder / package.tarball).is_file():
         said = "; ".join(line.removeprefix("npm error").strip() for line in done.stderr.splitlines()[:3])
-        raise ZooError(f"npm could not fetch {package.spec} ({said}). Check `npm config get registry`. {offline}")
+        raise NotInstalled(f"npm could not fetch {package.spec} ({said}). Check `npm config get registry`. {offline}")
 
 
 def _extract(package: Package, tarball: Path, folder: Path) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from zoo._core.errors import ZooError
+from zoo._core.errors import ZooError, blamed_on
 from zoo._core.records import Array
 from zoo._inference.browser.description import describe_model, output_shapes, why_not_in_a_browser
 from zoo._inference.browser.driving import Browser, shared_browser
@@ -71,7 +71,7 @@ class BrowserRunner(RemoteRunner):
         return feeds
 
     def _ask(self, action: str, **arguments: Any) -> Any:
-        with self._turn:
+        with self._turn, blamed_on(f"{self.runtime} failed"):
             return self._engine.ask(action, **arguments)
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:

@@ -48,10 +48,10 @@ const boxesIn = (id) => [...byId(id).querySelectorAll("input")];
 const chosenArtifacts = () => site.artifacts.filter((_, index) => boxesIn("models")[index].checked);
 const chosenDevices = () => DEVICES.filter((_, index) => boxesIn("backends")[index].checked);
 
-/** @param {string} title @param {string} detail @param {Partial<HTMLInputElement>} state */
+/** @param {string} title @param {string} detail @param {{checked: boolean, value: string, disabled?: boolean}} state */
 function option(title, detail, state) {
   const text = make("span", {}, title, make("span", { className: "quiet" }, detail));
-  return make("label", {}, Object.assign(make("input", { type: "checkbox" }), state), text);
+  return make("label", {}, make("input", { type: "checkbox", ...state }), text);
 }
 
 /** @param {Artifact} artifact @param {Device} device @returns {Job} */
@@ -84,9 +84,9 @@ function showModels() {
 
 function showBackends() {
   const options = DEVICES.map((device) => {
-    const { missing, hardware = "the CPU" } = browser.devices[device];
+    const { missing, hardware = "CPU" } = browser.devices[device];
     const checked = !missing && !hardware.startsWith("software");
-    return option(BACKENDS[device], missing ?? `Runs on ${hardware}.`, { checked, disabled: !!missing, value: device });
+    return option(BACKENDS[device], missing ?? `Device: ${hardware}.`, { checked, disabled: !!missing, value: device });
   });
   byId("backends").replaceChildren(...options);
 }

@@ -56,12 +56,12 @@ function where(outcome) {
   const { on_cpu: fallen } = placementOf(outcome);
   if (job.options.device === "cpu")
     return make("p", { className: "quiet" }, `On the CPU, with ${counted(threads, "thread")}.`);
-  if (fallen.length === 0) return make("p", { className: "quiet" }, `No node fell back. Run on ${job.hardware}.`);
+  if (fallen.length === 0) return make("p", { className: "quiet" }, `No node fell back. Device: ${job.hardware}.`);
   return make(
     "details",
     {},
     make("summary", { className: "note" }, `${counted(fallen.length, "node")} fell back to WASM`),
     make("ul", { className: "quiet" }, ...fallen.map((node) => make("li", {}, node))),
-    make("p", { className: "quiet" }, `The rest ran on ${job.hardware}.`),
+    make("p", { className: "quiet" }, `Device of the others: ${job.hardware}.`),
   );
 }

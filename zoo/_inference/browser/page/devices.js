@@ -53,13 +53,15 @@ async function findWebGpu() {
     "In Chrome or Edge, turn on graphics acceleration in the settings, and on Linux " +
     "chrome://flags/#enable-unsafe-webgpu. In Firefox, set dom.webgpu.enabled in about:config. Safari needs version 26.";
   if (!browser.gpu) return { missing: `WebGPU is not turned on. ${remedy}` };
-  const adapter = await browser.gpu.requestAdapter({ powerPreference: "high-performance" }).catch(() => null);
+  const request = () => browser.gpu.requestAdapter({ powerPreference: "high-performance" }).catch(() => null);
+  // The first request is lost if the browser's GPU process is just restarting.
+  const adapter = (await request()) ?? (await new Promise((resolve) => setTimeout(resolve, 300)).then(request));
   if (!adapter) return { missing: `WebGPU finds no adapter. ${remedy}` };
   const { vendor, architecture, description, isFallbackAdapter } = adapter.info ?? {};
   const name = [vendor, architecture, description].filter(Boolean).join(" ") || "a GPU that the browser does not name";
   const isSoftware =
     isFallbackAdapter || adapter.isFallbackAdapter || /swiftshader|llvmpipe|warp|basic render/i.test(name);
-  return { hardware: isSoftware ? `software adapter on the CPU, ${name}` : name };
+  return { hardware: isSoftware ? `software adapter on the CPU (${name})` : name };
 }
 
 /** @param {string} deviceType @param {Backend} webgpu @returns {Promise<Backend>} */

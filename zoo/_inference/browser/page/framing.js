@@ -15,7 +15,13 @@ export function pictureOf(bitmap) {
   pen.drawImage(bitmap, 0, 0);
   bitmap.close();
   const { data } = pen.getImageData(0, 0, width, height);
-  return drawn(height, width, (y, x, channel) => data[4 * (y * width + x) + channel]);
+  const values = new Uint8Array(3 * width * height);
+  for (let from = 0, to = 0; to < values.length; from += 4, to += 3) {
+    values[to] = data[from];
+    values[to + 1] = data[from + 1];
+    values[to + 2] = data[from + 2];
+  }
+  return { width, height, depth: 3, values };
 }
 
 /** With the part of the picture that it shows. @param {Picture} picture @param {Preprocessing} how @param {Model} model */

@@ -24,9 +24,9 @@ export function resize(picture, box, [height, width], interpolation) {
   const [left, top, right, bottom] = box.map(Math.fround);
   const across = (/** @type {Picture} */ source) => filter(source, "width", left, right, width, interpolation);
   const down = (/** @type {Picture} */ source) => filter(source, "height", top, bottom, height, interpolation);
-  // Each pass rounds, so the order counts.
-  const isTallStrip = picture.height > 100 * picture.width && height < picture.height;
-  return isTallStrip ? across(down(picture)) : down(across(picture));
+  // Each pass rounds, so the order counts. This is Pillow 13's.
+  const losesMoreRows = picture.height - height > Math.max(2 * (picture.width - width), 0);
+  return losesMoreRows ? across(down(picture)) : down(across(picture));
 }
 
 /**
