@@ -123,7 +123,7 @@ def _judged_again(
     saved: PageResult, name: str, folders: Sequence[Path]
 ) -> list[tuple[ParityReport | BenchmarkReport, None]]:
     with quiet():
-        return [(record, None) for record in (*judge_page_result(saved, name, folders), saved.timings)]
+        return [*((parity, None) for parity in judge_page_result(saved, name, folders)), (saved.timings, None)]
 
 
 def _still_current(record: BenchmarkReport, manifest: Manifest) -> BenchmarkReport:

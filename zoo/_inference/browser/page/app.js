@@ -51,7 +51,8 @@ const chosenDevices = () => DEVICES.filter((_, index) => boxesIn("backends")[ind
 /** @param {string} title @param {string} detail @param {{checked: boolean, value: string, disabled?: boolean}} state */
 function option(title, detail, state) {
   const text = make("span", {}, title, make("span", { className: "quiet" }, detail));
-  return make("label", {}, make("input", { type: "checkbox", ...state }), text);
+  const box = make("input", { type: "checkbox", ...state });
+  return make("label", {}, box, text);
 }
 
 /** @param {Artifact} artifact @param {Device} device @returns {Job} */
