@@ -21,6 +21,7 @@ NAMES = (
     "trained_pipelines",
     "alarms",
     "runtimes",
+    "browser",
 )
 
 if unknown := set(sys.argv[1:]) - set(NAMES):

@@ -9,12 +9,14 @@ from zoo._store.releases.index import Index
 from zoo._store.tuned_choice import Tuning
 from zoo.validation.accuracy.results import Accuracy, Evaluation
 from zoo.validation.benchmark.results import BenchmarkReport
+from zoo.validation.page_results import PageResult
 from zoo.validation.reports import Report
 from zoo.validation.results import ParityReport
 
 RECORDS = {
     "accuracy": Accuracy,
     "benchmark": BenchmarkReport,
+    "browser": PageResult,
     "card": Card,
     "evaluation": Evaluation,
     "index": Index,

@@ -20,6 +20,7 @@ from ._commands.track_all import track_all as track_all
 from ._commands.train import train as train
 from ._commands.tune import tune as tune
 from ._commands.verify import verify as verify
+from ._commands.web import web as web
 from ._core.errors import CheckFailed as CheckFailed
 from ._core.errors import ZooError as ZooError
 from ._store.build_folder import Build as Build

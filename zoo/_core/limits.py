@@ -16,6 +16,7 @@ UNPACKED_BYTES = 2**33
 ARCHIVE_MEMBERS = 100_000
 TEXT_BYTES = 2**26
 ANNOTATION_BYTES = 2**29  # COCO's training boxes take 448 MiB.
+PAGE_RESULT_BYTES = 2**30  # What the page of `zoo web` saves holds tensors.
 LABELS = 1_000_000
 
 

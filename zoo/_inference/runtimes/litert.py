@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -135,12 +135,38 @@ class LiteRtRunner(Runner):
 
         return call
 
-    def trace(self, inputs: Sequence[Array]) -> list[Probe]:
+    def _computed_tensors(self) -> list[tuple[int, str, list[str]]]:
         computed, found = set(self.signature.input_names), []
         for operator in self.file.operators():
             if sources := [name for name in operator.inputs if name in computed]:
                 computed.update(operator.outputs)
                 found += [(index, operator.kind, sources) for index in operator.source.outputs]
+        return found
+
+    def whole_model(self) -> bytes:
+        return self._content
+
+    def detections_among(self, outputs: Sequence[str]) -> list[dict[str, Any]]:
+        """For another runtime, which must clear the unused rows too: where a detection's results and count lie."""
+        return [
+            {
+                "results": [outputs.index(name) for name in operator.outputs[:-1] if name in outputs],
+                "count": outputs.index(operator.outputs[-1]),
+                "rowsEach": detection_options(operator)["max_classes_per_detection"],
+            }
+            for operator in self._detections
+            if operator.outputs[-1] in outputs
+        ]
+
+    def with_all_outputs(self, dtypes: Collection[str]) -> tuple[bytes, list[tuple[str, str, list[str]]]]:
+        """Return the model with each computed tensor of these types as an output, as OnnxRunner does."""
+        found = [entry for entry in self._computed_tensors() if self.file.spec(entry[0]).dtype in dtypes]
+        file = Flatbuffer.parse(self.file.to_bytes())
+        file.graph.outputs, file.model.signatureDefs = [index for index, _, _ in found], None
+        return file.to_bytes(), [(self.file.name(index), kind, sources) for index, kind, sources in found]
+
+    def trace(self, inputs: Sequence[Array]) -> list[Probe]:
+        found = self._computed_tensors()
         interpreter = self._open(experimental_preserve_all_tensors=True)
         values = self._invoke(interpreter, inputs, [index for index, _, _ in found])
         return [
