@@ -6,6 +6,7 @@ from tests.support import ROOT
 from zoo._core.records import Card
 from zoo._store.manifest import Manifest
 from zoo._store.releases.index import Index
+from zoo._store.training import Training
 from zoo._store.tuned_choice import Tuning
 from zoo.validation.accuracy.results import Accuracy, Evaluation
 from zoo.validation.benchmark.results import BenchmarkReport
@@ -21,6 +22,7 @@ RECORDS = {
     "manifest": Manifest,
     "parity": ParityReport,
     "report": Report,
+    "training": Training,
     "tuning": Tuning,
 }
 

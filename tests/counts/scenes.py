@@ -1,6 +1,7 @@
 """`zoo train` with its defaults on drawn scenes of other animals and views: python -m tests.counts.scenes [NAME...]
 
-Each trains for two minutes, or MINUTES from the environment, and is tested on 50 new pictures with every point known.
+Each network takes 1,200 steps on one thread, so that a busy machine gives the same figures. The test is on 50 new
+pictures with every point known.
 """
 
 import dataclasses
@@ -46,10 +47,7 @@ def main(work, names):
         test = dataclasses.replace(scene, missing=0).project(work / name / "test", 50, seed=1)
         for project in (data, test) if name == "alike" else ():
             (project / "config.yaml").write_text("identity: false")
-        threads = int(os.environ.get("THREADS", 0)) or None
-        done = zoo.train(
-            data, work / name / "out", test=test, minutes=float(os.environ.get("MINUTES", 2)), threads=threads
-        )
+        done = zoo.train(data, work / name / "out", test=test, steps=1200, threads=1)
         plan, error, swapped = done["plan"], done["held_out"][0]["error"], ""
         if len(scene.coats) > 1:
             swapped = f"{swaps(scene, work / name / 'film.mp4', done['pipeline'], name != 'alike')} of {FILM_FRAMES}"

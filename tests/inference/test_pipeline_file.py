@@ -165,9 +165,9 @@ def test_frames_are_what_ffmpeg_makes_of_them(is_grey, tmp_path):
     assert np.array_equal(frames, expected) and (frames[0].strides[2] == 0) == is_grey
 
 
-@pytest.mark.parametrize("most_decoded", [1000, 10])
-def test_sampled_frames_carry_their_numbers(most_decoded, tmp_path, monkeypatch):
-    monkeypatch.setattr("zoo._inference.video._MOST_DECODED", most_decoded)
+@pytest.mark.parametrize("most_stride", [20, 5])
+def test_sampled_frames_carry_their_numbers(most_stride, tmp_path, monkeypatch):
+    monkeypatch.setattr("zoo._inference.video._MOST_STRIDE", most_stride)
     with av.open(str(tmp_path / "ramp.mkv"), "w") as container:
         stream = container.add_stream("ffv1", rate=25, width=32, height=32, options={"g": "7"})
         stream.pix_fmt = "bgr0"

@@ -93,7 +93,9 @@ def test_a_teacher_labels_frames_that_it_is_sure_of(pair, tmp_path):
         )
     folder = TrainingFolder(tmp_path / "out")
     folder.begin({}, False)
-    lessons = Material([tmp_path], [], pair[0] / "out", None).lessons(folder, Settings(), lambda: True, print)
+    lessons = Material([tmp_path], [], pair[0] / "out", folder.path, None).lessons(
+        folder, Settings(), lambda: True, print
+    )
     frames = [*lessons.training.frames, *lessons.held.frames]
     numbers = [int(frame.picture.stem[3:]) for frame in frames]
     assert {frame.picture.parent.name for frame in frames} == {"001-film"} and len(frames) > 30

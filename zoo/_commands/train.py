@@ -82,9 +82,8 @@ def train(
     start = locate_weights(entry, weights, {}, False, None, progress)
     start.screen()
     progress("Reading the data")
-    material = Material(
-        _paths(data), _paths(test), Path(teacher).expanduser() if teacher else None, options["bit_depth"]
-    )
+    folder, teacher_path = TrainingFolder(Path(out).expanduser()), Path(teacher).expanduser() if teacher else None
+    material = Material(_paths(data), _paths(test), teacher_path, folder.path, options["bit_depth"])
     choices: dict[str, Any] = {"minutes": minutes, "steps": steps, "seed": seed, "rotation": rotation, "mirror": mirror}
     choices |= {"targets": [target.name for target in formats], "bit_depth": options["bit_depth"]}
     request = material.identity | choices | {"stacks": stacks, "width": width, "size": list(asked.size)}
@@ -92,7 +91,6 @@ def train(
     cores = parse_settings(None, None, threads, False).threads or usable_cores()
     job = Job(material, start, asked, bf16=bf16, threads=cores, progress=progress, **choices)
 
-    folder = TrainingFolder(Path(out).expanduser())
     with staged(folder.path), quiet():
         if training := folder.finished(request):
             progress(f"{folder.path} holds this very run, finished")

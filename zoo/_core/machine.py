@@ -6,6 +6,7 @@ import contextlib
 import ctypes
 import functools
 import hashlib
+import os
 import platform
 import re
 import struct
@@ -64,6 +65,8 @@ def cpu_name() -> str:
 @functools.cache
 def has_bf16() -> bool:
     """Whether the processor computes in bfloat16 itself. Known on Linux only."""
+    if os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper().startswith(("SSE", "AVX2")):  # TensorFlow is held below it.
+        return False
     with contextlib.suppress(OSError):
         return bool(re.search(r" (avx512|amx)_bf16\b", Path("/proc/cpuinfo").read_text("utf-8")))
     return False

@@ -23,7 +23,7 @@ from zoo._inference.pictures.picture_files import find_frames
 
 _USUAL_RATE = Fraction(30)
 _SLACK_SECONDS = 0.25
-_MOST_DECODED = 20_000
+_MOST_STRIDE = 20
 
 
 class Video:
@@ -105,12 +105,12 @@ class Video:
     def sampled(self, count: int) -> Iterator[tuple[int, Array]]:
         """Yield up to about `count` evenly spaced frames of a file, with their numbers.
 
-        Of a long video only key frames are decoded, and their numbers follow from their times.
+        Where they lie far apart only key frames are decoded, and their numbers follow from their times.
         """
         with self._open() as container:
             stream = container.streams.video[0]
             total = self.declared or round((container.duration or 0) / 1e6 * self.rate)
-            if total > _MOST_DECODED:
+            if total > _MOST_STRIDE * count:
                 yield from self._key_frames(container, range(0, total, -(-total // count)))
                 return
             total = total or sum(1 for _ in container.demux(stream))  # A bare stream declares nothing.

@@ -119,6 +119,8 @@ class TrainingFolder:
         own = [self.path / TRAINING, self.model_labelled, self._unfinished]
         own += [path for name in NETWORKS for path in (self.path / name, self.checkpoint(name), self.inputs(name))]
         if not (self._unfinished / _RUN).is_file():
+            if self._unfinished.is_dir() and not any(self._unfinished.glob("[!.]*")):
+                own.remove(self._unfinished)  # Of a run that was killed as it began.
             if taken := [str(path) for path in own if os.path.lexists(path)]:
                 raise ZooError(f"{abridge(taken, 3)} would be replaced. Choose another --out.")
         elif restart:

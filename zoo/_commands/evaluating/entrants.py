@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -142,8 +143,7 @@ def _pipeline(path: Path, options: LoadOptions, progress: Progress) -> Entrant:
         notes.append("On frames that it was trained on, its error is too low. --frames A:B can leave those out.")
     if len(precisions) > 1:
         notes.append(f"Its networks differ in precision: {', '.join(runner.precision for runner in runners)}.")
-    paths: Any = {"pose": {"model"}, "animals": {"__all__": {"detector"}}}
-    identity = [*pipeline.hashes(), pipeline.description.model_dump_json(exclude=paths)]
+    identity = [*pipeline.hashes(), json.dumps(pipeline.description.without_paths())]
     return Entrant(
         model_of_pipeline(str(path), pipeline, options["bit_depth"], progress),
         hashlib.sha256("\n".join(identity).encode()).hexdigest(),

@@ -17,6 +17,7 @@ from zoo._core.records import Array, Progress
 from zoo._inference.pictures.images import read_picture
 from zoo._inference.pictures.picture_files import find_inputs, natural_order
 from zoo._inference.video import Video
+from zoo._store.training import MODEL_LABELLED, UNFINISHED
 
 VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".m4v", ".mpg", ".mpeg", ".webm", ".wmv", ".mts", ".h264")
 _THUMBNAIL = (32, 24)
@@ -34,8 +35,8 @@ class Candidate(NamedTuple):
 class Footage:
     """A source is a video, or the pictures of one folder."""
 
-    def __init__(self, paths: Sequence[Path], bit_depth: int | None, not_these: Collection[str]) -> None:
-        """`not_these` are the hashes of pictures to leave out."""
+    def __init__(self, paths: Sequence[Path], bit_depth: int | None, not_these: Collection[str], out: Path) -> None:
+        """`not_these` are the hashes of pictures to leave out. What lies in `out` is this run's own."""
         self._bit_depth, self.notes = bit_depth, list[str]()
         videos, folders = [], defaultdict(list)
         for path in paths:
@@ -51,6 +52,8 @@ class Footage:
                 own, pictures = ([], [path]) if _is_picture(path) and path.is_file() else ([path], [])
             videos += own
             for picture in pictures:
+                if any(picture.resolve().is_relative_to(out.resolve() / name) for name in (MODEL_LABELLED, UNFINISHED)):
+                    continue
                 if not not_these or file_hash(picture) not in not_these:
                     folders[picture.parent].append(picture)
         self._sources: list[Video | list[Path]] = [Video(path, bit_depth) for path in dict.fromkeys(videos)]

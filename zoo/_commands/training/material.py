@@ -17,8 +17,10 @@ from zoo._commands.training.examples import frame_pixels
 from zoo._commands.training.footage import VIDEO_SUFFIXES, Footage
 from zoo._core.errors import ZooError, abridge
 from zoo._core.files import content_hash, file_hash
-from zoo._core.records import Progress
+from zoo._core.records import Array, Progress
 from zoo._inference.runner import Settings
+from zoo._store.build_folder import is_build_folder
+from zoo._store.manifest import MANIFEST
 from zoo._store.pipeline_file import read_pipeline
 from zoo._store.training import MODEL_LABELLED, TrainingFolder
 from zoo.validation.labelled import LabelledPoses, read_poses
@@ -41,7 +43,7 @@ class Material:
     """Making one checks all that can be checked without a network."""
 
     def __init__(
-        self, data: Sequence[Path], test: Sequence[Path], teacher_path: Path | None, bit_depth: int | None
+        self, data: Sequence[Path], test: Sequence[Path], teacher_path: Path | None, out: Path, bit_depth: int | None
     ) -> None:
         self._test = read_poses(test) if test else None
         _check_pictures(self._test, bit_depth)
@@ -49,9 +51,11 @@ class Material:
         self._teacher = read_pipeline(teacher_path) if teacher_path else None
         self.identity: dict[str, Any] = {"test": self._test and _fingerprint(self._test), "teacher": None}
         if self._teacher:
-            self._footage = Footage(data, bit_depth, self._test_hashes)
+            self._footage = Footage(data, bit_depth, self._test_hashes, out)
             self.identity["data"] = self._footage.identity()
-            self.identity["teacher"] = [self._teacher.without_paths(), content_hash(self._teacher.models)]
+            # Timing or evaluating a build adds files to its folder, and leaves it the same teacher.
+            models = [path / MANIFEST if is_build_folder(path) else path for path in self._teacher.models]
+            self.identity["teacher"] = [self._teacher.without_paths(), content_hash(models)]
             return
         if videos := [path for path in data if path.suffix.lower() in VIDEO_SUFFIXES]:
             raise ZooError(f"{videos[0]} is a video, and has no labels. {_VIDEO_ADVICE}")
@@ -91,9 +95,9 @@ class Material:
         labels = _without_unlabelled_animals(labels, notes)
         if self._teacher or not self._test:
             labels, held = held_out.split(labels)
-        unlabelled = np.isnan([frame.points for frame in labels.frames])
-        for animal, never in zip(labels.animals, unlabelled.all(axis=(0, 2, 3)).tolist(), strict=True):
-            if never and labels.has_identities:
+        unlabelled: Array = np.isnan([frame.points for frame in labels.frames])
+        for index, animal in enumerate(labels.animals):
+            if unlabelled[:, index].all() and labels.has_identities:
                 raise ZooError(f"'{animal}' is labelled only in the last frames, which are held out. Label it in more.")
         if never_seen := [labels.parts[index] for index in np.flatnonzero(unlabelled.all(axis=(0, 1, 3)))]:
             notes.append(f"No training frame has a label for {abridge(never_seen)}: the answers there mean nothing.")
