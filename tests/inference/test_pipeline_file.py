@@ -1,6 +1,7 @@
 """`zoo track --pipeline`, on networks made by hand whose answers follow from the pictures."""
 
 import json
+import shutil
 from fractions import Fraction
 
 import av
@@ -15,6 +16,7 @@ from tests.nets import Net
 from zoo._commands.loading.pipeline import open_pipeline
 from zoo._inference.video import Video
 from zoo._inference.video.writing import write_video
+from zoo._store.pipeline_file import read_pipeline
 
 HEADER = 'format_version = 1\nparts = ["spot"]\n[pose]\nmodel = "blue.onnx"\ngeometry = "centred"\nmargin = 1.5\n'
 RED, GREEN = (
@@ -166,9 +168,9 @@ def test_frames_are_what_ffmpeg_makes_of_them(is_grey, tmp_path):
     assert np.array_equal(frames, expected) and (frames[0].strides[2] == 0) == is_grey
 
 
-@pytest.mark.parametrize("most_decoded", [1000, 10])
-def test_sampled_frames_carry_their_numbers(most_decoded, tmp_path, monkeypatch):
-    monkeypatch.setattr("zoo._inference.video.containers._MOST_DECODED", most_decoded)
+@pytest.mark.parametrize("most_stride", [20, 5])
+def test_sampled_frames_carry_their_numbers(most_stride, tmp_path, monkeypatch):
+    monkeypatch.setattr("zoo._inference.video.containers._MOST_STRIDE", most_stride)
     with av.open(str(tmp_path / "ramp.mkv"), "w") as container:
         stream = container.add_stream("ffv1", rate=25, width=32, height=32, options={"g": "7"})
         stream.pix_fmt = "bgr0"
@@ -178,3 +180,12 @@ def test_sampled_frames_carry_their_numbers(most_decoded, tmp_path, monkeypatch)
     sampled = dict(Video(tmp_path / "ramp.mkv").sampled(6))
     assert len(sampled) == 6 and max(sampled) > 40
     assert [pixels.mean() / 4 for pixels in sampled.values()] == list(sampled)
+
+
+def test_the_files_of_every_released_version_open(tmp_path):
+    (tmp_path / "pose").mkdir(), (tmp_path / "locator").mkdir()
+    paths = list((support.ROOT / "tests" / "stored").glob("*/pipeline.toml"))
+    assert paths
+    for path in paths:
+        (animal,) = read_pipeline(shutil.copyfile(path, tmp_path / path.name)).animals
+        assert (animal.detector, animal.channel, animal.size_channel) == (tmp_path / "locator", 0, 1)

@@ -17,16 +17,16 @@ from zoo._core.text import decode_text
 Stored = TypeVar("Stored", bound=Record)
 
 
-def read_json(path: Path, name: str | None = None, most: int = TEXT_BYTES) -> Any:
+def read_json(path: Path, name: str | None = None, limit: int = TEXT_BYTES) -> Any:
     if not path.is_file():
         raise ZooError(f"{path} does not exist.")
     try:
-        return json.loads(decode_text(read_small(path, most)))
+        return json.loads(decode_text(read_small(path, limit)))
     except (ValueError, RecursionError) as error:
         raise ZooError(f"{name or path} is not valid JSON: {error}") from error
 
 
-def read_record(kind: type[Stored], path: Path, name: str | None = None, most: int = TEXT_BYTES) -> Stored:
+def read_record(kind: type[Stored], path: Path, name: str | None = None, limit: int = TEXT_BYTES) -> Stored:
     """`name` stands for the path in messages, and `most` is the limit in bytes."""
     document = read_json(path, name, most)
     version, known = (

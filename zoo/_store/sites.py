@@ -45,7 +45,7 @@ def is_page_result(path: Path) -> bool:
 
 
 def read_page_result(path: Path) -> PageResult:
-    return read_record(PageResult, path, most=PAGE_RESULT_BYTES)
+    return read_record(PageResult, path, limit=PAGE_RESULT_BYTES)
 
 
 def _places_of(sha256: str) -> Path:

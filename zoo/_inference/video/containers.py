@@ -19,7 +19,7 @@ from zoo._inference.video.decoded_frames import RgbConverter
 from zoo._inference.video.reader import USUAL_RATE, Anchor, CutShort, Frame, Reader
 
 _SLACK_SECONDS = 0.25
-_MOST_DECODED = 20_000
+_MOST_STRIDE = 20
 
 
 class Container(Reader):
@@ -97,8 +97,8 @@ class Container(Reader):
             raise CutShort(error.strerror or summary(error)) from error
 
     def spread(self, count: int) -> Iterator[Frame]:
-        """Of a long video only key frames are decoded, and their numbers follow from their times."""
-        if self.expected <= _MOST_DECODED:
+        """Where they lie far apart only key frames are decoded, and their numbers follow from their times."""
+        if self.expected <= _MOST_STRIDE * count:
             yield from super().spread(count)
             return
         with self._open() as container:
