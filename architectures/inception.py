@@ -222,7 +222,7 @@ def _timm_names(arrays: Mapping[str, Array], scope: str, steps: Sequence[Step]) 
     modules = sorted((name.removesuffix(".conv.weight") for name in arrays if name.endswith(".conv.weight")), key=place)
     if len(modules) != len(layers := layers_of(steps)):
         raise ZooError(f"These weights are not {scope}'s: they hold {len(modules)} convolutions, not {len(layers)}.")
-    names = {}
+    names: dict[str, str] = {}
     for module, layer in zip(modules, layers, strict=True):
         names |= normalized_conv_names(f"{module}.conv", f"{module}.bn", f"{scope}/{layer}")
     return names

@@ -24,9 +24,9 @@ _MOST_LISTED_SIZES = 128
 
 
 def listed_paths(given: Files) -> list[Path]:
-    return [
-        Path(path).expanduser() for path in ([given] if given and isinstance(given, str | os.PathLike) else given or ())
-    ]
+    if not given:
+        return []
+    return [Path(path).expanduser() for path in ([given] if isinstance(given, str | os.PathLike) else given)]
 
 
 def files_of(given: Files, bit_depth: int | None = None) -> InputFiles:

@@ -27,8 +27,8 @@ def read_json(path: Path, name: str | None = None, limit: int = TEXT_BYTES) -> A
 
 
 def read_record(kind: type[Stored], path: Path, name: str | None = None, limit: int = TEXT_BYTES) -> Stored:
-    """`name` stands for the path in messages, and `most` is the limit in bytes."""
-    document = read_json(path, name, most)
+    """`name` stands for the path in messages, and `limit` is in bytes."""
+    document = read_json(path, name, limit)
     version, known = (
         document.get("format_version") if isinstance(document, dict) else None,
         kind.model_fields["format_version"].default,

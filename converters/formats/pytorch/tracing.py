@@ -27,7 +27,7 @@ _PLAIN = {
 _SAME_FOR_EVERY_INPUT = ("dim", "ndim", "dtype", "device", "is_floating_point", "_assert")
 
 
-class _Watcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc,name-defined]
+class _Watcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     """Notices a call that tells Python something about a tensor, such as `shape`, `item` or `bool`."""
 
     has_looked = False

@@ -303,7 +303,7 @@ def _loss_check(job: Job, source: Runner, request: Request) -> LossCheck | None:
     # The source is used as its artifacts will be, whatever its own file says.
     described = copy.copy(source)
     described.card = job.origin.card({}, image_input=False).model_copy(update={"labels": job.labels})
-    return request.loss_limit.check_against("the source", described, request.calibration.paths)
+    return request.loss_limit.check_against("the source", described, request.calibration.pictures.paths)
 
 
 def _check_sizes(signature: Signature, sizes: FreeSizes) -> None:

@@ -148,9 +148,8 @@ class _Decoding:
 
     def _upright(self, pixels: Array, frame: Any) -> Array:
         """A phone stores a picture on its side, with a matrix by which (x, y) is shown at (ax + cy, bx + dy)."""
-        if (
-            self._matrix is None
-        ):  # Once, since a frame that was asked for its side data waits for the garbage collector.
+        # Once, since a frame that was asked for its side data waits for the garbage collector.
+        if self._matrix is None:
             stored = frame.side_data.get("DISPLAYMATRIX")
             self._matrix = np.frombuffer(bytes(stored), np.int32)[[0, 1, 3, 4]] if stored else np.array([1, 0, 0, 1])
         a, b, c, d = self._matrix.tolist()

@@ -14,22 +14,8 @@ from zoo._inference.video.stills import is_stack
 
 _SUFFIXES = (
     *(".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".asf", ".flv", ".ogv", ".3gp", ".mxf"),
-    *(
-        ".mts",
-        ".m2ts",
-        ".ts",
-        ".h264",
-        ".264",
-        ".h265",
-        ".hevc",
-        ".mjpeg",
-        ".mjpg",
-        ".mj2",
-        ".y4m",
-        ".nut",
-        ".dv",
-        ".seq",
-    ),
+    *(".mts", ".m2ts", ".ts", ".h264", ".264", ".h265", ".hevc", ".mjpeg", ".mjpg", ".mj2", ".y4m", ".nut", ".dv"),
+    ".seq",
 )
 _STRAY_PER_VIDEO, _STRAY = 3, 10
 
@@ -87,7 +73,7 @@ def _recordings_at(path: Path, is_matched: bool, is_result: Callable[[Path], boo
 def _recordings_in(folder: Path, is_result: Callable[[Path], bool], seen: set[Path]) -> Iterator[Path]:
     entries = sorted((each for each in folder.iterdir() if not each.name.startswith(".")), key=natural_order)
     videos = [each for each in entries if is_video_file(each) and not is_result(each)]
-    below = []
+    below: list[Path] = []
     for inner in (each for each in entries if each.is_dir() and not is_result(each)):
         if inner.resolve() not in seen and os.access(inner, os.R_OK | os.X_OK):  # Links can lead in a circle.
             seen.add(inner.resolve())

@@ -64,7 +64,8 @@ class Stack(Reader):
             tags = getattr(image, "tag_v2", {})
             if image.width * image.height > IMAGE_PIXELS:
                 raise ZooError(f"{path} has more than {IMAGE_PIXELS:,} pixels, the limit for one frame.")
-            if len(image.getbands()) > 1 and (tags.get(PLANAR_CONFIGURATION) == 2 or ";16" in str(image.tile[0].args)):
+            is_deep = any(";16" in str(tile.args) for tile in getattr(image, "tile", ()))
+            if len(image.getbands()) > 1 and (tags.get(PLANAR_CONFIGURATION) == 2 or is_deep):
                 raise ZooError(f"{path} is a stack of deep or planar colour. Save it in 8 bits, or as single pictures.")
             stated = dict(re.findall(r"^(\w+)=(\d+)$", str(tags.get(IMAGEDESCRIPTION, "")), re.MULTILINE))
         if sum(int(stated.get(axis, 1)) > 1 for axis in ("channels", "slices", "frames")) > 1:
