@@ -19,6 +19,7 @@ NAMES = (
     "tracking",
     "training",
     "trained_pipelines",
+    "night",
     "alarms",
     "runtimes",
     "browser",

@@ -8,7 +8,7 @@ import time
 import numpy as np
 
 import zoo
-from benchmarks.common import built
+from benchmarks.common import built, spread
 from zoo._core.libraries import usable_cores
 from zoo._inference.browser.driving import shared_browser
 from zoo._inference.opening import open_runner
@@ -41,8 +41,7 @@ def turns_of(path, threads):
 
 
 def cell(times):
-    digits = 1 if np.median(times) < 100 else 0
-    return f"{np.median(times):.{digits}f} ({min(times):.{digits}f} to {max(times):.{digits}f})"
+    return spread(times, 1 if np.median(times) < 100 else 0)
 
 
 def run(work):

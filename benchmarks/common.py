@@ -5,6 +5,7 @@ import sys
 import time
 from typing import NamedTuple
 
+import numpy as np
 import psutil
 
 from tests.support import SHARED, ZOO
@@ -33,6 +34,10 @@ def cost(*command, cwd=None):
     if process.returncode:
         raise RuntimeError(f"Exit status {process.returncode}: {' '.join(map(str, command))}")
     return Cost(time.perf_counter() - start, peak / 1e9)
+
+
+def spread(values, digits=2):
+    return f"{np.median(values):.{digits}f} ({min(values):.{digits}f} to {max(values):.{digits}f})"
 
 
 def built(work, name, *arguments):

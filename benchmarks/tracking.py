@@ -8,10 +8,10 @@ import numpy as np
 from PIL import Image
 
 import zoo
-from benchmarks.common import PHOTOS, ZOO, built, cost
+from benchmarks.common import PHOTOS, ZOO, built, cost, spread
 from benchmarks.conversion import frozen
 from benchmarks.int8 import INT8, hourglass
-from tests.inference import mice
+from tests.tracking import mice
 from zoo._inference.pictures.framing import resize_nearest
 from zoo._inference.pictures.images import read_picture
 from zoo._inference.tracking import geometry
@@ -87,8 +87,7 @@ def run(work):
             seconds[name].append((ours, (before + after) / 2))
             before = after
     for name, pairs in seconds.items():
-        (ours, lab), ratios = np.median(pairs, axis=0), sorted(lab / ours for ours, lab in pairs)
-        span = f"{np.median(ratios):.2f}x ({ratios[0]:.2f} to {ratios[-1]:.2f})"
+        (ours, lab), span = np.median(pairs, axis=0), spread([lab / ours for ours, lab in pairs])
         yield f"{name}: {ours:.3f} s a frame; the lab's way {lab:.3f} s; {span}"
     yield f"exact keypoints differ by {np.abs(timed(zoo.track(short, *exact))[0] - expected).max():.4f} pixels"
     # Small models, so that a long video is quick and what the frames take is not lost beside the weights.

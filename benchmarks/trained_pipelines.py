@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import zoo
-from benchmarks.common import built
+from benchmarks.common import built, spread
 from benchmarks.conversion import frozen
 from benchmarks.tracking import labs_way, timed
 from benchmarks.training import VIDEO, default, part, trained
@@ -63,6 +63,5 @@ def run(work):
             evaluation = zoo.evaluate(path, data=part(work, "last"), speed=False)
             error = f"{evaluation['results'][0]['figures'][evaluation['headline']]['value']:.2f}"
         apart = np.linalg.norm(points[name] - next(iter(points.values())), axis=2).mean()
-        (ours, lab), ratios = np.median(seconds[name], axis=0), sorted(lab / ours for ours, lab in seconds[name])
-        span = f"{np.median(ratios):.0f} ({ratios[0]:.0f} to {ratios[-1]:.0f})"
+        (ours, lab), span = np.median(seconds[name], axis=0), spread([lab / ours for ours, lab in seconds[name]], 0)
         yield f"| {name} | {error} | {apart:.2f} | {ours * 1e3:.2f} ms | {lab * 1e3:.0f} ms | {span} |"

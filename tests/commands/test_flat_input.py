@@ -5,8 +5,8 @@ import pytest
 
 import zoo
 from tests import support
-from tests.inference.mice import nose, picture, pose, write_video
 from tests.nets import net_of
+from tests.tracking.mice import nose, picture, pose, write_video
 
 SCALING = {"mean": 128, "std": 128}
 

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 import zoo
-from tests.inference.mice import HEIGHT, WIDTH, assert_same, detector, picture, pose
+from tests.tracking.mice import HEIGHT, WIDTH, assert_same, detector, picture, pose
 
 
 @pytest.fixture(scope="module")

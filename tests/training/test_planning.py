@@ -106,7 +106,7 @@ def test_targets_lie_on_the_parts_however_an_example_is_turned_or_mirrored(size,
     batch, mirrored = examples_for("pose", labels, plan, None).batch(np.random.default_rng(0)), []
     for image, targets in zip(batch.images, batch.targets, strict=True):
         bright = (image - image.max(axis=(0, 1)) / 2 - np.median(image) / 2).clip(0)
-        seen = np.array([centre_of_mass(bright[..., colour]) for colour in range(3)])
+        seen = np.array([centre_of_mass(bright[..., colour]) for colour in (2, 1, 0)])  # Blue comes first.
         mirrored.append(np.linalg.det(seen[1:] - seen[0]) * np.linalg.det(points[1:] - points[0]) < 0)
         taught = [4 * centre_of_mass(targets[..., part]) for part in range(3)]
         assert np.abs(seen[[0, 2, 1] if mirrored[-1] else [0, 1, 2]] - taught).max() < 0.45

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import zoo
-from tests.inference import mice
+from tests.tracking import mice
 from tests.validation.accuracy import scenes
 from tests.validation.accuracy.scenes import PARTS, RAW, dot_finder, project, save, table, values, write
 from zoo.validation.accuracy.poses import PoseScorer

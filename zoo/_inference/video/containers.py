@@ -20,6 +20,7 @@ from zoo._inference.video.reader import USUAL_RATE, Anchor, CutShort, Frame, Rea
 
 _SLACK_SECONDS = 0.25
 _MOST_STRIDE = 20
+_MATROSKA_SEGMENT = bytes.fromhex("18538067")
 
 
 class Container(Reader):
@@ -80,6 +81,8 @@ class Container(Reader):
                 number += 1
             if (missing := self._missing_seconds(container, number, last)) > 0:
                 raise CutShort(f"it ends {missing:.1f} s before its declared end")
+            if "matroska" in container.format.name and (missing := _missing_matroska_bytes(self._path)) > 0:
+                raise CutShort(f"it ends {missing:,} bytes before its declared end")
 
     def _decoded(self, container: Any, anchor: Anchor | None) -> Iterator[Any]:
         stream = container.streams.video[0]
@@ -129,6 +132,16 @@ class Container(Reader):
             return float(missing if count < self.declared else 0)
         alone = len(container.streams) == 1  # Otherwise the duration may be the sound's.
         return float(start + (container.duration or 0) / 1e6 - last - 1 / self.rate - _SLACK_SECONDS if alone else 0)
+
+
+def _missing_matroska_bytes(path: Path) -> int:
+    """Matroska counts no frames, but a finished file states its length. The first set bit ends that number's width."""
+    with path.open("rb") as file:
+        before, mark, after = file.read(1024).partition(_MATROSKA_SEGMENT)
+    width = 9 - after[0].bit_length() if after else 0
+    unknown = 2 ** (7 * width) - 1
+    length = int.from_bytes(after[:width], "big") & unknown
+    return 0 if length == unknown else len(before + mark) + width + length - path.stat().st_size
 
 
 class _Decoding:

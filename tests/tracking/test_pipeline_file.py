@@ -11,8 +11,8 @@ from PIL import Image
 
 import zoo
 from tests import support
-from tests.inference import mice
 from tests.nets import Net
+from tests.tracking import mice
 from zoo._commands.loading.pipeline import open_pipeline
 from zoo._inference.video import Video
 from zoo._inference.video.writing import write_video
@@ -26,10 +26,10 @@ RED, GREEN = (
 
 
 def brightness(path, colours):
-    """Each map is a cell's mean of one colour, from 0 to 1."""
+    """Each map is a cell's mean of one colour, from 0 to 1. A file without a card is given blue first."""
     net = Net(("N", 64, 64, 3))
     net.add("Transpose", perm=[0, 3, 1, 2])
-    net.add("Conv", np.eye(3)[colours, :, None, None] * np.ones((4, 4)) / 32, [0.5] * len(colours), strides=[4, 4])
+    net.add("Conv", np.eye(3)[colours, ::-1, None, None] * np.ones((4, 4)) / 32, [0.5] * len(colours), strides=[4, 4])
     net.add("Transpose", perm=[0, 2, 3, 1])
     return net.save(path)
 

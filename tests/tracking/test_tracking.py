@@ -10,77 +10,19 @@ from PIL import Image
 
 import zoo
 from tests import support
-from tests.inference.mice import (
+from tests.tracking.mice import (
     FRAMES,
-    HEIGHT,
     HIDDEN,
-    WIDTH,
     assert_same,
-    detector,
     nose,
     picture,
-    pose,
     write_video,
 )
 
 
 @pytest.fixture(scope="module")
-def lab(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("lab")
-    return (
-        write_video(folder / "mice.mkv"),
-        [detector(folder / f"{n}.onnx", n) for n in (0, 1)],
-        pose(folder / "pose.onnx"),
-    )
-
-
-@pytest.fixture(scope="module")
 def tracked(lab):
     return list(zoo.track(*lab))
-
-
-def nearest(image, size):
-    rows, columns = ([min(int(i * (1 / (size / n))), n - 1) for i in range(size)] for n in image.shape[:2])
-    return ((image[rows][:, columns] - 128.0) / 128)[None]
-
-
-def bilinear(plane, height, width):
-    for size in (height, width):
-        positions = (np.arange(size) + 0.5) * len(plane) / size - 0.5
-        plane = np.array([np.interp(positions, np.arange(len(plane)), column) for column in plane.T])
-    return plane
-
-
-def plainly(frames, detectors, pose_model):
-    """The lab's description, step by step."""
-    previous = [[0.01, 0.01, 0.02, 0.02] for _ in detectors]
-    for frame in frames:
-        row = {"keypoints": [], "scores": [], "bbox": [], "bscores": []}
-        for mouse, model in enumerate(detectors):
-            locations, confidences = (x[0] for x in model.run(nearest(frame, 299).reshape(1, -1)).values())
-            found = confidences.max() > 0.005
-            if found:
-                previous[mouse] = locations[confidences.argmax()].clip(0, 1).tolist()
-            box = list(previous[mouse])
-            for low, high in ((0, 2), (1, 3)):
-                box[high] += 0.005 * (box[high] - box[low] < 0.005)
-                margin = min(0.1 * (box[high] - box[low]), box[low], 1 - box[high])
-                box[low], box[high] = box[low] - margin, box[high] + margin
-            left, top, right, bottom = (
-                round(value * size) for value, size in zip(box, (WIDTH, HEIGHT) * 2, strict=True)
-            )
-            crop = frame[top : max(bottom, top + 1), left : max(right, left + 1)]
-            heatmaps = pose_model.run(nearest(crop, 256))["output_heatmaps"][0].clip(0, 1)
-            maps = [
-                bilinear(bilinear(plane, 256, 256), *crop.shape[:2]).astype("f")
-                for plane in heatmaps.transpose(2, 0, 1)
-            ]
-            rows, columns = np.transpose([np.unravel_index(plane.argmax(), plane.shape) for plane in maps])
-            row["keypoints"].append([columns + box[0] * WIDTH, rows + box[1] * HEIGHT])
-            row["scores"].append([plane.max() for plane in maps])
-            row["bbox"].append(box)
-            row["bscores"].append(confidences.max() * found)
-        yield row
 
 
 def assert_finds_the_noses(rows):
@@ -90,10 +32,9 @@ def assert_finds_the_noses(rows):
             assert np.array(row["keypoints"])[mouse, :, 0] == pytest.approx(nose(row["frame"], mouse), abs=2)
 
 
-def test_known_positions_and_the_plain_pipeline(lab, tracked):
+def test_known_positions(tracked):
     assert_finds_the_noses(tracked)
-    assert_same(tracked, plainly(map(picture, range(FRAMES)), list(map(zoo.load, lab[1])), zoo.load(lab[2])))
-    assert tracked[6]["bbox"][1] == tracked[5]["bbox"][1] and tracked[6]["bscores"][1] == 0
+    assert [row["frame"] for row in tracked if not row["found"][1]] == list(HIDDEN)
 
 
 def test_a_folder_of_frames_in_batches_on_other_formats(lab, tracked, tmp_path):

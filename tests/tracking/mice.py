@@ -1,4 +1,4 @@
-"""A drawn video of two mice, and small networks that find them."""
+"""A drawn video of two mice, and small networks that find them. Like MARS's, those take blue first."""
 
 import av
 import numpy as np
@@ -29,7 +29,7 @@ def detector(path, channel):
     net.add("Transpose", perm=[0, 3, 1, 2])
     net.add(
         "Conv",
-        np.eye(3)[channel].reshape(1, 3, 1, 1) * np.ones((39, 39)) / 39**2,
+        np.eye(3)[channel, ::-1].reshape(1, 3, 1, 1) * np.ones((39, 39)) / 39**2,
         [1.0],
         strides=[13, 13],
         pads=[0] * 4,
@@ -48,7 +48,7 @@ def pose(path):
     bump = np.outer(*[np.hanning(40)] * 2)
     net.add(
         "Conv",
-        0.5 * np.array([[0, 0, 1], [0.3, 0.3, 0.4]])[:, :, None, None] * bump / bump.sum(),
+        0.5 * np.array([[0, 0, 1], [0.3, 0.3, 0.4]])[:, ::-1, None, None] * bump / bump.sum(),
         [0.5, 0.5],
         strides=[4, 4],
         pads=[18] * 4,

@@ -1,0 +1,70 @@
+"""Many videos: two workers against one, memory for 20 and 200 videos, and what a piece costs."""
+
+import shutil
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+import zoo
+from benchmarks.common import ZOO, cost, spread
+from benchmarks.training import VIDEO, default
+from tests.tracking import recordings
+from zoo._inference.video import Video
+
+ROUNDS, COPIES, SMALL_PIECE, USUAL_PIECE = 3, 8, 16, 512
+
+
+def copies(folder, source, count):
+    folder.mkdir(parents=True, exist_ok=True)
+    for number in range(count):
+        shutil.copyfile(source, folder / f"{number}{source.suffix}")
+    return folder
+
+
+def track(work, videos, workers):
+    shutil.rmtree(out := work / "tracked-night" / videos.name, ignore_errors=True)
+    options = ("--pipeline", default(work)["pipeline"], "--workers", workers, "--threads", 1)
+    return cost(*ZOO, "track", videos, *options, "--out", out)
+
+
+def speed(work):
+    """Two separate commands, each on half of the videos, show what the second core can give at best."""
+    halves = [copies(work / "night" / name, VIDEO, COPIES // 2) for name in "ab"]
+    rounds = []
+    for _ in range(ROUNDS):
+        with ThreadPoolExecutor() as pool:
+            apart = max(taken.seconds for taken in pool.map(lambda half: track(work, half, 1), halves))
+        rounds.append([*(track(work, work / "night", workers).seconds for workers in (1, 2)), apart])
+    one, two, apart = np.transpose(rounds)
+    yield f"one worker {spread(one, 1)} s, two {spread(two, 1)} s: {spread(one / two)} times as fast"
+    yield f"two separate commands: {spread(one / apart)} times as fast"
+
+
+def memory(work):
+    clip = recordings.film(work / "clip.mp4", (frame for _, frame in Video(VIDEO).sampled(16)), "libx264")
+    for workers in (1, 2):
+        for count in (20, 200):
+            peaks = [track(work, copies(work / f"clips{count}", clip, count), workers).memory for _ in range(ROUNDS)]
+            yield f"{count} videos, --workers {workers}: {spread(peaks, 3)} GB"
+
+
+def pieces(work):
+    """In a .seq file every frame can be decoded alone, so small pieces add nothing but their own cost."""
+    video = recordings.seq(work / "long.seq", Video(VIDEO).frames(), 102)
+    options = {"pipeline": default(work)["pipeline"], "out": work / "tracked-night", "workers": 2, "restart": True}
+
+    def taken(length):
+        began = np.array([time.perf_counter(), time.process_time()])
+        frames = zoo.track_all(video, piece_frames=length, **options)["frames"]
+        return *([time.perf_counter(), time.process_time()] - began), -(-frames // length)
+
+    taken(USUAL_PIECE)
+    waited, own, count = np.transpose([np.subtract(taken(SMALL_PIECE), taken(USUAL_PIECE)) for _ in range(ROUNDS)])
+    yield f"a piece costs {spread(2000 * waited / count, 1)} ms of a core"
+    yield f"of which the command and its scheduler take {spread(1000 * own / count, 1)} ms"
+
+
+def run(work):
+    for part in (speed, memory, pieces):
+        yield from part(work)
