@@ -44,7 +44,7 @@ class OutputResult(Record):
 
     @property
     def complaint(self) -> str:
-        cause = self.problem or f"error {self.error:.2g}, over {self.tolerance:.2g}"
+        cause = self.problem or self.figure
         where = f", on {self.sample}" if self.sample and self.unit == "relative" else ""
         return f"{self.label}: {cause}{where}."
 
@@ -183,6 +183,12 @@ class ParityReport(Record):
     model: str
     passed: bool
     results: tuple[ArtifactResult, ...]
+    told_apart_by: str | None = None
+    """In a report that has several of this model: where this one was found, or its number."""
+
+    @property
+    def title(self) -> str:
+        return f"{self.model} [{self.told_apart_by}]" if self.told_apart_by else self.model
 
     @classmethod
     def of(cls, model: str, results: list[ArtifactResult]) -> ParityReport:

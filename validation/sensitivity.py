@@ -1,161 +1,160 @@
-"""Which layers suffer most from fp16 or int8: each in turn is rounded alone, and the outputs are compared."""
+"""Which layers suffer most from fp16 or int8: each in turn is rounded alone, and the outputs are compared.
+
+The model is cut into stages. Rounding one changes nothing before it, so only that stage and the later ones run again,
+and the later ones with the runtime's optimisations on.
+"""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+import functools
+from collections import ChainMap, Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper, numpy_helper
+from onnx import helper
 
-from zoo._core.records import Array, Precision
+from zoo._core.libraries import usable_cores
+from zoo._core.records import Precision
 from zoo._inference.runner import Settings
-from zoo._inference.runtimes.onnxruntime import OnnxRunner, open_session
-from zoo.converters.formats.onnx.bias_correction import SEVEN_BITS, rounded_per_channel
+from zoo._inference.runtimes.onnxruntime import open_session
+from zoo.converters.formats.onnx import activations
+from zoo.converters.formats.onnx.rounded_layers import FOLLOWERS, round_layers
 from zoo.converters.reduction import LAYERS
 from zoo.validation.distance import rms_error
 from zoo.validation.samples import Sample
 
-_FOLLOWERS = ("Clip", "MaxPool", "Relu", "Reshape", "Transpose")
-_SWITCHES = "zoo_switches"
-_MOST_GROUPS = 64
-_RUNS = 4
-_FIRST_IR_WITH_FED_WEIGHTS = 4
+_MOST_GROUPS, _MOST_THREADS = 64, 8
+_RUNS, _FINALISTS = 4, 6
+_LARGE_MODEL = 2**23
+"""Values that pass between the stages. Above it, only the finalists of the first run get the other runs."""
+_FIRST_IR_WITHOUT_LISTED_WEIGHTS = 4
+Values = Mapping[str, Any]
 
 
 def rank_layers(
     proto: onnx.ModelProto, samples: Sequence[Sample], precision: Precision, weights_only: bool
 ) -> list[list[str]]:
     """Return groups of layers, the most sensitive first. In a large model neighbours share a group."""
-    plain = OnnxRunner(proto.SerializeToString(), Settings())
-    samples = samples[:: -(-len(samples) // _RUNS)]
-    ranges: dict[str, tuple[float, float]] = {}
-    for sample in samples:
-        values = dict(zip(plain.signature.input_names, sample.inputs, strict=True))
-        for name, x in (values | {probe.name: probe.value for probe in plain.trace(sample.inputs)}).items():
-            if x.dtype == np.float32 and x.size:
-                low, high = ranges.get(name, (0.0, 0.0))
-                ranges[name] = (min(low, float(x.min())), max(high, float(x.max())))
-    units = _units(proto.graph, ranges, weights_only)
-    count = min(len(units), _MOST_GROUPS)
-    groups = [
-        [n for unit in units[i * len(units) // count : (i + 1) * len(units) // count] for n in unit]
-        for i in range(count)
-    ]
-    if not groups:
-        return []
-    board = _Switchboard(proto, ranges, precision, weights_only)
-    session = open_session(board.build(groups), Settings())
-    inputs = [dict(zip(plain.signature.input_names, sample.inputs, strict=True)) for sample in samples]
+    weights = {tensor.name: tensor for tensor in proto.graph.initializer}
+    names = [value.name for value in proto.graph.input if value.name not in weights]
+    runs = [dict(zip(names, sample.inputs, strict=True)) for sample in samples[:: -(-len(samples) // _RUNS)]]
+    ranges = {name: ends for name, ends in activations.measure(proto, runs).ranges.items() if ends[0].dtype == "f"}
+    stages = _stages(proto, weights, ranges, weights_only)
+    outputs = [value.name for value in proto.graph.output if value.name not in weights]
 
-    def answers(group: Sequence[str]) -> list[tuple[Array, ...]]:
-        rounding = {_SWITCHES: np.array([other is group for other in groups]), **board.rounded_weights(group)}
-        return list(zip(*(session.run(None, feeds | rounding) for feeds in inputs), strict=True))
+    def harm_of(index: int, exact: Values) -> float:
+        values = ChainMap(stages[index].run_rounded(exact, ranges, precision, weights_only), dict(exact))
+        for stage in stages[index + 1 :]:
+            values.update(stage.run(values))
+        return sum(rms_error([values[name]], [exact[name]]) for name in outputs)
 
-    exact = answers([])
-    harm = [sum(map(rms_error, answers(group), exact)) for group in groups]
-    return [groups[index] for index in np.argsort(-np.array(harm), kind="stable")]
+    harm, contending, ranked = np.zeros(len(stages)), list(range(len(stages))), list[int]()
+    with ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS)) as pool:
+        for exact in runs:
+            exact = dict(exact)
+            for stage in stages:
+                exact |= stage.run(exact)
+            harm[contending] += list(pool.map(functools.partial(harm_of, exact=exact), contending))
+            contending.sort(key=lambda index: -harm[index])
+            if not ranked and sum(np.size(x) for x in exact.values() if isinstance(x, np.ndarray)) > _LARGE_MODEL:
+                contending, ranked = contending[:_FINALISTS], contending[_FINALISTS:]
+    return [stages[index].layers for index in (*contending, *ranked)]
 
 
-def _units(graph: onnx.GraphProto, ranges: Mapping[str, tuple[float, float]], weights_only: bool) -> list[list[str]]:
+def _names_read(node: onnx.NodeProto) -> Iterator[str]:
+    """A loop or a branch also reads tensors of the graph around it."""
+    yield from filter(None, node.input)
+    for attribute in node.attribute:
+        for inner in attribute.g.node:
+            yield from _names_read(inner)
+
+
+def _units(graph: onnx.GraphProto, weights: Collection[str]) -> list[list[onnx.NodeProto]]:
     """A layer and its activation are one unit, since runtimes round only after both."""
-    readers = Counter(name for node in graph.node for name in node.input)
-    units: dict[str, list[str]] = {}
+    readers = Counter(name for node in graph.node for name in _names_read(node))
+    units, by_result = list[list[onnx.NodeProto]](), dict[str, list[onnx.NodeProto]]()
     for node in graph.node:
-        if node.output[0] in ranges and (node.op_type in LAYERS or not weights_only):
-            follows = node.op_type in _FOLLOWERS and readers[node.input[0]] == 1 and node.input[0] in units
-            units[node.output[0]] = [*(units.pop(node.input[0]) if follows else []), node.output[0]]
-    return list(units.values())
+        follows = node.op_type in FOLLOWERS and readers[node.input[0]] == 1 and node.input[0] in by_result
+        if follows and all(name in weights for name in filter(None, node.input[1:])):
+            unit = by_result[node.input[0]]
+        else:
+            units.append(unit := [])
+        unit.append(node)
+        by_result[node.output[0]] = unit
+    return units
 
 
-class _Switchboard:
-    """Builds the model with an input that says which groups' activations are rounded, and weights that can be fed."""
+def _stages(
+    proto: onnx.ModelProto, weights: Mapping[str, onnx.TensorProto], floats: Collection[str], weights_only: bool
+) -> list[_Stage]:
+    def layers_in(nodes: Sequence[onnx.NodeProto]) -> list[str]:
+        return [n.output[0] for n in nodes if n.output[0] in floats and (n.op_type in LAYERS or not weights_only)]
+
+    units = _units(proto.graph, weights)
+    candidates = [index for index, unit in enumerate(units) if layers_in(unit)]
+    count = min(len(candidates), _MOST_GROUPS)
+    starts = [candidates[number * len(candidates) // count] if number else 0 for number in range(count)]
+    stages, wanted, stop = list[_Stage](), {value.name for value in proto.graph.output}, len(units)
+    for start in reversed(starts):
+        nodes = [node for unit in units[start:stop] for node in unit]
+        stages.insert(0, _Stage(proto, nodes, layers_in(nodes), weights, wanted))
+        wanted.update(stages[0].reads)
+        stop = start
+    return stages
+
+
+class _Stage:
+    """Consecutive nodes as a model of their own. It is loaded at its first run, which tells its inputs' types."""
 
     def __init__(
         self,
-        proto: onnx.ModelProto,
-        ranges: Mapping[str, tuple[float, float]],
-        precision: Precision,
-        weights_only: bool,
+        whole: onnx.ModelProto,
+        nodes: Sequence[onnx.NodeProto],
+        layers: list[str],
+        weights: Mapping[str, onnx.TensorProto],
+        wanted: Collection[str],
     ) -> None:
-        self.model = onnx.ModelProto()
-        self.model.CopyFrom(proto)
-        self.ranges, self.precision, self.weights_only = ranges, precision, weights_only
-        self.weights = {tensor.name: tensor for tensor in proto.graph.initializer}
-        self.layers = {
-            node.output[0]: node
-            for node in proto.graph.node
-            if node.op_type in LAYERS and node.input[1] in self.weights
-        }
-        self.nodes: list[onnx.NodeProto] = []
+        self.layers, self._whole, self._nodes = layers, whole, nodes
+        made = [name for node in nodes for name in node.output if name]
+        self.reads = sorted({name for node in nodes for name in _names_read(node)} - set(made))
+        self._weights = [weights[name] for name in self.reads if name in weights]
+        self._outputs = [name for name in made if name in wanted] or made[-1:]
+        self._exact: Any = None
+        self._rounded: Any = None
 
-    def build(self, groups: Sequence[Sequence[str]]) -> bytes:
-        graph = self.model.graph
-        graph.input.append(helper.make_tensor_value_info(_SWITCHES, TensorProto.BOOL, [len(groups)]))
-        self.model.ir_version = max(self.model.ir_version, _FIRST_IR_WITH_FED_WEIGHTS)
-        fed = {layer.input[1] for layer in self.layers.values()} - {declared.name for declared in graph.input}
-        for weights in (self.weights[name] for name in sorted(fed)):
-            graph.input.append(helper.make_tensor_value_info(weights.name, weights.data_type, weights.dims))
-        switches = {
-            name: self.add("Gather", _SWITCHES, self.constant(np.array(n))) for n, g in enumerate(groups) for name in g
-        }
-        fused = {node.input[0] for node in graph.node if node.op_type in _FOLLOWERS}
-        for node in graph.node:
-            result, switch = node.output[0], switches.get(node.output[0])
-            if switch and not self.weights_only and node.op_type not in _FOLLOWERS:
-                node.input[:] = [
-                    self.rounded(name, name, switch) if name in self.ranges else name for name in node.input
-                ]
-            self.nodes.append(node)
-            if switch and not self.weights_only and result not in fused:
-                node.output[0] = f"{result}/exact"
-                self.rounded(node.output[0], result, switch)
-                self.nodes[-1].output[0] = result
-        ordered = onnx.GraphProto(node=self.nodes)
-        del graph.node[:]
-        graph.node.extend(ordered.node)
-        return bytes(self.model.SerializeToString())
+    def _model(self, values: Values) -> onnx.ModelProto:
+        inputs = [_declared(name, values[name]) for name in self.reads if name in values]
+        outputs = [onnx.ValueInfoProto(name=name) for name in self._outputs]
+        return helper.make_model(
+            helper.make_graph(self._nodes, "stage", inputs, outputs, self._weights),
+            opset_imports=self._whole.opset_import,
+            functions=self._whole.functions,
+            ir_version=max(self._whole.ir_version, _FIRST_IR_WITHOUT_LISTED_WEIGHTS),
+        )
 
-    def add(self, op: str, *inputs: str, **attributes: Any) -> str:
-        name = f"zoo_switched_{len(self.nodes)}"
-        self.nodes.append(helper.make_node(op, inputs, [name], **attributes))
-        return name
+    def _results(self, session: Any, values: Values) -> dict[str, Any]:
+        feeds = {name: values[name] for name in self.reads if name in values}
+        return dict(zip(self._outputs, session.run(None, feeds), strict=True))
 
-    def constant(self, value: Array) -> str:
-        name = f"zoo_constant_{len(self.model.graph.initializer)}"
-        self.model.graph.initializer.append(numpy_helper.from_array(value, name))
-        return name
+    def run(self, values: Values) -> dict[str, Any]:
+        self._exact = self._exact or open_session(self._model(values).SerializeToString(), Settings(threads=1))
+        return self._results(self._exact, values)
 
-    def rounded(self, tensor: str, known_as: str, switch: str) -> str:
-        """A branch, so that the groups that are off cost a copy and no arithmetic."""
-        prefix = f"zoo_branch_{len(self.nodes)}"
-        steps: list[tuple[str, list[str], dict[str, Any]]]
-        if self.precision == "fp16":
-            steps = [("Cast", [], {"to": TensorProto.FLOAT16}), ("Cast", [], {"to": TensorProto.FLOAT})]
-        else:
-            low, high = self.ranges[known_as]
-            scale = (high - low) / 255 or 1.0
-            grid = [self.constant(np.array(scale, np.float32)), self.constant(np.array(round(-low / scale), np.uint8))]
-            steps = [("QuantizeLinear", grid, {}), ("DequantizeLinear", grid, {})]
-        branches = {}
-        for branch, operators in (("then_branch", steps), ("else_branch", [("Identity", [], {})])):
-            names = [tensor, *(f"{prefix}_{branch}_{n}" for n in range(len(operators)))]
-            body = [
-                helper.make_node(op, [names[n], *more], [names[n + 1]], **attrs)
-                for n, (op, more, attrs) in enumerate(operators)
-            ]
-            branches[branch] = helper.make_graph(body, prefix, [], [helper.make_tensor_value_info(names[-1], 1, None)])
-        return self.add("If", switch, **branches)
+    def run_rounded(
+        self, values: Values, ranges: activations.Ranges, precision: Precision, weights_only: bool
+    ) -> dict[str, Any]:
+        if self._rounded is None:
+            round_layers((model := self._model(values)).graph, self.layers, ranges, precision, weights_only)
+            self._rounded = open_session(model.SerializeToString(), Settings(threads=1, optimize=False))
+        return self._results(self._rounded, values)
 
-    def rounded_weights(self, group: Sequence[str]) -> dict[str, Array]:
-        return {layer.input[1]: self._rounded_weights_of(layer) for layer in filter(None, map(self.layers.get, group))}
 
-    def _rounded_weights_of(self, layer: onnx.NodeProto) -> Array:
-        values = numpy_helper.to_array(self.weights[layer.input[1]])
-        if self.precision == "fp16":
-            return values.astype(np.float16).astype(values.dtype)
-        transposed = any(attribute.name == "transB" and attribute.i for attribute in layer.attribute)
-        channel_axis = 0 if layer.op_type == "Conv" or transposed else min(1, values.ndim - 1)
-        return rounded_per_channel(values, channel_axis, 127 if self.weights_only else SEVEN_BITS)
+def _declared(name: str, value: Any) -> onnx.ValueInfoProto:
+    """Its sizes stay free, since they may differ between runs."""
+    if isinstance(value, list):
+        element = helper.np_dtype_to_tensor_dtype(value[0].dtype) if value else onnx.TensorProto.FLOAT
+        return helper.make_tensor_sequence_value_info(name, element, None)
+    return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(value.dtype), [None] * value.ndim)

@@ -65,7 +65,6 @@ _ROWS = (
         ".xml",
         form="onnx",
         needs=("openvino",),
-        may_need={"nncf": "OpenVINO in int8"},
         companions=(".bin",),
         holds_quantized=True,
     ),

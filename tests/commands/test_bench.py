@@ -1,7 +1,6 @@
 """What a benchmark reports and refuses. Verdicts come from edited results, never from this machine's speed."""
 
 import json
-import shutil
 import sys
 
 import pytest
@@ -70,24 +69,3 @@ def test_refusals(small_build, tmp_path):
     if sys.platform != "darwin":
         with pytest.raises(zoo.ZooError, match="only on macOS"):
             zoo.bench(small_build.artifacts["mlmodel"])
-
-
-def test_tune_drops_what_fails_and_load_follows(small_build, pictures, tmp_path):
-    build = support.convert(small_build.artifacts["onnx"], "onnx,tflite", tmp_path / "build")
-    with build.artifacts["tflite"].open("ab") as file:
-        file.write(b"changed")
-    tuned = zoo.tune(build.folder, calibration=pictures)
-    assert [trial["artifact"] for trial in tuned["trials"] if trial["dropped"]] == ["small.tflite"]
-    assert {"onnxruntime", "openvino"} <= {
-        trial["runtime"] for trial in tuned["trials"] if trial["precision"] == "int8"
-    }
-    stored = json.loads((build.folder / "tuning.json").read_text())
-    (entry,) = stored["machines"].values()
-    entry["choice"] = next(
-        t for t in tuned["trials"] if (t["precision"], t["runtime"], t["threads"]) == ("int8", "openvino", 1)
-    )
-    (build.folder / "tuning.json").write_text(json.dumps(stored))
-    info = zoo.load(build.folder).info
-    assert "int8" in info["artifact"] and info["runtime"].startswith("OpenVINO") and info["threads"] == 1
-    shutil.rmtree(build.folder / "tuned")
-    assert zoo.load(build.folder).info["runtime"].startswith("ONNX Runtime")

@@ -59,3 +59,20 @@ def test_no_gpu_is_never_a_cpu_number(small_build):
     for command in (["bench"], ["verify", small_build.artifacts["onnx"]]):
         done = support.cli(*command, small_build.artifacts["onnx"], "--device", "gpu")
         assert (done.returncode, done.stdout) == (2, "") and "onnxruntime-gpu" in done.stderr
+
+
+def test_the_report_on_a_gpu(adapter, tmp_path, monkeypatch):
+    monkeypatch.setattr("zoo._commands.gpu_report._NETWORKS", {"mobilenet_v1": {"width": 0.25, "size": 32}})
+    monkeypatch.setattr("zoo._commands.gpu_report._TIMING", {"batch": 2, "processes": 2, "seconds": 0.1})
+    works = {"runtime": "onnxruntime", "device": "webgpu", "status": "software"}
+    monkeypatch.setattr("zoo._commands.doctor._examine", lambda _: {"devices": [works, works | {"device": "cuda"}]})
+    with pytest.raises(zoo.ZooError, match="No GPU works here"):
+        zoo.doctor(gpu_report=tmp_path)
+    with pytest.raises(zoo.CheckFailed, match="send us the folder") as failure:
+        zoo.doctor(gpu_report=tmp_path, software_adapter=True)
+    report = failure.value.result["gpu_report"]
+    found = {(r["device"], r["precision"]): r["status"] for each in report["parity"] for r in each["results"]}
+    assert (found["webgpu", "fp32"], found["cuda", "fp32"]) == ("pass", "error") and ("webgpu", "fp16") in found
+    timed = {m["device"]: m for m in report["benchmarks"][0]["measurements"] if m["precision"] == "fp32"}
+    assert timed["webgpu"]["placement"]["on_cpu"] == [] and timed["cpu"]["artifact"].startswith("mobilenet_v1-fp32")
+    assert adapter in (tmp_path / "report.html").read_text("utf-8")

@@ -11,7 +11,7 @@ from zoo._core.records import Card
 from zoo._inference.runner import Settings
 from zoo._inference.runtimes.onnxruntime import OnnxRunner
 from zoo.converters.formats.onnx import Reducer as OnnxReducer
-from zoo.converters.formats.onnx import bias_correction
+from zoo.converters.formats.onnx import activations, bias_correction
 from zoo.validation.samples import InputFiles, calibration_split
 from zoo.validation.scenes import texture
 
@@ -72,7 +72,7 @@ def test_a_corrected_bias_cancels_the_mean_error_of_rounded_weights(groups, has_
     net = Net((1, 6, 5, 5))
     net.add("Conv", net.weights(12, 6 // groups, 3, 3), *[np.ones(12)] * has_bias, group=groups, name="layer")
     proto, level = net.proto(), np.arange(1, 7, dtype="f").reshape(1, 6, 1, 1) * np.ones((5, 5), "f")
-    means = bias_correction.channel_means(proto, [{"x": level / 2}, {"x": level * 1.5}])
+    means = activations.measure(proto, [{"x": level / 2}, {"x": level * 1.5}]).means
 
     def error(model):
         weights = model.graph.initializer[0]

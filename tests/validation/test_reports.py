@@ -72,3 +72,19 @@ def test_each_parity_result_once(tmp_path):
     failed["results"][0]["status"] = "fail"
     with pytest.raises(zoo.CheckFailed, match="1 fail, 2 pass"):
         zoo.report(tmp_path / "all", failed, out=tmp_path / "out")
+
+
+def test_the_verdict_comes_first_and_namesakes_are_told_apart(tmp_path):
+    for day, seed in (("monday", 1), ("tuesday", 2)):
+        net = Net(("N", 3, 8, 8), seed=seed)
+        net.conv(3, 3)
+        support.convert(net.save(tmp_path / "net.onnx"), "onnx", tmp_path / "builds" / day / "out")
+    with pytest.raises(zoo.CheckFailed) as failure:
+        zoo.verify(tmp_path / "net.onnx", tmp_path / "builds/monday/out/net.onnx")
+    stored = json.loads((support.ROOT / "tests" / "stored" / "1" / "benchmark.json").read_text())
+    timings = stored | {"measurements": [stored["measurements"][0] | {"sha256": digit * 64} for digit in "12"]}
+    with pytest.raises(zoo.CheckFailed):
+        zoo.report(tmp_path / "builds", timings, failure.value.result, out=tmp_path / "report")
+    page = (tmp_path / "report" / "report.html").read_text("utf-8")
+    assert page.index("Did not pass") < page.index("(limit 1e-04)") < page.index("<h2>Parity")
+    assert all(name in page for name in ("net [monday/out]", "net [tuesday/out]", "11111111]", "22222222]"))

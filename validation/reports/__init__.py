@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Literal
 
 from zoo._core.records import Record
-from zoo.validation.benchmark.results import BenchmarkReport
+from zoo.validation.benchmark.results import BenchmarkReport, Measurement
 from zoo.validation.reports.merging import joined
 from zoo.validation.results import ArtifactResult, ParityReport
 
@@ -43,6 +44,11 @@ class Report(Record):
         return [joined([report for report in self.benchmarks if report.machine == machine]) for machine in machines]
 
     @property
+    def rows(self) -> list[ParityReport]:
+        """For showing: what did not pass comes first."""
+        return sorted(self.parity, key=lambda report: report.passed)
+
+    @property
     def columns(self) -> list[str]:
         return list(dict.fromkeys(column_of(result) for report in self.parity for result in report.results))
 
@@ -50,3 +56,11 @@ class Report(Record):
 def column_of(result: ArtifactResult) -> str:
     words = [word for word in (result.target, result.precision, result.device) if word not in ("fp32", "cpu")]
     return " ".join([*words, "in", result.browser] if result.browser else words)
+
+
+def name_among(measurement: Measurement, others: Sequence[Measurement]) -> str:
+    """Different files of one name get the start of their hash."""
+    has_namesake = any(m.artifact == measurement.artifact and m.sha256 != measurement.sha256 for m in others)
+    if not has_namesake:
+        return measurement.artifact
+    return f"{measurement.artifact} [{measurement.precision}, {measurement.sha256[:8]}]"

@@ -21,9 +21,9 @@ def _add(parent: ElementTree.Element, tag: str, text: str | None = None, **attri
 def render(report: Report) -> str:
     root = ElementTree.Element("testsuites", name="zoo")
     for parity in report.parity:
-        suite = _add(root, "testsuite", name=parity.model)
+        suite = _add(root, "testsuite", name=parity.title)
         for result in parity.results:
-            case = _add(suite, "testcase", classname=parity.model, name=f"{column_of(result)}: {result.artifact}")
+            case = _add(suite, "testcase", classname=parity.title, name=f"{column_of(result)}: {result.artifact}")
             if result.status != "pass":
                 _add(
                     case,

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from zoo.validation.benchmark.results import Measurement
-from zoo.validation.reports import Report, column_of
+from zoo.validation.reports import Report, column_of, name_among
 from zoo.validation.results import ArtifactResult
 
 
@@ -24,11 +24,15 @@ def table(headings: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
 
 def _cell(results: Sequence[ArtifactResult]) -> str:
     words = [(r.status if r.status == "pass" else r.status.upper(), r.worst.figure if r.worst else "") for r in results]
-    return "; ".join(" ".join(filter(None, pair)) for pair in words)
+    names = [f"{result.artifact}:" if len(results) > 1 else "" for result in results]
+    return "; ".join(" ".join(filter(None, (name, *pair))) for name, pair in zip(names, words, strict=True))
 
 
-def speed_table(measurements: Iterable[Measurement]) -> str:
-    rows = [(m.artifact, m.setting, m.latency, f"{m.throughput:.1f}", " ".join(m.warnings)) for m in measurements]
+def speed_table(measurements: Sequence[Measurement]) -> str:
+    rows = [
+        (name_among(m, measurements), m.setting, m.latency, f"{m.throughput:.1f}", " ".join(m.warnings))
+        for m in measurements
+    ]
     return table(("artifact", "setting", "median ms (95% interval)", "inputs/s", "warnings"), rows)
 
 
@@ -36,11 +40,11 @@ def render(report: Report) -> str:
     parts = [f"## zoo: {'passed' if report.passed else 'did not pass'} ({report.headline})\n"]
     if report.parity:
         rows = [
-            [parity.model, *(_cell([r for r in parity.results if column_of(r) == name]) for name in report.columns)]
-            for parity in report.parity
+            [parity.title, *(_cell([r for r in parity.results if column_of(r) == name]) for name in report.columns)]
+            for parity in report.rows
         ]
         parts.append(table(["model", *report.columns], rows))
-    results = [(parity.model, result) for parity in report.parity for result in parity.results]
+    results = [(parity.title, result) for parity in report.parity for result in parity.results]
     parts.append(
         "".join(f"- **{r.status}** {escape(f'{model}, {r.artifact}: {r.cause}')}\n" for model, r in results if r.cause)
     )

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from zoo._core.records import Record
 from zoo.validation.benchmark.results import BenchmarkReport
@@ -12,17 +13,25 @@ from zoo.validation.results import ArtifactResult, ParityReport
 _Item = TypeVar("_Item", bound=Record)
 
 
-def merge_parity(reports: Sequence[tuple[ParityReport, str | None]]) -> list[ParityReport]:
-    """Each report comes with the full name of its build, if it lies in one. A build keeps its results, by that name."""
+class Found(NamedTuple):
+    report: ParityReport
+    title: str | None = None
+    """The full name of its build, if it lies in one."""
+    place: tuple[str, ...] = ()
+    """The parts of its path, if it has one."""
+
+
+def merge_parity(reports: Sequence[Found]) -> list[ParityReport]:
+    """A build keeps its results, under its full name."""
     in_builds = {
         (name, _finding(result))
-        for report, title in reports
+        for report, title, _ in reports
         if title
         for name in (report.model, title)
         for result in report.results
     }
-    merged, seen = [], set[tuple[str, str]]()
-    for report, title in reports:
+    merged, seen = dict[str, Found](), set[tuple[str, str]]()
+    for report, title, place in reports:
         model, fresh = title or report.model, []
         for result in report.results:
             key = (model, _finding(result))
@@ -30,8 +39,23 @@ def merge_parity(reports: Sequence[tuple[ParityReport, str | None]]) -> list[Par
                 fresh.append(result)
                 seen.add(key)
         if fresh or not report.results:
-            merged.append(report.model_copy(update={"model": model, "results": tuple(fresh)}))
-    return _once(merged)
+            kept = report.model_copy(update={"model": model, "results": tuple(fresh), "told_apart_by": None})
+            merged.setdefault(kept.model_dump_json(), Found(kept, title, place))
+    return _told_apart(list(merged.values()))
+
+
+def _told_apart(reports: Sequence[Found]) -> list[ParityReport]:
+    """Reports of one name get the shortest ends of their paths that differ, and numbers where none do."""
+    named, by_model = [found.report for found in reports], defaultdict(list)
+    for index, report in enumerate(named):
+        by_model[report.model].append(index)
+    for alike in (indices for indices in by_model.values() if len(indices) > 1):
+        places = [reports[index].place for index in alike]
+        ends = (["/".join(place[-length:]) for place in places] for length in range(1, max(map(len, places)) + 1))
+        labels = next((each for each in ends if len(set(each)) == len(alike)), [""] * len(alike))
+        for number, (index, label) in enumerate(zip(alike, labels, strict=True), 1):
+            named[index] = named[index].model_copy(update={"told_apart_by": label or str(number)})
+    return named
 
 
 def _finding(result: ArtifactResult) -> str:

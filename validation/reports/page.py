@@ -11,7 +11,7 @@ import numpy as np
 
 from zoo._core.libraries import library
 from zoo.validation.benchmark.results import Measurement
-from zoo.validation.reports import Report, column_of
+from zoo.validation.reports import Report, column_of, name_among
 from zoo.validation.results import ArtifactResult
 
 _LEFT, _WIDTH, _HEIGHT = 44, 660, 150
@@ -56,6 +56,5 @@ def render(report: Report) -> str:
     template = environment.from_string(
         resources.files("zoo.validation.reports").joinpath("page.html").read_text("utf-8")
     )
-    return str(
-        template.render(report=report, column_of=column_of, depth_plot=_depth_plot, histogram=_histogram, zip=zip)
-    )
+    helpers = {"column_of": column_of, "name_among": name_among, "depth_plot": _depth_plot, "histogram": _histogram}
+    return str(template.render(report=report, zip=zip, **helpers))

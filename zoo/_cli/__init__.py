@@ -11,16 +11,13 @@ from typing import Annotated
 
 import typer
 
+from zoo._cli.examples import HELP, epilog
 from zoo._core.libraries import DEBUG_KEY, claim_process
-
-_COMMANDS = (
-    *("list", "info", "build", "convert", "inspect", "verify", "report", "run", "train", "track"),
-    *("evaluate", "bench", "web", "tune", "doctor", "release", "pull", "cache"),
-)
 
 app = typer.Typer(
     name="zoo",
     help="Build, convert and run CNNs. Every artifact is checked against its source.",
+    epilog="`zoo COMMAND --help` gives its options and some examples.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -63,9 +60,10 @@ def _with_lists_joined(arguments: list[str]) -> list[str]:
 def _declare(arguments: list[str]) -> None:
     """Declaring a command's options takes time, so only the one that is called gets them."""
     called = next((argument for argument in arguments if not argument.startswith("-")), None)
-    for name in [called] if called in _COMMANDS and called == arguments[0] else _COMMANDS:
+    for name in [called] if called in HELP and called == arguments[0] else HELP:
         command = importlib.import_module(f"zoo._cli.{name}").command
-        app.command(name, help=command.__doc__)(command if name == called else lambda: None)
+        declare = app.command(name, help=command.__doc__, short_help=HELP[name][0], epilog=epilog(name))
+        declare(command if name == called else lambda: None)
 
 
 def main() -> None:

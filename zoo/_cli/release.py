@@ -19,13 +19,20 @@ def command(
     ] = None,
     licence: Annotated[str | None, Option(metavar="TEXT", help="The licence of your own weights.")] = None,
     allow_untrained: Annotated[bool, Option("--allow-untrained", help="Release untrained weights too.")] = False,
+    tuned: Annotated[bool, Option("--tuned", help="Also what `zoo tune` chose, and the files it made.")] = False,
     as_json: options.Json = False,
     debug: options.Debug = False,
 ) -> None:
     """Turn builds into flat assets, with an index, checksums and model cards."""
     with terminal(as_json, debug) as screen:
         index = zoo.release(
-            *builds, out=out, name=name, licence=licence, allow_untrained=allow_untrained, progress=screen.progress
+            *builds,
+            out=out,
+            name=name,
+            licence=licence,
+            allow_untrained=allow_untrained,
+            tuned=tuned,
+            progress=screen.progress,
         )
         rows = [(b["name"], a["name"], megabytes(a["size"])) for b in index["builds"] for a in b["assets"].values()]
         screen.table(("name", "asset", "size"), rows)

@@ -19,21 +19,26 @@ def command(
 ) -> None:
     """Find the fastest way to run a build on this machine, for `zoo run`, `zoo track` and `zoo.load`."""
     with terminal(as_json, debug) as screen:
-        tuned = zoo.tune(folder, progress=screen.progress, **shared)
-        columns = ("artifact", "precision", "runtime", "device", "threads")
+        from zoo._store.tuned_choice import Tuned
+
+        document = zoo.tune(folder, progress=screen.progress, **shared)
+        tuned = Tuned.model_validate(document)
         rows = [
             (
-                *(trial[name] or "" for name in columns),
-                f"{trial['milliseconds']:.3g}" if trial["milliseconds"] else "",
-                "chosen" if trial == tuned["choice"] else trial["dropped"] or "",
+                *(trial.artifact, trial.arithmetic, trial.runtime, trial.device, trial.threads or ""),
+                f"{trial.milliseconds:.3g}" if trial.milliseconds else "",
+                "chosen" if trial == tuned.choice else trial.dropped or "",
             )
-            for trial in tuned["trials"]
+            for trial in tuned.trials
         ]
-        screen.table((*columns, "ms", ""), rows)
-        if loss := tuned["choice"]["accuracy"]:
-            from zoo.validation.accuracy.results import Loss
-
-            screen.say(f"The choice: {Loss.model_validate(loss)}")
-        if not any(trial["precision"] == "int8" for trial in tuned["trials"]):
+        screen.table(("artifact", "precision", "runtime", "device", "threads", "ms", ""), rows)
+        if split := tuned.throughput:
+            screen.say(
+                f"For many pictures: {split.streams} at once in batches of {split.batch}, "
+                f"{split.inputs_per_second:.1f} a second."
+            )
+        if tuned.choice.accuracy:
+            screen.say(f"The choice: {tuned.choice.accuracy}")
+        if not any(trial.precision == "int8" for trial in tuned.trials):
             screen.say("With --calibration IMAGES, int8 is tried too.")
-        screen.document(tuned)
+        screen.document(document)

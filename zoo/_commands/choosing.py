@@ -12,7 +12,7 @@ from zoo._inference.runner import Runner, Settings
 from zoo._inference.runtimes import best_target
 from zoo._store.build_folder import BuildFolder, is_build_folder
 from zoo._store.manifest import TUNING
-from zoo._store.tuned_choice import tuned_choice
+from zoo._store.tuned_choice import Tuned, tuned_here
 
 _MOST_STREAMS = 4
 
@@ -23,15 +23,14 @@ def leaves_the_choice(options: RuntimeOptions) -> bool:
 
 
 def open_for_use(path: Path, settings: Settings, may_tune: bool, parallel: bool) -> tuple[Runner, Path]:
-    """Return the runner and its artifact. An artifact that was named is never exchanged for another."""
+    """Return the runner and its artifact. An artifact that was named is never exchanged, or run in bf16."""
     is_folder = is_build_folder(path)
     folder = path if is_folder else path.parent
-    choice = None
+    tuned = None
     if may_tune and (folder / TUNING).exists() and is_build_folder(folder):
-        choice = tuned_choice(BuildFolder.open(folder))
-    if choice and (is_folder or choice.path(folder) == path):
-        path = choice.path(folder)
-        settings = dataclasses.replace(choice.settings, threads=settings.threads or (0 if parallel else choice.threads))
+        tuned = tuned_here(BuildFolder.open(folder))
+    if tuned and (is_folder or (tuned.choice.path(folder) == path and not tuned.choice.bf16)):
+        path, settings = tuned.choice.path(folder), _as_tuned(tuned, settings, parallel)
     elif is_folder:
         build = BuildFolder.open(folder)
         able = [target for target in build.manifest.artifacts if ways_to_run(target, settings)]
@@ -43,3 +42,12 @@ def open_for_use(path: Path, settings: Settings, may_tune: bool, parallel: bool)
         settings = dataclasses.replace(settings, streams=streams, threads=threads)
     with quiet():
         return open_runner(path, settings=settings), path
+
+
+def _as_tuned(tuned: Tuned, asked: Settings, parallel: bool) -> Settings:
+    chosen, split = tuned.choice.settings, tuned.throughput
+    if asked.threads:
+        return dataclasses.replace(chosen, threads=asked.threads, streams=asked.streams)
+    if parallel and split:
+        return dataclasses.replace(chosen, threads=split.threads, streams=split.streams, batch=split.batch)
+    return dataclasses.replace(chosen, threads=0) if parallel else chosen

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import os
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from zoo._core.errors import ZooError, summary
+from zoo._core.errors import CheckFailed, ZooError, summary
 from zoo._core.files import cache_folder
 from zoo._core.installed import install_command, library_versions, onnx_runtime_problem
 from zoo._core.libraries import is_installed, require
-from zoo._core.machine import this_machine
+from zoo._core.machine import cpu_offers, this_machine
 from zoo._core.records import Progress
 from zoo._core.workers import Worker
 from zoo._inference.opening import open_runner
@@ -32,8 +33,38 @@ _OTHER_NEEDS = {
 }
 
 
-def doctor(*, progress: Progress | None = None) -> dict[str, Any]:
-    """Return the machine, the libraries, and for each runtime and device whether a convolution came out right on it."""
+def doctor(
+    *,
+    gpu_report: str | os.PathLike[str] | None = None,
+    software_adapter: bool = False,
+    progress: Progress | None = None,
+) -> dict[str, Any]:
+    """Return the machine, the libraries, and for each runtime and device whether a convolution came out right on it.
+
+    `gpu_report` is a folder for a report on two full-size networks, checked and timed on each GPU. It is then part of
+    the result. Without a GPU that raises ZooError, and after a failed check CheckFailed, each with the result.
+    """
+    found = _examine(progress)
+    if gpu_report is None:
+        return found
+    from zoo._commands.gpu_report import write_gpu_report
+
+    usable = ("works", "software") if software_adapter else ("works",)
+    ways = [
+        {"runtime": each["runtime"], "device": each["device"], "software_adapter": software_adapter}
+        for each in found["devices"]
+        if each["status"] in usable and each["device"] != "cpu" and "onnx" in RUNTIMES[each["runtime"]].formats
+    ]
+    if not ways:
+        raise ZooError("No GPU works here, so there is nothing to report. The table says what to install.", found)
+    out = Path(gpu_report).expanduser()
+    found["gpu_report"] = write_gpu_report(ways, out, progress or (lambda _: None))
+    if not found["gpu_report"]["passed"]:
+        raise CheckFailed(f"Not everything passed on the GPU. Please send us the folder {out}.", found)
+    return found
+
+
+def _examine(progress: Progress | None) -> dict[str, Any]:
     devices = []
     for runtime in sorted(RUNTIMES.values(), key=lambda row: row.is_emulated):
         if progress:
@@ -41,6 +72,7 @@ def doctor(*, progress: Progress | None = None) -> dict[str, Any]:
         devices += _try_each_device(runtime)
     return {
         "machine": this_machine().model_dump(mode="json"),
+        "cpu_offers": cpu_offers(),
         "cache": str(cache_folder()),
         "libraries": library_versions(),
         "missing": [

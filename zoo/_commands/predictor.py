@@ -95,7 +95,7 @@ class Predictor:
         if (top is not None and top < 1) or (batch is not None and batch < 1) or not 0 <= threshold <= 1:
             raise ZooError("--top and --batch must be 1 or more, and --threshold from 0 to 1.")
         most = top or (TASKS[self._decoder.task].top if self._decoder else 0)
-        usual = _CPU_BATCH if settings.device == "cpu" else _GPU_BATCH
+        usual = settings.batch or (_CPU_BATCH if settings.device == "cpu" else _GPU_BATCH)
         size = inputs[0].shape[0] or (1 if None in inputs[0].shape[1:] else batch or usual)
         items = self._items(images, itertools.count())
         pending: collections.deque[Future[list[dict[str, Any]]]] = collections.deque()

@@ -15,10 +15,11 @@ from zoo._inference.runtimes import best_target
 from zoo._store.archives import unpack
 from zoo._store.build_folder import Build, BuildFolder, as_build, previous_build
 from zoo._store.json_files import write_record
-from zoo._store.manifest import ACCURACY, BENCHMARK, EXPECTED, MANIFEST, PARITY
+from zoo._store.manifest import ACCURACY, BENCHMARK, EXPECTED, MANIFEST, PARITY, TUNED, TUNING
 from zoo._store.releases.index import Index, Released
 from zoo._store.releases.sources import Folder, Server, open_source
 from zoo._store.staging import staged
+from zoo._store.tuned_choice import Tuning, read_tuning
 from zoo._store.usage_notes import write_readme
 from zoo.converters.formats import parse_targets
 from zoo.validation.results import ParityReport
@@ -38,13 +39,19 @@ def pull(
     """
     progress = progress or (lambda _: None)
     origin = open_source(source)
-    chosen = _choose(origin.index(progress), names)
+    index = origin.index(progress)
+    chosen = _choose(index, names)
     plans = [(build, _targets(build, targets, strict=bool(names))) for build in chosen]
     if not any(wanted for _, wanted in plans):
         raise ZooError(f"The release has nothing in {targets}." if chosen else "The release holds no builds.")
     parent = Path(out).expanduser() if out else Path("artifacts")
     alone = bool(out) and len(names) == 1
-    return [_pull(origin, b, wanted, parent if alone else parent / b.name, progress) for b, wanted in plans if wanted]
+    pulled = []
+    for build, wanted in plans:
+        if wanted:
+            pulled.append(_pull(origin, build, wanted, parent if alone else parent / build.name, progress))
+            _pull_tuning(origin, index, build, pulled[-1].folder, progress)
+    return pulled
 
 
 def list_release(
@@ -122,3 +129,16 @@ def _pull(source: Folder | Server, build: Released, targets: list[str], folder: 
             write_record(build.accuracy, staging.new / ACCURACY)
         staging.publish(set(ours) - set(manifest.files))
     return as_build(folder, manifest, report)
+
+
+def _pull_tuning(source: Folder | Server, index: Index, build: Released, folder: Path, progress: Progress) -> None:
+    """A tuning that was done here and still holds stays, with its variants."""
+    own = BuildFolder.open(folder)
+    if build.tuning is None or any(tuned.holds_for(own) for tuned in read_tuning(folder).machines.values()):
+        return
+    for precision in build.tuning.variants:
+        (variant,) = _choose(index, [f"{build.name}-{precision}"])
+        _pull(source, variant, _targets(variant, None, strict=False), folder / TUNED / precision, progress)
+    artifacts = {target: artifact.sha256 for target, artifact in own.manifest.artifacts.items()}
+    machines = {key: tuned.model_copy(update={"artifacts": artifacts}) for key, tuned in build.tuning.machines.items()}
+    write_record(Tuning(machines=machines), folder / TUNING)

@@ -21,10 +21,11 @@ from zoo._store.accuracy_files import read_accuracy
 from zoo._store.archives import pack
 from zoo._store.build_folder import BuildFolder
 from zoo._store.json_files import read_record, write_record
-from zoo._store.manifest import BENCHMARK, PARITY, Manifest
+from zoo._store.manifest import BENCHMARK, PARITY, TUNED, Manifest
 from zoo._store.releases.index import INDEX, SUMS, Asset, Index, Released
 from zoo._store.releases.model_card import model_card
 from zoo._store.staging import staged
+from zoo._store.tuned_choice import Tuning, read_tuning
 from zoo.converters.formats import FORMATS
 from zoo.validation.benchmark.results import BenchmarkReport
 from zoo.validation.results import ParityReport
@@ -38,11 +39,13 @@ def release(
     name: str | Sequence[str] | None = None,
     licence: str | None = None,
     allow_untrained: bool = False,
+    tuned: bool = False,
     progress: Progress | None = None,
 ) -> dict[str, Any]:
     """Write the builds' assets, model cards, index.json and SHA256SUMS in `out`. Return what index.json holds.
 
     `name` is what `pull` will know the build by, or a name for each build. By default it is the model's.
+    With `tuned`, the choices of `tune` go with each build, and so do the variants that were chosen.
 
     A build that failed parity or has changed raises CheckFailed. One that was not checked, or is untrained, ZooError.
     """
@@ -50,6 +53,12 @@ def release(
         raise ZooError("Name the build folders to release.")
     folders = [BuildFolder.open(path) for path in dict.fromkeys(Path(build).expanduser().resolve() for build in builds)]
     names = _names(folders, [name] if isinstance(name, str) else name or [])
+    tunings = {own: _choices(build) for own, build in zip(names, folders, strict=True)} if tuned else {}
+    for own, build in list(zip(names, folders, strict=True)) if tuned else ():
+        for precision in tunings[own].variants:
+            names.append(f"{own}-{precision}")
+            folders.append(BuildFolder.open(build.folder / TUNED / precision))
+    _check_distinct(names)
     progress = progress or (lambda _: None)
     reports = [_fit_to_release(build, allow_untrained) for build in folders]
     for build in folders:
@@ -61,7 +70,8 @@ def release(
         released = []
         for own_name, build, report in zip(names, folders, reports, strict=True):
             progress(f"Packing {own_name}")
-            released.append(_pack(own_name, build, report, licence, staging.new))
+            packed = _pack(own_name, build, report, licence, staging.new)
+            released.append(packed.model_copy(update={"tuning": tunings.get(own_name)}))
         index = Index(builds=tuple(sorted(released, key=lambda build: build.name)))
         write_record(index, staging.new / INDEX)
         sums = {asset.name: asset.sha256 for asset in index.assets} | {INDEX: file_hash(staging.new / INDEX)}
@@ -116,9 +126,20 @@ def _names(builds: Sequence[BuildFolder], given: Sequence[str]) -> list[str]:
             raise ZooError(
                 f"--name '{wanted}' cannot start the name of an asset. Use letters, digits and ._-, as in {name}"
             )
+    return names
+
+
+def _check_distinct(names: Sequence[str]) -> None:
     if len({name.lower() for name in names}) < len(names):
         raise ZooError(f"Two builds would have one name ({', '.join(names)}). Give each another with --name.")
-    return names
+
+
+def _choices(build: BuildFolder) -> Tuning:
+    """Without the other trials, whose messages may hold this machine's paths."""
+    holding = {key: each for key, each in read_tuning(build.folder).machines.items() if each.holds_for(build)}
+    if not holding:
+        raise ZooError(f"{build.folder} has not been tuned since it was built. Run `zoo tune`, or leave out --tuned.")
+    return Tuning(machines={key: each.model_copy(update={"trials": (each.choice,)}) for key, each in holding.items()})
 
 
 def _asset(path: Path, archived: bool = False) -> Asset:

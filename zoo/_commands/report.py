@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
@@ -20,7 +20,7 @@ from zoo._store.staging import staged
 from zoo.validation.benchmark.results import BenchmarkReport
 from zoo.validation.page_results import PageResult
 from zoo.validation.reports import Report, junit, markdown, page
-from zoo.validation.reports.merging import merge_benchmarks, merge_parity
+from zoo.validation.reports.merging import Found, merge_benchmarks, merge_parity
 from zoo.validation.results import ParityReport
 
 _REPORT = "report.json"
@@ -30,6 +30,13 @@ _KINDS: dict[str, type[Report | ParityReport | BenchmarkReport]] = {
     "results": ParityReport,
     "measurements": BenchmarkReport,
 }
+
+
+class _Result(NamedTuple):
+    record: Report | ParityReport | BenchmarkReport
+    manifest: Manifest | None = None
+    """Of the build folder that it lies in."""
+    place: tuple[str, ...] = ()
 
 
 def report(
@@ -46,16 +53,16 @@ def report(
     records = [record for result in results for record in _records(result, folder, folders)]
     if not records:
         raise ZooError("Name the build folders or results to report on.")
-    parity: list[tuple[ParityReport, str | None]] = []
+    parity: list[Found] = []
     timed: list[BenchmarkReport] = []
-    for record, manifest in records:
+    for record, manifest, place in records:
         if isinstance(record, Report):
-            parity += [(each, None) for each in record.parity]
+            parity += [Found(each, None, (*place, *filter(None, [each.told_apart_by]))) for each in record.parity]
             timed += record.benchmarks
         elif isinstance(record, BenchmarkReport):
             timed.append(_still_current(record, manifest) if manifest else record)
         else:
-            parity.append((record, manifest.title if manifest else None))
+            parity.append(Found(record, manifest.title if manifest else None, place))
     merged = Report.of(merge_parity(parity), merge_benchmarks(timed))
     with staged(folder) as staging:
         names = [_REPORT, *_RENDERERS]
@@ -88,14 +95,14 @@ def _kind_of(document: Any, name: object) -> type[Report | ParityReport | Benchm
 
 def _records(
     result: str | os.PathLike[str] | Mapping[str, Any], out: Path, folders: Sequence[Path]
-) -> Iterator[tuple[Report | ParityReport | BenchmarkReport, Manifest | None]]:
-    """Each with the manifest of the build folder that it lies in, if any. `folders` are all that were named."""
+) -> Iterator[_Result]:
+    """`folders` are all that were named."""
     if isinstance(result, Mapping):
         try:
             if "runs" in result:
                 yield from _judged_again(PageResult.model_validate(result), "That result", folders)
                 return
-            yield _kind_of(result, "That").model_validate(result), None
+            yield _Result(_kind_of(result, "That").model_validate(result))
         except ValidationError as error:
             raise ZooError(f"That is not a result as zoo returns it: {error.errors()[0]['msg']}") from error
         return
@@ -116,14 +123,14 @@ def _records(
         record = read_record(_kind_of(document, file), file)
         # What a later, failed attempt left lies a folder deeper, and is reported too.
         build = next(filter(is_build_folder, file.parents[: {PARITY: 2, BENCHMARK: 1}.get(file.name, 0)]), None)
-        yield record, read_record(Manifest, build / MANIFEST) if build else None
+        place = file.absolute().parts[1 : -1 if file.name in (PARITY, _REPORT) else None]
+        yield _Result(record, read_record(Manifest, build / MANIFEST) if build else None, place)
 
 
-def _judged_again(
-    saved: PageResult, name: str, folders: Sequence[Path]
-) -> list[tuple[ParityReport | BenchmarkReport, None]]:
+def _judged_again(saved: PageResult, name: str, folders: Sequence[Path]) -> list[_Result]:
     with quiet():
-        return [*((parity, None) for parity in judge_page_result(saved, name, folders)), (saved.timings, None)]
+        judged = judge_page_result(saved, name, folders)
+    return [*(_Result(parity, None, Path(name).parts[-2:]) for parity in judged), _Result(saved.timings)]
 
 
 def _still_current(record: BenchmarkReport, manifest: Manifest) -> BenchmarkReport:

@@ -2,49 +2,31 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator
+import math
 from pathlib import Path
-from typing import Any, NamedTuple, Unpack
-
-import numpy as np
+from typing import Any, Unpack
 
 from zoo._commands.calibration import Calibration
-from zoo._commands.checking.check import Check
-from zoo._commands.checking.folder import FolderCheck
 from zoo._commands.convert import convert
-from zoo._commands.options import (
-    LossOptions,
-    PathLike,
-    TuneOptions,
-)
+from zoo._commands.options import LossOptions, PathLike, TuneOptions
 from zoo._commands.scoring.loss_limit import LossCheck, LossLimit
-from zoo._core import workers
-from zoo._core.errors import CheckFailed, NotInstalled, ZooError, summary
-from zoo._core.libraries import quiet, usable_cores
-from zoo._core.machine import this_machine
+from zoo._commands.tuning.screening import Screening
+from zoo._commands.tuning.throughput import best_split
+from zoo._core.errors import CheckFailed, ZooError
+from zoo._core.libraries import quiet
+from zoo._core.machine import cpu_offers, this_machine
 from zoo._core.options import takes
 from zoo._core.records import Precision, Progress
-from zoo._inference.opening import open_runner, ways_to_run
-from zoo._inference.runner import NoDevice, Settings
-from zoo._inference.runtimes import DEVICES, can_be_timed
-from zoo._store.build_folder import BuildFolder
+from zoo._inference.opening import open_runner
+from zoo._store.build_folder import BuildFolder, is_build_folder
 from zoo._store.json_files import write_record
 from zoo._store.manifest import TUNED, TUNING
-from zoo._store.tuned_choice import Trial, Tuned, read_tuning
-from zoo.validation.accuracy.results import Loss
-from zoo.validation.benchmark import statistics, subject
+from zoo._store.tuned_choice import Trial, Tuned, Tuning, read_tuning
+from zoo.validation.benchmark import statistics
 from zoo.validation.benchmark.contest import Contender, run_contest
 from zoo.validation.samples import InputFiles
 
 _FINALISTS, _WITHIN = 3, 1.3
-_SCREENING_SECONDS = 0.7
-
-
-class _Screening(NamedTuple):
-    pictures: InputFiles
-    loss_check: LossCheck | None
-    progress: Progress
 
 
 @takes(TuneOptions)
@@ -63,36 +45,55 @@ def tune(folder: PathLike, *, progress: Progress | None = None, **options: Unpac
     with quiet(), calibration.files_for(build.manifest.signature, progress) as pictures:
         for note in pictures.notes:
             progress(note)
-        loss_check = _loss_check(build, limit, pictures, progress) if limit else None
-        screening = _Screening(pictures, loss_check, progress)
-        trials = list(_screen(build, False, screening))
-        has_gpu = any(trial.device != "cpu" and not trial.dropped for trial in trials)
-        wanted: dict[Precision, bool] = {"fp16": has_gpu, "int8": bool(pictures)}
-        for precision in filter(wanted.__getitem__, wanted):
-            trials += _screen_variant(build, precision, screening, options)
-        running = sorted((trial for trial in trials if trial.milliseconds), key=lambda trial: trial.milliseconds or 0)
-        if not running:
-            causes = "".join(f"\n  {t.artifact} in {t.runtime} on {t.device}: {t.dropped}" for t in trials)
-            raise CheckFailed(f"Nothing in {build.folder} passes parity and can be timed on this machine.{causes}")
-        finalists = [
-            t for t in running[:_FINALISTS] if (t.milliseconds or 0) < _WITHIN * (running[0].milliseconds or 0)
-        ]
-        if len(finalists) > 1:
-            contenders = [Contender(trial.path(build.folder), trial.settings) for trial in finalists]
-            run_contest(contenders, 3, 2.0, False, progress)
-            medians = [statistics.summarize(contender.turn_medians).median for contender in contenders]
-            trials = [trial for trial in trials if trial not in finalists]
-            finalists = [t.model_copy(update={"milliseconds": m}) for t, m in zip(finalists, medians, strict=True)]
-            trials += finalists
+        screening = Screening(pictures, _loss_check(build, limit, pictures, progress) if limit else None, progress)
+        trials = list(screening.trials(build))
+        if any(trial.device != "cpu" and not trial.dropped for trial in trials):
+            trials += _variant_trials(build, "fp16", screening, options)
+        if pictures:
+            trials += _variant_trials(build, "int8", screening, options)
+        elif earlier := _earlier_int8(build, tuning):
+            trials += screening.trials(earlier, is_variant=True)
+        choice, trials = _fastest(build, trials, progress)
+        split = best_split(choice.path(build.folder), choice.settings, build.manifest.signature, progress)
     tuned = Tuned(
         machine=this_machine(),
         artifacts={target: artifact.sha256 for target, artifact in build.manifest.artifacts.items()},
-        choice=min(finalists, key=lambda trial: trial.milliseconds or 0),
-        trials=tuple(sorted(trials, key=lambda trial: trial.milliseconds or np.inf)),
+        choice=choice,
+        trials=tuple(sorted(trials, key=_time)),
+        throughput=split,
     )
     machines = tuning.machines | {this_machine().key: tuned}
     write_record(tuning.model_copy(update={"machines": machines}), build.folder / TUNING)
     return tuned.model_dump(mode="json")
+
+
+def _time(trial: Trial) -> float:
+    return trial.milliseconds or math.inf
+
+
+def _fastest(build: BuildFolder, trials: list[Trial], progress: Progress) -> tuple[Trial, list[Trial]]:
+    """The closest few are timed again, in turns. Return the winner, and the trials with those better times."""
+    running = sorted((trial for trial in trials if trial.milliseconds), key=_time)
+    if not running:
+        causes = "".join(f"\n  {t.artifact} in {t.runtime} on {t.device}: {t.dropped}" for t in trials)
+        raise CheckFailed(f"Nothing in {build.folder} passes parity and can be timed on this machine.{causes}")
+    finalists = [trial for trial in running[:_FINALISTS] if _time(trial) < _WITHIN * _time(running[0])]
+    others = [trial for trial in trials if trial not in finalists]
+    if len(finalists) > 1:
+        contenders = [Contender(trial.path(build.folder), trial.settings) for trial in finalists]
+        run_contest(contenders, 3, 2.0, False, progress)
+        medians = [statistics.summarize(contender.turn_medians).median for contender in contenders]
+        finalists = [t.model_copy(update={"milliseconds": m}) for t, m in zip(finalists, medians, strict=True)]
+    return min(finalists, key=_time), others + finalists
+
+
+def _earlier_int8(build: BuildFolder, tuning: Tuning) -> BuildFolder | None:
+    """What was made of this very build with pictures, on this machine or for a release, needs none to be tried."""
+    if not is_build_folder(folder := build.folder / TUNED / "int8"):
+        return None
+    variant = BuildFolder.open(folder)
+    tried = {trial.sha256 for tuned in tuning.machines.values() if tuned.is_of(build) for trial in tuned.trials}
+    return variant if {artifact.sha256 for artifact in variant.manifest.artifacts.values()} <= tried else None
 
 
 def _fp32_artifact(build: BuildFolder) -> Path | None:
@@ -108,11 +109,11 @@ def _loss_check(build: BuildFolder, limit: LossLimit, pictures: InputFiles, prog
     return limit.check_against(source.name, open_runner(source), pictures.paths)
 
 
-def _screen_variant(
-    build: BuildFolder, precision: Precision, screening: _Screening, options: TuneOptions
+def _variant_trials(
+    build: BuildFolder, precision: Precision, screening: Screening, options: TuneOptions
 ) -> list[Trial]:
     """Variants are conversions of an fp32 artifact, gated like any other."""
-    pictures, _, progress = screening
+    pictures, progress = screening.pictures, screening.progress
     if (source := _fp32_artifact(build)) is None:
         progress(f"No fp32 artifact to make {precision} from")
         return []
@@ -123,6 +124,7 @@ def _screen_variant(
             source,
             "onnx",
             precision=precision,
+            weight_bits=8 if precision == "int8" and "VNNI" in cpu_offers() else 7,
             calibration=pictures.paths,
             bit_depth=pictures.bit_depth,
             out=out,
@@ -142,59 +144,4 @@ def _screen_variant(
                 dropped=cause,
             )
         ]
-    return list(_screen(BuildFolder.open(out), True, screening))
-
-
-def _screen(build: BuildFolder, is_variant: bool, screening: _Screening) -> Iterator[Trial]:
-    (pictures, loss_check, progress), cores = screening, usable_cores()
-    for target, artifact in build.manifest.artifacts.items():
-        devices = [device for device in DEVICES if device != "gpu"] if can_be_timed(target) else []
-        for way in (way for device in devices for way in ways_to_run(target, Settings(device=device))):
-            trial = Trial(
-                artifact=artifact.path,
-                precision=artifact.precision,
-                is_variant=is_variant,
-                sha256=artifact.sha256,
-                runtime=way.runtime or "",
-                device=way.device,
-                threads=0,
-            )
-            try:
-                with workers.borrowed() as worker:
-                    problem = worker.call(_parity_problem, build.folder.absolute(), target, way, pictures.absolute())
-                    progress(f"Trying {artifact.path} in {way.runtime} on {way.device}")
-                    if loss_check and not problem:
-                        loss = worker.call(_loss_of, loss_check, build.path(target).absolute(), way)
-                        trial = trial.model_copy(update={"accuracy": loss})
-                        problem = None if loss.passed else f"accuracy: {loss}"
-                    if problem:
-                        yield trial.model_copy(update={"dropped": problem})
-                        continue
-                    for threads in sorted({1, max(cores // 2, 1), cores}) if way.device == "cpu" else [0]:
-                        trial = trial.model_copy(update={"threads": threads})
-                        time = worker.call(_quick_time, build.path(target).absolute(), trial.settings)
-                        yield trial.model_copy(update={"milliseconds": time})
-            except (NoDevice, NotInstalled):
-                continue
-            except (ZooError, RuntimeError) as error:
-                yield trial.model_copy(update={"dropped": summary(error)})
-
-
-def _parity_problem(folder: Path, target: str, settings: Settings, pictures: InputFiles) -> str | None:
-    (result,) = FolderCheck(Check(settings), BuildFolder.open(folder)).run([target]).results
-    if result.status == "inconclusive" and pictures:
-        with contextlib.suppress(ZooError):  # The source is not on this machine.
-            (result,) = FolderCheck(Check(settings, pictures), BuildFolder.open(folder)).run([target]).results
-    return None if result.status == "pass" else f"parity: {result.cause}"
-
-
-def _loss_of(check: LossCheck, path: Path, settings: Settings) -> Loss:
-    return check(path.name, open_runner(path, settings=settings))
-
-
-def _quick_time(path: Path, settings: Settings) -> float:
-    try:
-        subject.load(path, settings, None)
-        return float(np.median(subject.take_turn(_SCREENING_SECONDS)[0]))
-    finally:
-        subject.unload()
+    return list(screening.trials(BuildFolder.open(out), is_variant=True))

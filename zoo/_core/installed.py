@@ -29,7 +29,7 @@ _TOGETHER = (
 _RECORDED = (
     *("zoo", "numpy", "pillow", "tensorflow", "tf-slim", "tf2onnx", "keras", "tf-keras", "onnx", "onnx-ir"),
     *(_ONNX_RUNTIME + build for build in _BUILDS),
-    *("onnxruntime-ep-webgpu", "coremltools", "ai-edge-litert", "openvino", "nncf"),
+    *("onnxruntime-ep-webgpu", "coremltools", "ai-edge-litert", "openvino"),
     *("torch", "torchvision", "onnxscript", "timm", "transformers"),
 )
 

@@ -18,16 +18,11 @@ from typing import Any
 from zoo._core.installed import not_installed
 
 DEBUG_KEY = "ZOO_DEBUG"
-_ENVIRONMENT = {"TF_CPP_MIN_LOG_LEVEL": "3", "ORT_DISABLE_TELEMETRY": "1", "NNCF_CI": "1"}
-_ENVIRONMENT |= {"HF_HUB_DISABLE_TELEMETRY": "1"}
+_ENVIRONMENT = {"TF_CPP_MIN_LOG_LEVEL": "3", "ORT_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 # What a library imports if it can: telemetry, or front ends that we do not use and that take seconds to load.
-_TELEMETRY = {
-    "openvino": ("openvino.tools.ovc", "openvino_telemetry"),
-    "nncf": ("openvino.tools.ovc", "openvino_telemetry"),
-}
+_TELEMETRY = {"openvino": ("openvino.tools.ovc", "openvino_telemetry")}
 _UNUSED = {
     "coremltools": ("tensorflow", "torch", "sklearn", "scipy", "transformers"),
-    "nncf": ("torch",),
     "tensorflow": ("keras", "tf_keras", "scipy", "pandas"),
 }
 _claimed = False

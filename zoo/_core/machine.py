@@ -18,6 +18,14 @@ from typing import NamedTuple
 from zoo._core.libraries import usable_cores
 from zoo._core.records import Record
 
+_INSTRUCTIONS = {
+    "AVX2": {"avx2"},
+    "AVX-512": {"avx512f"},
+    "VNNI": {"avx_vnni", "avx512_vnni"},
+    "bf16": {"avx512_bf16", "amx_bf16"},
+    "AMX": {"amx_int8"},
+    "ARM's int8 dot products": {"asimddp"},
+}
 _VULKAN_CPU = 4  # VK_PHYSICAL_DEVICE_TYPE_CPU
 
 
@@ -63,13 +71,18 @@ def cpu_name() -> str:
 
 
 @functools.cache
-def has_bf16() -> bool:
-    """Whether the processor computes in bfloat16 itself. Known on Linux only."""
-    if os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper().startswith(("SSE", "AVX2")):  # TensorFlow is held below it.
-        return False
+def cpu_offers() -> list[str]:
+    """Return the processor's instruction sets that speed a network up. They are known on Linux only."""
     with contextlib.suppress(OSError):
-        return bool(re.search(r" (avx512|amx)_bf16\b", Path("/proc/cpuinfo").read_text("utf-8")))
-    return False
+        flags = set(Path("/proc/cpuinfo").read_text("utf-8").split())
+        return [name for name, signs in _INSTRUCTIONS.items() if flags & signs]
+    return []
+
+
+def has_bf16() -> bool:
+    """Whether TensorFlow can compute in bfloat16 here, unless a variable holds it below that."""
+    is_held_back = os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper().startswith(("SSE", "AVX2"))
+    return "bf16" in cpu_offers() and not is_held_back
 
 
 @functools.cache

@@ -182,6 +182,8 @@ class Writing(Record):
     classifier: Classifier | None = None
     small: bool = False
     """The source's weights are 8-bit, and should stay so."""
+    weight_bits: int = 7
+    """For int8 in ONNX and OpenVINO."""
 
 
 def filled(shape: Shape, batch: int, sizes: Sequence[int]) -> list[int]:

@@ -27,6 +27,10 @@ class Settings:
     software_adapter: bool = False
     simulate_half: bool = False
     """Round as a GPU's fp16 arithmetic would, which a CPU skips."""
+    bf16: bool = False
+    """Compute a float model in bfloat16, in a runtime that can."""
+    batch: int = 0
+    """The inputs in one run that `zoo tune` found best. 0 where it has not."""
 
 
 class NoDevice(ZooError):

@@ -5,6 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Literal
 
+from pydantic import NonNegativeInt, PositiveInt
+
 from zoo._core.files import content_hash
 from zoo._core.machine import Machine, this_machine
 from zoo._core.records import Precision, Record
@@ -21,6 +23,8 @@ class Trial(Record):
     precision: Precision
     is_variant: bool = False
     """Whether tuning made it, in tuned/PRECISION of the build folder."""
+    bf16: bool = False
+    """Whether the runtime computes this fp32 file in bfloat16."""
     sha256: str
     runtime: str
     device: str
@@ -36,7 +40,22 @@ class Trial(Record):
 
     @property
     def settings(self) -> Settings:
-        return Settings(self.threads, runtime=self.runtime, device=self.device)
+        return Settings(self.threads, runtime=self.runtime, device=self.device, bf16=self.bf16)
+
+    @property
+    def arithmetic(self) -> str:
+        return "bf16" if self.bf16 else self.precision
+
+
+class Split(Record):
+    """How the choice takes most inputs in a second."""
+
+    streams: PositiveInt
+    """Runs at once."""
+    threads: NonNegativeInt
+    """Of each."""
+    batch: PositiveInt
+    inputs_per_second: float
 
 
 class Tuned(Record):
@@ -45,22 +64,35 @@ class Tuned(Record):
     """The SHA-256 of each target at the time. Once the build changes, the choice is ignored."""
     choice: Trial
     trials: tuple[Trial, ...]
+    throughput: Split | None = None
+
+    def is_of(self, build: BuildFolder) -> bool:
+        current = {target: artifact.sha256 for target, artifact in build.manifest.artifacts.items()}
+        return self.artifacts.items() <= current.items()
+
+    def holds_for(self, build: BuildFolder) -> bool:
+        """Whether the build and the chosen file are as they were."""
+        if not self.is_of(build) or not self.choice.path(build.folder).exists():
+            return False
+        kind, path = identify(self.choice.path(build.folder))
+        return content_hash(kind.files(path)) == self.choice.sha256
 
 
 class Tuning(Record):
     format_version: Literal[1] = 1
     machines: dict[str, Tuned] = {}
 
+    @property
+    def variants(self) -> list[Precision]:
+        """Those that were chosen on some machine."""
+        return sorted({tuned.choice.precision for tuned in self.machines.values() if tuned.choice.is_variant})
+
 
 def read_tuning(folder: Path) -> Tuning:
     return read_record(Tuning, folder / TUNING) if (folder / TUNING).exists() else Tuning()
 
 
-def tuned_choice(build: BuildFolder) -> Trial | None:
+def tuned_here(build: BuildFolder) -> Tuned | None:
     machines = read_tuning(build.folder).machines
     tuned = machines.get(this_machine().key) if machines else None
-    current = {target: artifact.sha256 for target, artifact in build.manifest.artifacts.items()}
-    if tuned is None or not tuned.artifacts.items() <= current.items() or not tuned.choice.path(build.folder).exists():
-        return None
-    kind, path = identify(tuned.choice.path(build.folder))
-    return tuned.choice if content_hash(kind.files(path)) == tuned.choice.sha256 else None
+    return tuned if tuned and tuned.holds_for(build) else None

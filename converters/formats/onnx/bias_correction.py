@@ -7,17 +7,16 @@ constant (W - R) E[x], which the bias can give back at no cost when the model ru
 from __future__ import annotations
 
 import copy
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import numpy_helper
 
-from zoo._core.libraries import library
 from zoo._core.records import Array
 
-SEVEN_BITS = 64
-"""The largest weight, in steps, under ONNX Runtime's `reduce_range`."""
+SEVEN_BITS, EIGHT_BITS = 64, 127
+"""The largest weight, in steps, with ONNX Runtime's `reduce_range` and without."""
 
 
 def rounded_per_channel(weights: Array, axis: int, steps: int) -> Array:
@@ -26,36 +25,25 @@ def rounded_per_channel(weights: Array, axis: int, steps: int) -> Array:
     return np.asarray(np.rint(weights / step) * step, weights.dtype)
 
 
-def _convolutions(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
+def convolutions(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
     constants = {tensor.name for tensor in graph.initializer if tensor.data_type == onnx.TensorProto.FLOAT}
     return [
         node for node in graph.node if node.op_type == "Conv" and constants.issuperset(filter(None, node.input[1:]))
     ]
 
 
-def channel_means(proto: onnx.ModelProto, calibration: Iterable[Mapping[str, Array]]) -> dict[str, Array]:
-    """Return the mean of each channel of each convolution's input."""
-    probed = copy.deepcopy(proto)
-    probes = {node.input[0]: f"{node.input[0]}/zoo_mean" for node in _convolutions(proto.graph)}
-    if not probes:
-        return {}
-    probed.graph.node.extend(helper.make_node("GlobalAveragePool", [name], [mean]) for name, mean in probes.items())
-    probed.graph.output.extend(onnx.ValueInfoProto(name=mean) for mean in probes.values())
-    session = library("onnxruntime").InferenceSession(probed.SerializeToString(), providers=["CPUExecutionProvider"])
-    runs = zip(*(session.run(list(probes.values()), feeds) for feeds in calibration), strict=True)
-    return {name: np.concatenate(means).mean(axis=0).ravel() for name, means in zip(probes, runs, strict=True)}
-
-
-def with_corrected_biases(proto: onnx.ModelProto, means: Mapping[str, Array], kept: Collection[str]) -> onnx.ModelProto:
+def with_corrected_biases(
+    proto: onnx.ModelProto, means: Mapping[str, Array], kept: Collection[str], steps: int = SEVEN_BITS
+) -> onnx.ModelProto:
     """The convolutions in `kept` are not rounded, so they stay as they are."""
     corrected = copy.deepcopy(proto)
     graph = corrected.graph
     constants = {tensor.name: tensor for tensor in graph.initializer}
-    for node in _convolutions(graph):
+    for node in convolutions(graph):
         if node.output[0] not in kept:
             weights = numpy_helper.to_array(constants[node.input[1]])
             outputs, per_group = weights.shape[:2]
-            lost = (weights - rounded_per_channel(weights, 0, SEVEN_BITS)).reshape(outputs, per_group, -1).sum(axis=2)
+            lost = (weights - rounded_per_channel(weights, 0, steps)).reshape(outputs, per_group, -1).sum(axis=2)
             by_group = means[node.input[0]].reshape(-1, per_group)
             shift = (lost * by_group.repeat(outputs // len(by_group), axis=0)).sum(axis=1)
             bias = numpy_helper.to_array(constants[node.input[2]]) if any(node.input[2:]) else 0

@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import functools
-import inspect
-import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from pathlib import Path
-from typing import Any
 
 import onnx
 import onnx_ir as ir
 
 from zoo._core.libraries import library
-from zoo._core.records import Array, Card
+from zoo._core.records import Card
 from zoo.converters import reduction
-from zoo.converters.formats.onnx import file
-from zoo.converters.formats.onnx.bias_correction import channel_means, with_corrected_biases
+from zoo.converters.formats.onnx import activations, file
+from zoo.converters.formats.onnx.bias_correction import EIGHT_BITS, SEVEN_BITS, with_corrected_biases
 from zoo.converters.reduction import LAYERS
 
 _QUANTIZED = (
@@ -24,8 +21,10 @@ _QUANTIZED = (
     *("Relu", "Reshape", "Resize", "Sigmoid", "Split", "Transpose"),
 )
 _FIRST_OPSET_WITH_CHANNEL_SCALES, _FIRST_OPSET_WITH_HALF_SCALES = 13, 19
-_CACHE_PATH = "calibration_cache_path"
-"""onnxruntime-directml, which stops at 1.24, lacks this argument, and calibrates again for each attempt."""
+_WEIGHT_NOTES = {
+    7: "Weights use 7 bits, so that sums cannot saturate on x86 CPUs without VNNI.",
+    8: "Weights use 8 bits. On an x86 CPU without VNNI its sums can saturate: run `zoo verify` where it is used.",
+}
 
 
 def with_named_nodes(proto: onnx.ModelProto) -> onnx.ModelProto:
@@ -61,47 +60,47 @@ def _target(cast: ir.Node) -> int:
 
 
 class Reducer(reduction.Reducer):
-    notes = {"int8": "Weights use 7 bits, so that sums cannot saturate on x86 CPUs without VNNI."}
+    notes = {}
 
     def write(self, path: Path, card: Card, kept: Collection[str]) -> None:
-        reduced = to_half(self.proto, kept) if self.precision == "fp16" else self._to_int8(kept)
-        file.write(reduced, self.signature, path, card)
+        file.write(self.reduced(card, kept), self.signature, path, card)
+
+    def reduced(self, card: Card, kept: Collection[str]) -> onnx.ModelProto:
+        return to_half(self.proto, kept) if self.precision == "fp16" else self._to_int8(kept, card.writing.weight_bits)
 
     @functools.cached_property
-    def _folder(self) -> tempfile.TemporaryDirectory[str]:
-        """Holds the activations' ranges, which the first attempt measures and the others share."""
-        return tempfile.TemporaryDirectory()
-
-    @functools.cached_property
-    def _means(self) -> dict[str, Array]:
-        return channel_means(self.proto, self._feeds())
-
-    def _feeds(self) -> Iterator[dict[str, Array]]:
-        return (dict(zip(self.signature.input_names, inputs, strict=True)) for inputs in self.calibration)
-
-    def _to_int8(self, kept: Collection[str]) -> onnx.ModelProto:
-        quantization, folder = library("onnxruntime.quantization"), Path(self._folder.name)
-        proto = with_corrected_biases(self.proto, self._means, kept)
+    def _float(self) -> onnx.ModelProto:
+        proto = self.proto
         has_half = any(tensor.data_type == onnx.TensorProto.FLOAT16 for tensor in proto.graph.initializer)
         opset = _FIRST_OPSET_WITH_HALF_SCALES if has_half else _FIRST_OPSET_WITH_CHANNEL_SCALES
         if any(not entry.domain and entry.version < opset for entry in proto.opset_import):
             proto = onnx.version_converter.convert_version(proto, opset)
-        onnx.save(with_named_nodes(proto), folder / "float.onnx")
-        caching = {}
-        if _CACHE_PATH in inspect.signature(quantization.quantize_static).parameters:
-            caching[_CACHE_PATH] = folder / "ranges.json"
-        quantization.quantize_static(
-            folder / "float.onnx",
-            folder / "int8.onnx",
-            _Reader(self._feeds()),
-            op_types_to_quantize=list(_QUANTIZED),
-            nodes_to_exclude=[*kept, *self.tail()],
+        return onnx.shape_inference.infer_shapes(with_named_nodes(proto))
+
+    @functools.cached_property
+    def _activations(self) -> activations.Activations:
+        """The first attempt measures them, and the others share them."""
+        feeds = (dict(zip(self.signature.input_names, inputs, strict=True)) for inputs in self.calibration)
+        return activations.measure(self._float, feeds)
+
+    def _to_int8(self, kept: Collection[str], weight_bits: int) -> onnx.ModelProto:
+        self.notes = {"int8": _WEIGHT_NOTES[weight_bits]}
+        quantization, (ranges, means) = library("onnxruntime.quantization"), self._activations
+        proto = with_corrected_biases(self._float, means, kept, SEVEN_BITS if weight_bits == 7 else EIGHT_BITS)
+        quantization.quant_utils.add_infer_metadata(proto)  # Or it infers the shapes again, through a file.
+        reduced: onnx.ModelProto = quantization.QDQQuantizer(
+            proto,
             per_channel=True,
-            reduce_range=True,
-            activation_type=quantization.QuantType.QUInt8,
-            **caching,
-        )
-        reduced = onnx.load(folder / "int8.onnx")
+            reduce_range=weight_bits == 7,
+            weight_qType=quantization.QuantType.QInt8,
+            activation_qType=quantization.QuantType.QUInt8,
+            tensors_range=quantization.calibrate.TensorsData(quantization.CalibrationMethod.MinMax, ranges),
+            nodes_to_quantize=[],
+            nodes_to_exclude=[*kept, *self.tail()],
+            op_types_to_quantize=list(_QUANTIZED),
+            extra_options={},
+        ).quantize_model()
+        quantization.onnx_model.ONNXModel(reduced).topological_sort()
         del reduced.metadata_props[:]
         _shield_float_layers(reduced.graph)
         return reduced
@@ -115,8 +114,3 @@ def _shield_float_layers(graph: onnx.GraphProto) -> None:
         if node.op_type in LAYERS and node.input[0] in dequantized and node.input[1] in weights:
             source, node.input[0] = node.input[0], f"{node.output[0]}/float_input"
             graph.node.insert(index, onnx.helper.make_node("Sum", [source], [node.input[0]], node.input[0]))
-
-
-class _Reader:
-    def __init__(self, feeds: Any) -> None:
-        self.get_next = functools.partial(next, feeds, None)

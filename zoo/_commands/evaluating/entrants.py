@@ -25,7 +25,7 @@ from zoo._inference.runtimes import can_be_timed
 from zoo._store.build_folder import BuildFolder, is_build_folder
 from zoo._store.pipeline_file import is_pipeline
 from zoo._store.training import TRAINING
-from zoo._store.tuned_choice import tuned_choice
+from zoo._store.tuned_choice import tuned_here
 from zoo.converters.formats.detection import identify
 from zoo.validation.accuracy.scoring import Model
 
@@ -93,7 +93,7 @@ def _artifacts(path: Path, options: LoadOptions) -> Iterator[Path]:
         if damage := build.damage(target):
             raise CheckFailed(damage)
         yield build.path(target)
-    if leaves_the_choice(options) and (choice := tuned_choice(build)) and choice.is_variant:
+    if leaves_the_choice(options) and (tuned := tuned_here(build)) and (tuned.choice.is_variant or tuned.choice.bf16):
         yield path  # Loading the folder gives what `zoo run` would use, which is none of those.
 
 

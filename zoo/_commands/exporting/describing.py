@@ -61,6 +61,7 @@ def card_for(job: Job, target: Format, request: Request, usual_sizes: Sizes, cla
         sizes=request.sizes.model_copy(update={"usual": usual_sizes}),
         classifier=classifier,
         small=model.has_integer_weights and request.precision == "fp32",
+        weight_bits=request.weight_bits,
     )
     return card.model_copy(
         update={

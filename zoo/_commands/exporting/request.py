@@ -40,6 +40,7 @@ class Request:
     targets: Sequence[Format]
     out: Path | None
     precision: Precision
+    weight_bits: int
     calibration: Calibration
     min_agreement: float | None
     loss_limit: LossLimit | None
@@ -58,6 +59,7 @@ class Request:
             targets=parse_targets(targets),
             out=Path(options["out"]).expanduser() if options["out"] else None,
             precision=parse_precision(options["precision"]),
+            weight_bits=options["weight_bits"],
             calibration=Calibration.parse(options),
             min_agreement=options["min_agreement"],
             loss_limit=LossLimit.parse(options, options["bit_depth"]),
@@ -86,7 +88,7 @@ class Request:
             [[(file.name, content_hash([file])) for file in group] for group in groups],
             [(files.bit_depth, list(files.notes)) for files in (self.calibration.pictures, self.samples)],
             self.calibration.identity,
-            [self.precision, self.min_agreement, self.parity, self.safe_names, self.image_input],
+            [self.precision, self.weight_bits, self.min_agreement, self.parity, self.safe_names, self.image_input],
             self.sizes.model_dump(),
         ]
 
@@ -107,6 +109,8 @@ class Request:
             if not any(target.takes_images for target in self.targets):
                 having = " and ".join(name for name, entry in FORMATS.items() if entry.takes_images)
                 raise ZooError(f"{flag} is for the {having} targets.")
+        if self.weight_bits not in (7, 8) or (self.weight_bits == 8 and self.precision != "int8"):
+            raise ZooError("--weight-bits is 7 or 8, and is for --precision int8.")
         if self.precision == "fp32":
             if self.calibration or self.min_agreement:
                 raise ZooError("--calibration and --min-agreement are for --precision fp16 or int8.")

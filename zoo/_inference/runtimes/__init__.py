@@ -25,6 +25,8 @@ class Runtime:
     """Further libraries, each with what it is for."""
     native_module: str | None = None
     """Where this is absent, zoo's reader executes its files: rightly, but at a speed that says nothing."""
+    bf16: bool = False
+    """It can compute in bfloat16, and raises NoDevice on a CPU that cannot."""
     must_be_named: bool = False
     """zoo never chooses it: it shows how a model does there, and is not a way to run it fast here.
 
@@ -53,7 +55,7 @@ _ROWS = (
         aliases=("ort", "onnx"),
         may_need={"onnxruntime_ep_webgpu": "any vendor's GPU"},
     ),
-    Runtime("openvino", "openvino", ("openvino", "onnx"), ("openvino",)),
+    Runtime("openvino", "openvino", ("openvino", "onnx"), ("openvino",), bf16=True),
     Runtime("litert", "ai_edge_litert", ("tflite",), aliases=("tflite",)),
     Runtime("tensorflow", "tensorflow", ("pb", "savedmodel", "keras"), ("cuda",), aliases=("tf",)),
     Runtime("pytorch", "torch", ("pytorch",), aliases=("torch",)),

@@ -36,6 +36,10 @@ class OpenVinoRunner(Runner):
     def __init__(self, format_name: str, path: Path, selection: Selection, settings: Settings) -> None:
         self._core, self.settings = ov.Core(), settings
         self._device = "CPU" if settings.device == "cpu" else self._find_gpu()
+        if settings.bf16:
+            if "BF16" not in self._core.get_property(self._device, "OPTIMIZATION_CAPABILITIES"):
+                raise NoDevice("this processor has no bfloat16 arithmetic")
+            self.runtime += ", computing in bf16"
         if format_name == "onnx":
             self._network, self.card = self._read_onnx(path), _onnx_card(path)
         else:
@@ -89,8 +93,8 @@ class OpenVinoRunner(Runner):
 
     def _compile(self, network: Any, **extra: Any) -> Any:
         # Left to itself, it computes in bfloat16 on the CPUs that have it, and in fp16 on GPUs.
-        half = self._computes_in_fp16
-        config = {"INFERENCE_PRECISION_HINT": "f16" if half else "f32", "NUM_STREAMS": str(self.settings.streams)}
+        arithmetic = "bf16" if self.settings.bf16 else "f16" if self._computes_in_fp16 else "f32"
+        config = {"INFERENCE_PRECISION_HINT": arithmetic, "NUM_STREAMS": str(self.settings.streams)}
         if self._device == "CPU":
             config["INFERENCE_NUM_THREADS"] = str(self.settings.threads * self.settings.streams)
             config["ENABLE_CPU_PINNING"] = "NO"  # Or two models share the first cores and leave the rest idle.

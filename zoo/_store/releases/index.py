@@ -8,6 +8,7 @@ from pydantic import Field
 
 from zoo._core.records import Record
 from zoo._store.manifest import FileName, Manifest
+from zoo._store.tuned_choice import Tuning
 from zoo.validation.accuracy.results import Accuracy
 from zoo.validation.benchmark.results import BenchmarkReport
 from zoo.validation.results import ParityReport
@@ -38,6 +39,8 @@ class Released(Record):
     benchmarks: BenchmarkReport | None = None
     accuracy: Accuracy | None = None
     """What `zoo evaluate` measured of these very artifacts."""
+    tuning: Tuning | None = None
+    """What `zoo tune` chose. A variant that it made is another build of the release, named NAME-PRECISION."""
 
 
 class Index(Record):
