@@ -1,17 +1,27 @@
 import contextlib
 import json
+import os
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 import psutil
 
+import zoo
 from tests.support import SHARED, ZOO
 
 PHOTOS = SHARED / "photos"
 PYTHON = [sys.executable, "-P"]
+ROUNDS = 3
+# These do not import beside today's onnx, Keras or PyTorch, so each gets an environment of its own.
+PEERS = {
+    "onnx-tf": "onnx-tf==1.10.0 tensorflow-cpu==2.15.1 tensorflow-probability==0.23.0 onnx==1.18.0 setuptools<80",
+    "onnx2tf": "onnx2tf==1.29.24",
+    "litert-torch": "litert-torch==0.10.* timm",
+}
 
 
 class Cost(NamedTuple):
@@ -30,7 +40,7 @@ def cost(*command, cwd=None):
         with contextlib.suppress(psutil.Error):
             peak = max(peak, sum(member.memory_info().rss for member in (process, *process.children(recursive=True))))
         with contextlib.suppress(psutil.TimeoutExpired):
-            process.wait(0.1)
+            process.wait(0.05)
     if process.returncode:
         raise RuntimeError(f"Exit status {process.returncode}: {' '.join(map(str, command))}")
     return Cost(time.perf_counter() - start, peak / 1e9)
@@ -38,6 +48,31 @@ def cost(*command, cwd=None):
 
 def spread(values, digits=2):
     return f"{np.median(values):.{digits}f} ({min(values):.{digits}f} to {max(values):.{digits}f})"
+
+
+def side_by_side(*commands):
+    """Return the seconds until the last has ended."""
+    with ThreadPoolExecutor() as pool:
+        return max(taken.seconds for taken in pool.map(lambda command: cost(*command), commands))
+
+
+def summed_up(costs):
+    seconds, memory = np.transpose(costs)
+    return f"{spread(seconds, 1)} s, {spread(memory)} GB"
+
+
+def peer_python(work, name):
+    python = work / name / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+    if not python.exists():
+        subprocess.run([sys.executable, "-m", "venv", work / name], check=True)
+        subprocess.run([python, "-m", "pip", "install", "-q", *PEERS[name].split()], check=True)
+    return python
+
+
+def time_ratios(*artifacts, against, **options):
+    """Return each artifact's time over that of `against`, from `zoo bench`, with its 95% interval."""
+    report = zoo.bench(*artifacts, against=against, threshold=1e6, **{"processes": 4} | options)
+    return ["{ratio:.3f} ({low:.3f} to {high:.3f})".format(**found) for found in report["comparisons"]]
 
 
 def built(work, name, *arguments):

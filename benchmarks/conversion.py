@@ -1,56 +1,53 @@
-"""Cold conversions with parity against the stock converters, and the speed of what each wrote."""
+"""Cold conversions, with parity, against the stock converters, which check nothing."""
 
-import zoo
+import numpy as np
+
 from benchmarks import stock
-from benchmarks.common import PYTHON, ZOO, cost
+from benchmarks.common import PYTHON, ROUNDS, ZOO, cost, side_by_side, spread, summed_up
 
+STOCK = [*PYTHON, stock.__file__]
 MODELS = {
-    "detector": (["multibox"], "predicted_locations:0,Multibox/Sigmoid:0"),
-    "hourglass": (["hourglass", 4], "output_heatmaps:0"),
+    "detector": (["multibox"], "images", ["predicted_locations", "Multibox/Sigmoid"]),
+    "hourglass": (["hourglass", 4], "images", ["output_heatmaps"]),
+    "mobilenet_v2": (["mobilenet_v2"], "input", ["logits", "predictions"]),
 }
 
 
 def frozen(work, name, *model):
     if not (path := work / f"{name}.pb").exists():
-        cost(*PYTHON, stock.__file__, "freeze", path, *model)
+        cost(*STOCK, "freeze", path, *(model or MODELS[name][0]))
     return path
 
 
-def tf2onnx(source, input_name, outputs):
-    arguments = ("--graphdef", source, "--inputs", f"{input_name}:0", "--outputs", outputs)
-    return cost(*PYTHON, "-m", "tf2onnx.convert", *arguments, "--output", source.with_suffix(".stock.onnx"))
+def tf2onnx(source):
+    _, input_name, outputs = MODELS[source.stem]
+    ends = ("--inputs", f"{input_name}:0", "--outputs", ",".join(f"{name}:0" for name in outputs))
+    return *PYTHON, "-m", "tf2onnx.convert", "--graphdef", source, *ends, "--output", source.with_suffix(".stock.onnx")
 
 
-def ours(source, targets):
-    return cost(*ZOO, "convert", source, "--targets", targets, "--no-cache", "--out", source.with_suffix(".ours"))
+def detector(work):
+    source = frozen(work, "detector")
+    command = (*ZOO, "convert", source, "--targets", "onnx", "--no-cache", "--out", work / "converted")
+    ours, theirs = np.array([(cost(*command), cost(*tf2onnx(source))) for _ in range(ROUNDS)]).swapaxes(0, 1)
+    time, memory = map(spread, (ours / theirs).T)
+    yield f"detector to ONNX: {summed_up(ours)}; tf2onnx {summed_up(theirs)}; time {time}, memory {memory}"
 
 
-def artifact_ratio(source):
-    try:
-        report = zoo.bench(
-            source.with_suffix(".ours") / f"{source.stem}.onnx", against=source.with_suffix(".stock.onnx"), processes=4
-        )
-    except zoo.CheckFailed as error:
-        report = error.result
-    return "{ratio:.3f}x ({low:.3f} to {high:.3f})".format(**report["comparisons"][0])
+def hourglass(work):
+    """zoo also defines the network, and the peers are given its frozen graph."""
+    source = frozen(work, "hourglass")
+    command = (*ZOO, "build", "hourglass", "--stacks", 4, "--targets", "mlmodel,onnx", "--no-cache")
+    peers = (tf2onnx(source), (*STOCK, "coreml", source, source.with_suffix(".stock.mlmodel")))
+    rounds = [
+        (cost(*command, "--out", work / "converted"), sum(cost(*peer).seconds for peer in peers), side_by_side(*peers))
+        for _ in range(ROUNDS)
+    ]
+    ours, in_turn, at_once = map(np.array, zip(*rounds, strict=True))
+    yield f"four stacks to mlmodel,onnx: {summed_up(ours)}"
+    yield f"tf2onnx and then coremltools: {spread(in_turn, 1)} s; {spread(ours[:, 0] / in_turn)}"
+    yield f"the two side by side: {spread(at_once, 1)} s; {spread(ours[:, 0] / at_once)}"
 
 
 def run(work):
-    for name, (model, outputs) in MODELS.items():
-        source = frozen(work, name, *model)
-        peer = tf2onnx(source, "images", outputs)
-        if name == "detector":
-            alone = ours(source, "onnx")
-            ratios = f"{alone.seconds / peer.seconds:.2f}x, {alone.memory / peer.memory:.2f}x"
-            yield f"{name} to onnx: {alone}; tf2onnx {peer}; {ratios}"
-        both, apple = (
-            ours(source, "onnx,mlmodel"),
-            cost(*PYTHON, stock.__file__, "coreml", source, source.with_suffix(".mlmodel")),
-        )
-        ratio = both.seconds / (peer.seconds + apple.seconds)
-        yield f"{name} to onnx,mlmodel: {both}; tf2onnx {peer}, coremltools {apple}; {ratio:.2f}x"
-        yield f"{name} in ONNX Runtime, ours to tf2onnx's: {artifact_ratio(source)}"
-    source = frozen(work, "mobilenet_v2", "mobilenet_v2")
-    tf2onnx(source, "input", "logits:0,predictions:0")
-    ours(source, "onnx")
-    yield f"mobilenet_v2 in ONNX Runtime, ours to tf2onnx's: {artifact_ratio(source)}"
+    yield from detector(work)
+    yield from hourglass(work)

@@ -1,55 +1,43 @@
-"""NCHW ONNX to a SavedModel, against onnx-tf and against the native TensorFlow graph."""
+"""PyTorch's NCHW ONNX to a SavedModel and TFLite, against onnx-tf, onnx2tf and the native TensorFlow graph."""
 
-import os
-import subprocess
-import sys
-from pathlib import Path
+import shutil
 
-import onnx
+import numpy as np
 
-import zoo
-from benchmarks.common import ZOO, built, cost
-from benchmarks.conversion import frozen
+from benchmarks.common import ROUNDS, ZOO, cost, peer_python, spread, time_ratios
+from benchmarks.conversion import STOCK, frozen
 
-# onnx-tf no longer imports beside today's onnx or Keras, so it gets its own environment.
-PEER = ("onnx-tf==1.10.0", "tensorflow-cpu==2.15.1", "tensorflow-probability==0.23.0", "onnx==1.18.0", "setuptools<80")
-EXPORT = "import sys, onnx, onnx_tf.backend as b; b.prepare(onnx.load(sys.argv[1])).export_graph(sys.argv[2])"
+ONNX_TF = "import sys, onnx, onnx_tf.backend as b; b.prepare(onnx.load(sys.argv[1])).export_graph(sys.argv[2])"
+# torchvision's name, and the same network as zoo defines it in TensorFlow.
+MODELS = {"resnet50": ("resnet_v1_50", 0, "torch"), "mobilenet_v2": ("mobilenet_v2",)}
 
 
-def peer_python(work):
-    python = work / "onnx-tf" / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-    if not python.exists():
-        subprocess.run([sys.executable, "-m", "venv", work / "onnx-tf"], check=True)
-        subprocess.run([python, "-m", "pip", "install", "-q", *PEER], check=True)
-    return python
-
-
-def channels_first(source, path):
-    """Without our transpose at the input, and at an opset that onnx-tf reads: as PyTorch would have exported it."""
-    model = onnx.load(source)
-    first, (declared,) = model.graph.node[0], model.graph.input
-    assert first.op_type == "Transpose"
-    for node in model.graph.node:
-        node.input[:] = [declared.name if name == first.output[0] else name for name in node.input]
-    declared.CopyFrom(onnx.helper.make_tensor_value_info(declared.name, onnx.TensorProto.FLOAT, ["N", 3, 224, 224]))
-    del model.graph.node[0], model.metadata_props[:]
-    model.opset_import[0].version = 12
-    onnx.save(model, path)
-    return path
+def onnx2tf(work, source, out):
+    """It overwrites its input, and downloads sample pictures unless they are in its folder."""
+    samples = np.random.default_rng(0).random((20, 128, 128, 3), np.float32)
+    np.save(work / "calibration_image_sample_data_20x128x128x3_float32.npy", samples)
+    copy = shutil.copyfile(source, work / "for_onnx2tf.onnx")
+    return cost(peer_python(work, "onnx2tf"), "-m", "onnx2tf", "-i", copy, "-o", out, "-osd", cwd=work)
 
 
 def run(work):
-    for name in ("googlenet", "mobilenet_v2"):
-        source = channels_first(
-            built(work / "all", name, name, "--targets", "all") / f"{name}.onnx", work / f"{name}_nchw.onnx"
-        )
-        ours = cost(*ZOO, "convert", source, "--targets", "savedmodel", "--no-cache", "--out", work / f"{name}_lowered")
-        peer = cost(peer_python(work), "-c", EXPORT, source, work / f"{name}_onnx_tf")
-        yield f"{name} converts in {ours}; onnx-tf {peer}; {ours.seconds / peer.seconds:.2f}x"
-        contenders = (work / f"{name}_lowered" / f"{source.stem}_savedmodel", work / f"{name}_onnx_tf")
-        report = zoo.bench(*contenders, against=frozen(work, name, name), threshold=1e6, processes=3)
-        for found in report["comparisons"]:
-            yield (
-                f"{Path(found['artifact']).name} to the native graph: "
-                + "{ratio:.3f}x ({low:.3f} to {high:.3f})".format(**found)
+    for name, native in MODELS.items():
+        if not (source := work / f"torch_{name}.onnx").exists():
+            cost(*STOCK, "onnx_from_torchvision", name, source)
+        ours, first, second = (work / f"{name}_by_{tool}" for tool in ("zoo", "onnx_tf", "onnx2tf"))
+        rounds = [
+            (
+                cost(*ZOO, "convert", source, "--targets", "savedmodel,tflite", "--no-cache", "--out", ours).seconds,
+                cost(peer_python(work, "onnx-tf"), "-c", ONNX_TF, source, first).seconds,
+                onnx2tf(work, source, second).seconds,
             )
+            for _ in range(ROUNDS)
+        ]
+        yield "{}, seconds to convert: zoo {}, onnx-tf {}, onnx2tf {}".format(
+            name, *(spread(seconds, 1) for seconds in np.transpose(rounds))
+        )
+        saved = (ours / f"{source.stem}_savedmodel", first, second)
+        ratios = time_ratios(*saved, against=frozen(work, native[0], *native), processes=3)
+        yield "{}, a SavedModel's time over the native graph's: zoo {}, onnx-tf {}, onnx2tf {}".format(name, *ratios)
+        (ratio,) = time_ratios(ours / f"{source.stem}.tflite", against=second / "for_onnx2tf_float32.tflite")
+        yield f"{name}, our TFLite file's time over onnx2tf's: {ratio}"

@@ -7,12 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 import zoo
-from benchmarks.common import ZOO, cost, spread
+from benchmarks.common import ROUNDS, ZOO, cost, spread
 from benchmarks.training import VIDEO, default
 from tests.tracking import recordings
 from zoo._inference.video import Video
 
-ROUNDS, COPIES, SMALL_PIECE, USUAL_PIECE = 3, 8, 16, 512
+COPIES, SMALL_PIECE, USUAL_PIECE = 8, 16, 512
 
 
 def copies(folder, source, count):

@@ -2,13 +2,12 @@
 
 import itertools
 import shutil
-import statistics
 import time
 
 import numpy as np
 
 import zoo
-from benchmarks.common import PHOTOS, SHARED, ZOO, built, cost
+from benchmarks.common import PHOTOS, ROUNDS, SHARED, ZOO, built, cost, spread, summed_up
 from zoo._core.libraries import library
 from zoo._inference.pictures.framing import fit
 from zoo._inference.pictures.images import read_picture
@@ -39,17 +38,17 @@ def bare_seconds(model):
 
 def run(work):
     model, folder = (
-        built(work / "all", "googlenet", "googlenet", "--targets", "all") / "googlenet.onnx",
+        built(work / "onnx", "googlenet", "googlenet", "--targets", "onnx") / "googlenet.onnx",
         copies(work, 350),
     )
-    pairs = [(cost(*ZOO, "run", model, folder), bare_seconds(model)) for _ in range(3)]
-    ours, bare = sorted(pairs, key=lambda pair: pair[0].seconds / pair[1])[1]
-    yield f"350 photos: {ours}; 350 bare inferences {bare:.1f} s; {ours.seconds / bare:.2f}x (the median of 3 pairs)"
-    yield f"1400 photos: {cost(*ZOO, 'run', model, copies(work, 1400))}"
+    pairs = [(cost(*ZOO, "run", model, folder), bare_seconds(model)) for _ in range(ROUNDS)]
+    ours, bare = map(np.array, zip(*pairs, strict=True))
+    yield f"350 photos: {summed_up(ours)}; {spread(ours[:, 0] / bare)} times 350 bare inferences"
+    yield f"1400 photos: {summed_up([cost(*ZOO, 'run', model, copies(work, 1400)) for _ in range(ROUNDS)])}"
     weights = SHARED / "ssd_mobilenet_v1_coco_uint8.tflite"
     detector, times = zoo.load(built(work, "ssd", "ssd_mobilenet_v1", "--weights", weights, "--targets", "onnx")), []
     for photo in PHOTOS.iterdir():
         how = detector._how
         encodings, logits = (x[0] for x in detector.run(how.apply(fit(read_picture(photo), how)[0][None])).values())
         times.append(seconds(lambda e=encodings, s=logits: decode_ssd(e, s, (300, 300), 0.3, 100), 200) * 5)
-    yield f"SSD decoding at 0.3: median {statistics.median(times):.2f} ms, slowest photo {max(times):.2f} ms"
+    yield f"SSD decoding at 0.3: {spread(times)} ms, over the photos"

@@ -5,6 +5,7 @@ import time
 import numpy as np
 
 import zoo
+from benchmarks.common import ROUNDS, spread
 from zoo._core.libraries import library
 from zoo._inference.runner import Settings
 from zoo._inference.runtimes.onnxruntime import OnnxRunner
@@ -99,13 +100,13 @@ def calls(graph, signature, x):
 
 
 def ratio(first, second):
-    times = np.zeros((32, 2))
+    times = np.zeros((2 + 10 * ROUNDS, 2))
     for turn in range(len(times)):
         for side in (0, 1)[:: -1 if turn % 2 else 1]:
             start = time.perf_counter()
             (first, second)[side]()
             times[turn, side] = time.perf_counter() - start
-    return np.median(times[2:, 0] / times[2:, 1])
+    return spread(np.median((times[2:, 0] / times[2:, 1]).reshape(ROUNDS, -1), axis=1))
 
 
 def run(_work):
@@ -119,6 +120,4 @@ def run(_work):
         x = np.random.default_rng(0).standard_normal((1, *model.signature.inputs[0].shape[1:]), np.float32)
         ours, theirs = (calls(graph, model.signature, x) for graph in (changed, plain))
         np.testing.assert_allclose(ours["TensorFlow"]()[0], theirs["TensorFlow"]()[0], atol=1e-4)
-        yield f"{rewrite.__name__} on {name}: " + ", ".join(
-            f"{key} {ratio(ours[key], theirs[key]):.3f}x" for key in ours
-        )
+        yield f"{rewrite.__name__} on {name}: " + ", ".join(f"{key} {ratio(ours[key], theirs[key])}" for key in ours)

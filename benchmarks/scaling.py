@@ -1,24 +1,13 @@
 """Time and memory of a build against the model's size."""
 
-from benchmarks.common import ZOO, cost
+import numpy as np
+
+from benchmarks.common import ROUNDS, ZOO, cost, spread, summed_up
 
 
 def run(work):
-    costs = {}
-    for stacks in (4, 40):
-        costs[stacks] = cost(
-            *ZOO,
-            "build",
-            "hourglass",
-            "--stacks",
-            stacks,
-            "--targets",
-            "mlmodel,onnx",
-            "--no-cache",
-            "--out",
-            work / "scaling",
-        )
-        yield f"{stacks} stacks to mlmodel,onnx: {costs[stacks]}"
-    yield "10x the stacks take {:.1f}x the time and {:.1f}x the memory".format(
-        *(b / a for a, b in zip(*costs.values(), strict=True))
-    )
+    command = (*ZOO, "build", "hourglass", "--targets", "mlmodel,onnx", "--no-cache", "--out", work / "scaling")
+    rounds = np.array([[cost(*command, "--stacks", stacks) for stacks in (2, 20)] for _ in range(ROUNDS)])
+    few, many = rounds.swapaxes(0, 1)
+    yield f"to mlmodel,onnx, 2 stacks: {summed_up(few)}; 20 stacks: {summed_up(many)}"
+    yield "10 times the stacks take {} times the time and {} times the memory".format(*map(spread, (many / few).T))

@@ -4,13 +4,13 @@ import sys
 from pathlib import Path
 
 
-def freeze(path, model, stacks=None):
+def freeze(path, model, stacks=0, variant=""):
     import zoo
     from zoo._models.instance import instantiate
     from zoo._models.spec import ModelSpec
     from zoo.architectures.options import Options
 
-    built = instantiate(ModelSpec(zoo.info(model), Options(stacks=int(stacks or 0)))).model
+    built = instantiate(ModelSpec(zoo.info(model), Options(stacks=int(stacks), variant=variant))).model
     named = built.source.with_names(built.signature.input_names, built.signature.output_names)
     Path(path).write_bytes(named.to_graph_def().SerializeToString())
 
@@ -24,6 +24,48 @@ def coreml(source, path):
     shape = [max(dim.size, 1) for dim in placeholder.attr["shape"].shape.dim]
     inputs = [coremltools.TensorType(placeholder.name, shape)]
     coremltools.convert(graph, source="tensorflow", convert_to="neuralnetwork", inputs=inputs).save(path)
+
+
+def tflite(source, path, input_name, outputs):
+    import tensorflow as tf
+
+    converter = tf.compat.v1.lite.TFLiteConverter.from_frozen_graph(source, [input_name], outputs.split(","))
+    Path(path).write_bytes(converter.convert())
+
+
+def openvino(source, path):
+    from zoo._core.libraries import library
+
+    runtime = library("openvino")  # Without its telemetry. `convert_model` calls the same front end.
+    runtime.save_model(runtime.Core().read_model(source), path, compress_to_fp16=False)
+
+
+def int8(source, path, inputs):
+    import numpy as np
+    from onnxruntime import quantization
+
+    feeds = ({"images": x[None]} for x in np.load(inputs))
+
+    class Reader(quantization.CalibrationDataReader):
+        def get_next(self):
+            return next(feeds, None)
+
+    quantization.quantize_static(
+        source, path, Reader(), per_channel=True, activation_type=quantization.QuantType.QUInt8
+    )
+
+
+def onnx_from_torchvision(name, path):
+    """By the tracing exporter, whose opset 12 is one that onnx-tf reads."""
+    import torch
+    import torchvision
+
+    torch.manual_seed(0)
+    module, example = torchvision.models.get_model(name), torch.rand(4, 3, 224, 224)
+    for layer in module.modules():
+        layer.momentum = 1.0
+    module(example)  # Batch norms take this batch's statistics, or the untrained signal would die.
+    torch.onnx.export(module.eval(), example[:1], path, input_names=["input"], opset_version=12, dynamo=False)
 
 
 def _from_timm(name):

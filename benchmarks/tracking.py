@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 import zoo
-from benchmarks.common import PHOTOS, ZOO, built, cost, spread
+from benchmarks.common import PHOTOS, ROUNDS, ZOO, built, cost, spread
 from benchmarks.conversion import frozen
 from benchmarks.int8 import INT8, hourglass
 from tests.tracking import mice
@@ -18,7 +18,7 @@ from zoo._inference.tracking import geometry
 from zoo._inference.video import Video
 from zoo._inference.video.writing import write_video
 
-LAB_FRAMES, ROUNDS = 4, 3
+LAB_FRAMES = 4
 
 
 def video(work, count):
@@ -67,7 +67,9 @@ def run(work):
         [zoo.load(frozen(work, "detector", "multibox")) for _ in range(2)],
         zoo.load(frozen(work, "hourglass8", "hourglass", 8)),
     )
-    full = [built(work / "all", name, name, "--targets", "all") / f"{name}.onnx" for name in ("multibox", "hourglass")]
+    full = [
+        built(work / "onnx", name, name, "--targets", "onnx") / f"{name}.onnx" for name in ("multibox", "hourglass")
+    ]
     exact = twice(shutil.copyfile(full[0], work / "multibox.onnx")), full[1]
     detector = built(work, "multibox-int8", "multibox", "--targets", "onnx", *INT8) / "multibox.onnx"
     int8 = twice(detector), hourglass(work, *INT8)
@@ -91,12 +93,7 @@ def run(work):
         yield f"{name}: {ours:.3f} s a frame; the lab's way {lab:.3f} s; {span}"
     yield f"exact keypoints differ by {np.abs(timed(zoo.track(short, *exact))[0] - expected).max():.4f} pixels"
     # Small models, so that a long video is quick and what the frames take is not lost beside the weights.
-    small = (
-        "--detector",
-        mice.detector(work / "small.onnx", 0),
-        "--pose",
-        mice.pose(work / "pose.onnx"),
-    )
+    small = ("--detector", mice.detector(work / "small.onnx", 0), "--pose", mice.pose(work / "pose.onnx"))
     for count in (60, 600):
-        taken = cost(*ZOO, "track", video(work, count), *small, "--out", work / "tracked", "--restart")
-        yield f"{count} frames with small models: {taken}"
+        command = (*ZOO, "track", video(work, count), *small, "--out", work / f"tracked{count}", "--restart")
+        yield f"{count} frames with small models: {spread([cost(*command).memory for _ in range(ROUNDS)], 3)} GB"

@@ -7,12 +7,10 @@ from pathlib import Path
 import numpy as np
 
 import zoo
-from benchmarks.common import built, spread
+from benchmarks.common import ROUNDS, built, spread
 from benchmarks.conversion import frozen
-from benchmarks.tracking import labs_way, timed
+from benchmarks.tracking import LAB_FRAMES, labs_way, timed
 from benchmarks.training import VIDEO, default, part, trained
-
-LAB_FRAMES, ROUNDS = 4, 3
 
 
 def rebuilt(work, source, name, precision, *pose_options):

@@ -47,11 +47,15 @@ def pixel_error(path, crops):
     return np.mean(distances)
 
 
-def main(work):
-    crops = list(labelled_crops())
+def calibration_folder(work):
     (folder := work / "crops").mkdir(parents=True, exist_ok=True)
-    for number, (crop, _) in enumerate(crops[:-HELD_OUT]):
+    for number, (crop, _) in enumerate(list(labelled_crops())[:-HELD_OUT]):
         Image.fromarray(crop).save(folder / f"{number}.png")
+    return folder
+
+
+def main(work):
+    crops, folder = list(labelled_crops()), calibration_folder(work)
     print("| Precision | Artifact | Parity | Error to the labels | Keypoints that agree |\n|" + " --- |" * 5)
     for precision in ("fp32", "fp16", "int8"):
         pictures = ("--calibration" if precision == "int8" else "--samples", folder)
