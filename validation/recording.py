@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -104,7 +104,7 @@ class Reference:
     """Which samples were left out, and why."""
 
     @classmethod
-    def record(cls, runner: Runner, samples: Sequence[Sample], title: str, how: Preprocessing | None) -> Reference:
+    def record(cls, runner: Runner, samples: Iterable[Sample], title: str, how: Preprocessing | None) -> Reference:
         """Samples on which the source gives NaN are left out, unless that is all of them."""
         reference = cls(runner.signature, runner.runtime, runner.rounding, title, how)
         reference.runner, reference.quantization = runner, runner.quantization

@@ -28,6 +28,7 @@ _ROWS = (
         holds_quantized=True,
         holds_integer_weights=True,
         reads_without_framework=True,
+        writes_without_framework=True,
     ),
     Format(
         "mlmodel",

@@ -60,6 +60,8 @@ class Format:
     holds_integer_weights: bool = False
     """It can store weights in 8 bits, also for layers that compute in float."""
     reads_without_framework: bool = False
+    writes_without_framework: bool = False
+    """Its fp32 writer cannot crash, so the weights need not be sent to a worker."""
     loading_can_run_code: bool = False
     """So it is screened even where it is only described."""
 

@@ -94,6 +94,15 @@ class Model(ABC):
         except Untranslatable as error:
             raise self.refusal_in("onnx", error.problems, error.target) from None
 
+    def forget_forms(self) -> None:
+        """Each holds a copy of the weights. One that is asked for later is made again."""
+        for name in ("graph", "plain_graph", "lowered", "translated", "simplified"):
+            vars(self).pop(name, None)
+
+    @property
+    @abstractmethod
+    def weight_bytes(self) -> int: ...
+
     @abstractmethod
     def refusal(self, problems: Mapping[str, str], target: str) -> ZooError:
         """Return the error for nodes of `graph` that cannot be written, in the source's own terms."""
@@ -151,6 +160,10 @@ class TensorFlowModel(Model):
     def onnx(self) -> ModelProto:
         return self.translated
 
+    @property
+    def weight_bytes(self) -> int:
+        return sum(value.nbytes for value in self.source.weights().values())
+
     def refusal(self, problems: Mapping[str, str], target: str) -> ZooError:
         from zoo.converters.ir.tensorflow.graph import refuse_nodes
 
@@ -196,6 +209,10 @@ class OnnxModel(Model):
     @property
     def onnx(self) -> ModelProto:
         return self.source
+
+    @property
+    def weight_bytes(self) -> int:
+        return sum(part.ByteSize() for part in (*self.source.graph.initializer, *self.source.graph.node))
 
     def refusal(self, problems: Mapping[str, str], target: str) -> ZooError:
         origins = self.lowered[1]

@@ -53,7 +53,8 @@ def test_the_command_names_the_remedy_for_each_format(right):
 
 def test_other_peoples_models(shared):
     face = zoo.inspect(shared / "mobilenet_v3_face_ortopt.onnx")["browser_warnings"]
-    assert {warning["kind"]: len(warning["nodes"]) for warning in face} == {"webnn_resize": 3, "webnn_operators": 23}
+    counts = {warning["kind"]: len(warning["nodes"]) for warning in face}
+    assert counts == {"webnn_free_sizes": 0, "webnn_resize": 3, "webnn_operators": 23}
     assert list(warned(shared / "ssd_mobilenet_v1_coco_uint8.tflite")) == ["litert_operators"]
 
 

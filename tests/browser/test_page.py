@@ -64,7 +64,8 @@ def test_what_it_saves_is_a_benchmark_that_the_report_judges_and_merges(visited,
     assert found == expected | {("small.onnx", "cpu"): "pass", ("small.tflite", "cpu"): "pass"}
     assert "onnx webgpu in " in (tmp_path / "summary.md").read_text()
     for shown, computed in zip(saved.measurements, report["benchmarks"][0]["measurements"], strict=True):
-        assert shown.latency.model_dump() == pytest.approx(computed["latency"], rel=1e-2)
+        expected = {name: value and pytest.approx(value, rel=1e-2) for name, value in computed["latency"].items()}
+        assert shown.latency.model_dump() == expected
 
 
 def test_the_pages_own_verdict_counts_for_nothing(visited, tmp_path):

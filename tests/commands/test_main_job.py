@@ -48,7 +48,7 @@ def test_what_it_says_and_records(built):
         line.split()[0] in ("Defining", "Preparing", "Writing", "Running", "Checking")
         for line in done.stderr.splitlines()
     )
-    assert manifest["options"] == {"stacks": 4, "parts": 7} and parity["passed"]
+    assert manifest["options"] == {"stacks": 4, "parts": 7, "width": 1, "size": [256, 256]} and parity["passed"]
     assert (
         manifest["artifacts"]["onnx"]["sha256"]
         == hashlib.sha256((folder / "out" / "hourglass.onnx").read_bytes()).hexdigest()

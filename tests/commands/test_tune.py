@@ -9,12 +9,16 @@ import zoo
 from tests import support
 from tests.nets import Net
 from zoo._core.machine import cpu_offers
+from zoo.validation.scenes import scene, texture
 
 with_bf16 = pytest.mark.skipif("bf16" not in cpu_offers(), reason="this CPU has no bfloat16")
+DRAWINGS = (lambda random: scene(random, 24, 32), lambda random: texture(random, (24, 32, 3)))
 
 
 @pytest.fixture(scope="module")
-def tuned(small_build, pictures, tmp_path_factory):
+def tuned(small_build, tmp_path_factory):
+    pictures, random = tmp_path_factory.mktemp("scenes") / "pictures.npy", np.random.default_rng(3)
+    np.save(pictures, [draw(random).transpose(2, 0, 1) for draw in DRAWINGS for _ in range(40)])
     build = support.convert(small_build.artifacts["onnx"], "onnx,tflite", tmp_path_factory.mktemp("tuned") / "build")
     with build.artifacts["tflite"].open("ab") as file:
         file.write(b"changed")
@@ -53,7 +57,7 @@ def test_weights_have_eight_bits_only_where_sums_cannot_saturate(tuned):
 @with_bf16
 def test_bf16_is_used_for_the_folder_and_never_for_a_file_that_is_named(tuned, tmp_path):
     folder, x = choosing(tuned, tmp_path / "build", bf16=True), np.random.default_rng(0).random((1, 3, 24, 32), "f")
-    (rounded,), (exact,) = (zoo.load(path).run(x).values() for path in (folder, folder / "small.onnx"))
+    rounded, exact = (next(iter(zoo.load(path).run(x).values())) for path in (folder, folder / "small.onnx"))
     assert 1e-5 < support.relative(rounded, exact) < 0.05 and "bf16" in zoo.load(folder).info["runtime"]
 
 

@@ -2,11 +2,14 @@
 
 import os
 
+import numpy as np
 import pytest
 
 import zoo
 from tests import support
 from tests.nets import Net, classifier
+from zoo._inference.opening import open_runner
+from zoo._inference.runner import Settings
 
 WEBGPU = {"device": "webgpu", "software_adapter": True}
 
@@ -49,6 +52,16 @@ def test_compute_on_the_cpu_is_named_and_can_fail(adapter, tmp_path):
     (measured,) = done.json["measurements"]
     assert done.returncode == 1 and measured["placement"]["on_cpu"] == ["stray_node (LpPool)"]
     assert measured["hardware"] == adapter and measured["profile"]["copies"] > 0
+    assert measured["with_inputs_on_device"] > 0
+
+
+def test_inputs_that_are_kept_on_the_device_are_copied_once(adapter, tmp_path):
+    net, x = Net(("N", 3, 6, 7)), np.random.default_rng(0).random((1, 3, 6, 7), np.float32)
+    net.conv(3, 8)
+    runner = open_runner(net.save(tmp_path / "net.onnx"), settings=Settings(**WEBGPU))
+    (before,), copying, keeping = runner.run([x]), runner.bind([x]), runner.bind_on_device([x])
+    x *= 2
+    assert np.array_equal(keeping()[0], before) and not np.allclose(copying()[0], before)
 
 
 def test_no_gpu_is_never_a_cpu_number(small_build):

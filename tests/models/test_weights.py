@@ -79,7 +79,7 @@ def test_incomplete_checkpoint(damage, message, prefix, tmp_path):
 
 def test_more_stacks_than_the_weights_hold(tmp_path):
     np.savez(tmp_path / "w.npz", **variables("hourglass", stacks=1, parts=11))
-    assert load(tmp_path / "w.npz", "hourglass").options == {"stacks": 1, "parts": 11}
+    assert load(tmp_path / "w.npz", "hourglass").options == {"stacks": 1, "parts": 11, "width": 1, "size": (256, 256)}
     with pytest.raises(zoo.ZooError, match="too few"):
         load(tmp_path / "w.npz", "hourglass", stacks=2)
 

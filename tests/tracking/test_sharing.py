@@ -74,7 +74,7 @@ def test_the_tree_is_mirrored_and_a_bad_video_stops_no_other(alone, videos):
     assert {(entry["status"], entry["frames"], entry["truncated"]) for entry in entries.values()} == {
         ("tracked", 20, False)
     }
-    assert entries["monday/cage1.mkv"]["low_confidence"] == 8 / 20  # The frames without the second mouse.
+    assert entries["monday/cage1.mkv"]["low_confidence"] == 9 / 20  # The frames without the second mouse.
     assert files["monday/session_pose.json"] != files["tuesday/session_pose.json"]
     assert sum(map(bool, files.values())) == 3 * 19 and "tuesday/late/cage15_frames_pose.csv" in files
 

@@ -178,7 +178,7 @@ def test_a_vector_is_not_taken_for_confident_logits_unless_the_task_says_so(tmp_
 
 
 @pytest.mark.parametrize(
-    ("output", "gain", "said"), [("count", 0, "count: error 1"), ("boxes", [1, 1, 1.2, 1.2], "mean IoU")]
+    ("output", "gain", "said"), [("count", 0, "count: rms error 1"), ("boxes", [1, 1, 1.2, 1.2], "mean IoU")]
 )
 def test_detections_without_their_count_or_with_larger_boxes_fail(output, gain, said, tmp_path):
     source = detector(tmp_path / "net.onnx")

@@ -52,6 +52,8 @@ class Measurement(Record):
     """Of one 640x480 frame. Like `decoding`, it is no part of the latency."""
     decoding: float | None
     latency: Latency
+    with_inputs_on_device: float | None = None
+    """Off the CPU: the median of a call whose inputs are there already, as in an app that decodes on the GPU."""
     throughput: float
     """Inputs a second."""
     gflops: float | None

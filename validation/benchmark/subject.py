@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import gc
 import re
 import time
@@ -95,19 +96,20 @@ def unload() -> None:
     gc.enable()
 
 
+def _repeated(call: Callable[[], object], end: float) -> list[float]:
+    times = [_timed(call)[0]]
+    while time.perf_counter() + times[-1] / 2000 < end:
+        times.append(_timed(call)[0])
+    return times
+
+
 def take_turn(seconds: float = TURN_SECONDS) -> tuple[list[float], float]:
     """Run for about this long. Return each call's time, and the calls finished in a second."""
-
-    def repeat(call: Callable[[], object]) -> list[float]:
-        times, end = [_timed(call)[0]], start + seconds
-        while time.perf_counter() + times[-1] / 2000 < end:
-            times.append(_timed(call)[0])
-        return times
-
     if isinstance(_subject.runner, RemoteRunner):
         times = _subject.runner.time_calls(seconds)
         return times, 1000 * len(times) / sum(times)
     start, calls = time.perf_counter(), _subject.calls
+    repeat = functools.partial(_repeated, end=start + seconds)
     streams = list(_subject.pool.map(repeat, calls)) if len(calls) > 1 else [repeat(calls[0])]
     times = [each for stream in streams for each in stream]
     return times, len(times) / (time.perf_counter() - start)
@@ -123,6 +125,8 @@ def details(profile: bool) -> dict[str, Any]:
     found: dict[str, Any] = runner.times_around() if isinstance(runner, RemoteRunner) else _times_around(runner)
     if runner.settings.device != "cpu":
         found["placement"] = place(runner)
+        if call := runner.bind_on_device(_subject.inputs):
+            found["with_inputs_on_device"] = float(np.median(_repeated(call, time.perf_counter() + 5 * TURN_SECONDS)))
     if profile and (nodes := runner.profile(_subject.inputs, _PROFILED_RUNS)):
         totals: Counter[str] = Counter()
         for operator, milliseconds in nodes:

@@ -93,6 +93,8 @@ def _show(screen: Terminal, result: dict[str, Any]) -> None:
         if m.placement:
             counts = f"{sum(m.placement.on_device.values())} nodes on it and {len(m.placement.on_cpu)} on the CPU"
             rows.append(("device", f"{m.hardware}: {counts}. Times include the copies."))
+        if m.with_inputs_on_device:
+            rows.append(("", f"{_figure(m.with_inputs_on_device)} ms with the inputs kept on it"))
         if m.profile:
             times = m.profile.operators | {"(layout changes)": m.profile.layout_changes, "(copies)": m.profile.copies}
             rows += [

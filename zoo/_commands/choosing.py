@@ -22,14 +22,19 @@ def leaves_the_choice(options: RuntimeOptions) -> bool:
     return options["device"] is None and options["runtime"] is None
 
 
+def tuning_for(path: Path) -> Tuned | None:
+    """Of a build folder or an artifact. An artifact that was named is never exchanged, or run in bf16."""
+    folder = path if is_build_folder(path) else path.parent
+    tuned = tuned_here(BuildFolder.open(folder)) if (folder / TUNING).exists() and is_build_folder(folder) else None
+    applies = tuned and (folder == path or (tuned.choice.path(folder) == path and not tuned.choice.bf16))
+    return tuned if applies else None
+
+
 def open_for_use(path: Path, settings: Settings, may_tune: bool, parallel: bool) -> tuple[Runner, Path]:
-    """Return the runner and its artifact. An artifact that was named is never exchanged, or run in bf16."""
+    """Return the runner and its artifact."""
     is_folder = is_build_folder(path)
     folder = path if is_folder else path.parent
-    tuned = None
-    if may_tune and (folder / TUNING).exists() and is_build_folder(folder):
-        tuned = tuned_here(BuildFolder.open(folder))
-    if tuned and (is_folder or (tuned.choice.path(folder) == path and not tuned.choice.bf16)):
+    if tuned := may_tune and tuning_for(path):
         path, settings = tuned.choice.path(folder), _as_tuned(tuned, settings, parallel)
     elif is_folder:
         build = BuildFolder.open(folder)

@@ -36,6 +36,14 @@ def claim_process() -> None:
     gc.set_threshold(200_000, 50, 100)
 
 
+def return_free_memory() -> None:
+    """glibc keeps what weights have freed for this process, while a worker needs as much."""
+    if sys.platform == "linux":
+        import ctypes
+
+        getattr(ctypes.CDLL(None), "malloc_trim", int)(0)  # musl has none.
+
+
 @contextlib.contextmanager
 def quiet() -> Iterator[None]:
     """Hide the logs, warnings and progress bars of Python libraries."""

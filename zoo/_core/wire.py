@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 VARINT, FIXED64, BYTES, FIXED32 = 0, 1, 2, 5
+_LONGEST_HEAD = 20  # Two varints.
 
 
 class Truncated(ValueError):
     """A field runs past the end of its message."""
+
+    def __str__(self) -> str:
+        return "it is cut short"
 
 
 class Field(NamedTuple):
@@ -28,23 +33,38 @@ def varint(data: memoryview, position: int = 0) -> tuple[int, int]:
     raise Truncated if position + 10 > len(data) else ValueError("not a protobuf")
 
 
+def _field_at(data: memoryview, position: int) -> tuple[int, int, int]:
+    """Return its key, and where its content starts and ends."""
+    key, start = varint(data, position)
+    if key & 7 == VARINT:
+        return key, start, varint(data, start)[1]
+    if key & 7 == BYTES:
+        length, start = varint(data, start)
+        return key, start, start + length
+    if key & 7 in (FIXED64, FIXED32):
+        return key, start, start + (8 if key & 7 == FIXED64 else 4)
+    raise ValueError("not a protobuf")
+
+
 def fields(data: memoryview) -> Iterator[Field]:
     position = 0
     while position < len(data):
-        key, start = varint(data, position)
-        number, kind = key >> 3, key & 7
-        if kind == VARINT:
-            position = varint(data, start)[1]
-        elif kind == BYTES:
-            length, start = varint(data, start)
-            position = start + length
-        elif kind in (FIXED64, FIXED32):
-            position = start + (8 if kind == FIXED64 else 4)
-        else:
-            raise ValueError("not a protobuf")
+        key, start, position = _field_at(data, position)
         if position > len(data):
             raise Truncated
-        yield Field(number, kind, data[start:position])
+        yield Field(key >> 3, key & 7, data[start:position])
+
+
+def read_fields(path: Path) -> Iterator[bytes]:
+    """Yield each field of a file as a message of its own, so that the whole is never in memory."""
+    position, size = 0, path.stat().st_size
+    with path.open("rb") as file:
+        while head := file.read(_LONGEST_HEAD):
+            length = _field_at(memoryview(head), 0)[2]
+            file.seek(position)
+            if (position := position + length) > size:
+                raise Truncated
+            yield file.read(length)
 
 
 def nested(data: memoryview, *numbers: int) -> Iterator[memoryview]:
@@ -59,7 +79,11 @@ def varint_field(number: int, value: int) -> bytes:
 
 
 def bytes_field(number: int, content: bytes) -> bytes:
-    return _encode(number << 3 | BYTES) + _encode(len(content)) + content
+    return bytes_head(number, len(content)) + content
+
+
+def bytes_head(number: int, length: int) -> bytes:
+    return _encode(number << 3 | BYTES) + _encode(length)
 
 
 def _encode(value: int) -> bytes:

@@ -141,6 +141,10 @@ class Runner(ABC):
         """Return a call for timing: its buffers exist already, and it returns once the results are on the host."""
         return lambda: self.run(inputs)
 
+    def bind_on_device(self, inputs: Sequence[Array]) -> Callable[[], object] | None:
+        """As `bind`, with the inputs copied to the device once. None where the runtime cannot keep them there."""
+        return None
+
     def placement(self, inputs: Sequence[Array]) -> list[Placed]:
         """Only asked of a runner that is off the CPU."""
         raise NotImplementedError

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import onnx
 import onnx_ir as ir
 from onnx_ir.passes import common
 
-from zoo._core import limits
+from zoo._core import limits, wire
 from zoo._core.errors import ZooError, blamed_on
 from zoo._core.files import total_size
 from zoo._core.libraries import library
@@ -105,10 +107,28 @@ def write(proto: onnx.ModelProto, signature: Signature, path: Path, card: Card) 
         editing.set_names(editable, card.signature)
         editable.metadata_props.pop(CARD_KEY, None)
         proto = ir.serde.serialize_model(editable)
-    # Joined messages merge when parsed, which spares a copy of the weights.
     description = onnx.ModelProto(
         producer_name="zoo", producer_version=version("zoo"), doc_string=f"{card.model}, weights: {card.weights}"
     )
     description.metadata_props.add(key=CARD_KEY, value=card.model_dump_json())
     with path.open("wb") as file:
-        file.writelines(message.SerializeToString() for message in (proto, description))
+        file.writelines(_in_pieces(proto))
+        file.write(description.SerializeToString())  # Joined messages merge when parsed.
+
+
+def _in_pieces(proto: onnx.ModelProto) -> Iterator[bytes]:
+    """Serialise a weight at a time. All at once, protobuf makes two more copies of them."""
+    weights, rest = proto.graph.initializer, _serialized_without(proto.graph, "initializer")
+    sizes = [weight.ByteSize() for weight in weights]
+    heads = [wire.bytes_head(onnx.GraphProto.INITIALIZER_FIELD_NUMBER, size) for size in sizes]
+    yield _serialized_without(proto, "graph")
+    yield wire.bytes_head(onnx.ModelProto.GRAPH_FIELD_NUMBER, len(rest) + sum(sizes) + sum(map(len, heads)))
+    yield rest
+    for head, weight in zip(heads, weights, strict=True):
+        yield head
+        yield weight.SerializeToString()
+
+
+def _serialized_without(message: Any, name: str) -> bytes:
+    others = {field.name: value for field, value in message.ListFields() if field.name != name}
+    return bytes(type(message)(**others).SerializeToString())

@@ -5,6 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection
 from pathlib import Path
 
+import numpy as np
+import onnx
+from onnx.numpy_helper import from_array, to_array
+
 from zoo._core.records import Card
 from zoo.converters.formats.onnx import reduce as onnx_reduce
 from zoo.converters.formats.openvino import file as openvino
@@ -16,4 +20,21 @@ class Reducer(onnx_reduce.Reducer):
     notes = {"fp16": _IN_FP32}
 
     def write(self, path: Path, card: Card, kept: Collection[str]) -> None:
-        openvino.save(openvino.from_onnx(self.reduced(card, kept)), path, card)
+        _drop_needless_steps((proto := self.reduced(card, kept)).graph)
+        openvino.save(openvino.from_onnx(proto), path, card)
+
+
+def _drop_needless_steps(graph: onnx.GraphProto) -> None:
+    """OpenVINO would spell out each integer bias and each zero point of 0 in a dozen layers of XML."""
+    stored = {tensor.name: tensor for tensor in graph.initializer}
+    for index, node in reversed(list(enumerate(graph.node))):
+        if node.op_type != "DequantizeLinear" or not stored.keys() >= set(node.input):
+            continue
+        values, scale, *zero_point = (stored[name] for name in node.input)
+        if any(to_array(tensor).any() for tensor in zero_point):
+            continue
+        del node.input[2:]
+        if values.data_type == onnx.TensorProto.INT32 and len(values.dims) == 1:
+            bias = to_array(values).astype(np.float64) * to_array(scale)
+            graph.initializer.append(from_array(bias.astype(to_array(scale).dtype), node.output[0]))
+            del graph.node[index]

@@ -5,9 +5,11 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from zoo._core.records import Card, Signature
+from zoo._core import wire
+from zoo._core.records import Array, Card, Signature
 from zoo.converters.formats.tensorflow.frozen import Frozen
 from zoo.converters.formats.tensorflow.structure import structure_of
+from zoo.converters.formats.tensorflow.weights import LEAST_BYTES, take_weights
 from zoo.converters.ir.model import Model
 from zoo.converters.ir.tensorflow.graph import Graph, tf
 from zoo.converters.ir.tensorflow.passes.shield_grouped_convolutions import shield_grouped_convolutions
@@ -20,12 +22,15 @@ _NEWER_ATTRIBUTES = ("explicit_paddings", "grad_a", "grad_b", "grad_x", "grad_y"
 
 
 def load(path: Path) -> Frozen:
-    graph_def = tf.GraphDef.FromString(path.read_bytes())
+    graph_def, weights = tf.GraphDef(), dict[str, Array]()
+    for content in wire.read_fields(path):
+        part = tf.GraphDef.FromString(content)
+        if len(content) >= LEAST_BYTES:
+            weights |= take_weights(part)
+        graph_def.MergeFrom(part)
     card = card_of(graph_def)
-    if card is None:
-        return Frozen(graph_def, {}, {})
-    signature = card.signature
-    return Frozen(graph_def, {n: n for n in signature.input_names}, {n: n for n in signature.output_names}, card)
+    names = (card.signature.input_names, card.signature.output_names) if card else ((), ())
+    return Frozen(graph_def, {n: n for n in names[0]}, {n: n for n in names[1]}, card, weights)
 
 
 def read(path: Path, selection: Selection) -> Model:

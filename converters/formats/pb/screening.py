@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from zoo._core import wire
 from zoo.converters.formats.tensorflow import outline
 from zoo.converters.formats.tensorflow.safety import check_operators
 from zoo.converters.ir.tensorflow import topology
@@ -11,7 +12,11 @@ from zoo.converters.selection import Selection
 
 
 def screen(path: Path, selection: Selection) -> None:
-    graph_def = outline.parse("GraphDef", path.read_bytes())
+    graph_def = outline.parse("GraphDef", b"")
+    for content in wire.read_fields(path):
+        part = outline.parse("GraphDef", content)
+        part.DiscardUnknownFields()  # The weights.
+        graph_def.MergeFrom(part)
     nodes, card = {node.name: node for node in graph_def.node}, topology.card_of(graph_def)
     topology.check_names(selection, nodes, ())
     topology.detach_input_pipelines(nodes)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from zoo._core.errors import ZooError, abridge, summary
 from zoo._core.libraries import library
 from zoo._core.records import Array, Card, Signature, TensorSpec
 from zoo.converters.formats.tensorflow.safety import check_operators
+from zoo.converters.formats.tensorflow.weights import restore_weights
 from zoo.converters.ir.geometry import trial_shape
 from zoo.converters.ir.model import TensorFlowModel
 from zoo.converters.ir.tensorflow import topology
@@ -41,6 +42,8 @@ class Frozen:
     """Public name to tensor, in order."""
     outputs: dict[str, str]
     card: Card | None = None
+    weights: Mapping[str, Array] = field(default_factory=dict)
+    """The values that were taken out of the GraphDef's constants."""
 
     def select(self, selection: Selection) -> Frozen:
         """Apply --inputs and --outputs, and find the ends that are not declared. Consumes this GraphDef."""
@@ -80,12 +83,19 @@ class Frozen:
             for key in ("_output_shapes", "_class"):
                 node.attr.pop(key, None)
         check_operators(self.graph_def, list(outputs.values()))
-        _refuse_custom_operators(self.graph_def, inputs, outputs)
-        return Frozen(self.graph_def, inputs, outputs, None if selection.outputs or inner else self.card)
+        _refuse_custom_operators(self.graph_def, inputs, outputs, self.weights)
+        return Frozen(self.graph_def, inputs, outputs, None if selection.outputs or inner else self.card, self.weights)
 
     def to_graph(self) -> Graph:
-        graph_def = self._inlined() if any(node.op in _CALLS for node in self.graph_def.node) else self.graph_def
-        return Graph.from_graph_def(graph_def, self.inputs.values(), self.outputs.values())
+        if any(node.op in _CALLS for node in self.graph_def.node):
+            return Graph.from_graph_def(self._inlined(), self.inputs.values(), self.outputs.values())
+        return Graph.from_graph_def(self.graph_def, self.inputs.values(), self.outputs.values(), self.weights)
+
+    def whole(self) -> Any:
+        """Return the GraphDef with its weights in it."""
+        restore_weights(self.graph_def, self.weights)
+        self.weights = {}
+        return self.graph_def
 
     def to_model(self) -> TensorFlowModel:
         model = TensorFlowModel(source=self.to_graph(), signature=Signature(inputs=(), outputs=()), card=self.card)
@@ -106,7 +116,7 @@ class Frozen:
         return model
 
     def _inlined(self) -> Any:
-        meta_graph = tf.MetaGraphDef(graph_def=import_graph(self.graph_def).as_graph_def())
+        meta_graph = tf.MetaGraphDef(graph_def=import_graph(self.whole()).as_graph_def())
         for function in meta_graph.graph_def.library.function:
             for holder in (function, *function.node_def):
                 _allow_inlining(holder)
@@ -154,10 +164,12 @@ def _with_ranks(graph: Graph) -> Any:
     return skeleton
 
 
-def _refuse_custom_operators(graph_def: Any, inputs: Mapping[str, str], outputs: Mapping[str, str]) -> None:
+def _refuse_custom_operators(
+    graph_def: Any, inputs: Mapping[str, str], outputs: Mapping[str, str], weights: Mapping[str, Array]
+) -> None:
     functions = {function.signature.name for function in graph_def.library.function}
     if problems := {n.name: n.op for n in graph_def.node if not is_registered(n.op) and n.op not in functions}:
-        source = Graph.from_graph_def(graph_def, inputs.values(), outputs.values())
+        source = Graph.from_graph_def(graph_def, inputs.values(), outputs.values(), weights)
         raise refuse_nodes(source, problems, "any format")
 
 

@@ -125,13 +125,16 @@ class Graph:
     functions: Any = None
 
     @classmethod
-    def from_graph_def(cls, graph_def: Any, inputs: Iterable[str], outputs: Iterable[str]) -> Graph:
-        nodes = {}
+    def from_graph_def(
+        cls, graph_def: Any, inputs: Iterable[str], outputs: Iterable[str], weights: Mapping[str, Array] | None = None
+    ) -> Graph:
+        """`weights` are the values of those constants that do not hold their own."""
+        nodes, weights = {}, weights or {}
         for proto in graph_def.node:
             node = nodes[proto.name] = Node(proto.name, proto.op, [name.removesuffix(":0") for name in proto.input])
             if proto.op == "Const":
                 check_tensor(proto.name, (dim.size for dim in proto.attr["value"].tensor.tensor_shape.dim))
-                node.value = tf.make_ndarray(proto.attr["value"].tensor)
+                node.value = weights[node.name] if node.name in weights else tf.make_ndarray(proto.attr["value"].tensor)
             else:
                 # Copies, since a reference would keep the whole GraphDef alive. Private ones go stale.
                 node.attrs = {

@@ -3,61 +3,50 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import dataclasses
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from zoo._commands.exporting import in_worker
 from zoo._commands.exporting.describing import card_for, classifier_for, notes_for, precision_of
+from zoo._commands.exporting.references import Recorder, References
 from zoo._commands.exporting.remote import Call, loaded_through
 from zoo._commands.exporting.request import Request, Source
 from zoo._commands.loading.job import Job
-from zoo._commands.scoring.loss_limit import LossCheck
 from zoo._core import workers
 from zoo._core.errors import ZooError, summary
 from zoo._core.files import content_hash, remove, total_size
-from zoo._core.libraries import usable_cores
+from zoo._core.libraries import return_free_memory, usable_cores
 from zoo._core.records import Classifier, FreeSizes, Signature
 from zoo._inference.decoding import Decoder
 from zoo._inference.runner import Runner
 from zoo._store.exported import Exported
 from zoo._store.manifest import EXPECTED, Artifact
 from zoo.converters.formats.format import Format
-from zoo.converters.ir.model import TensorFlowModel
 from zoo.converters.refusal import Untranslatable
-from zoo.validation import gate, samples
+from zoo.validation import gate
 from zoo.validation.free_sizes import USUAL, Sizes, has_free_sizes, sizes_to_check
 from zoo.validation.judge import Terms, judge
 from zoo.validation.keeping_float import Gate
-from zoo.validation.recording import Reference
 from zoo.validation.results import ArtifactResult
-from zoo.validation.seeded import GATE_SCENES, QUANTIZED_SCENES, seeded_samples
 
 # What a worker needs: its libraries, and several copies of the weights.
 _WORKER_BYTES, _COPIES = 2**30, 8
 _LARGE_MODEL = 2**26
 
 
-@dataclass(frozen=True)
-class _References:
-    stored: Reference
-    """On seeded samples, which may go into a release."""
-    judged: Reference
-    calibration: Sequence[samples.Sample]
-    loss_check: LossCheck | None
-
-
 class Exporter:
     def __init__(self, source: Source, request: Request, folder: Path) -> None:
         self.source, self.request, self.folder = source, request, folder.absolute()
         self._job: Future[Job] = Future()
-        self._forms: dict[str, Future[Any]] = {target.name: Future() for target in request.targets}
-        self._references: Future[_References | None] = Future()
+        self._prepared: dict[str, Future[None]] = {target.name: Future() for target in request.targets}
+        self._forms: dict[str, Any] = {}
+        """Of each target, from when it is prepared until its writer takes it."""
+        self._beside, self._unwanted = ThreadPoolExecutor(1), threading.Event()
+        self._references: Future[References | None] = Future()
         self._slots = threading.Semaphore(0)
         self._model_bytes = 0
         self._classifier: Classifier | None = None
@@ -69,7 +58,7 @@ class Exporter:
     def export(self) -> dict[str, Exported | ZooError]:
         """Return each target's result, or its refusal."""
         targets, jobs = self.request.targets, self.request.jobs
-        with ThreadPoolExecutor(usable_cores() if jobs is None else max(jobs, 1)) as pool:
+        with self._beside, ThreadPoolExecutor(usable_cores() if jobs is None else max(jobs, 1)) as pool:
             try:
                 pending = [pool.submit(self._export, target) for target in targets]
                 self._lead()
@@ -96,7 +85,9 @@ class Exporter:
 
     def _abandon(self, error: BaseException) -> None:
         self._abandoned = True
-        for future in (self._job, *self._forms.values(), self._references):
+        self._unwanted.set()
+        futures: list[Future[Any]] = [self._job, *self._prepared.values(), self._references]
+        for future in futures:
             if not future.done():
                 future.set_exception(error)
         self._slots.release(len(self.request.targets))
@@ -113,28 +104,41 @@ class Exporter:
         self._classifier = classifier_for(job, self.request)
         if self.request.parity and has_free_sizes(job.origin.signature) and not job.model.loop_settings:
             self._sizes = sizes_to_check(job.open_reference(), job.origin.signature, self.request.sizes)
+        if not self.request.parity:
+            self._make_forms(job)
+            self._references.set_result(None)
+            return
+        try:
+            recorder = Recorder(job, self.request, self._sizes, self._unwanted)
+        except ZooError:
+            if self._make_forms(job):
+                raise
+            self._references.set_result(None)  # The refusals say more.
+            return
+        # Translating is Python on one core, and the source's runtime takes the others.
+        seeded = self._beside.submit(recorder.seeded)
+        if self._make_forms(job):
+            self._references.set_result(recorder.complete(seeded.result()))
+        else:
+            self._unwanted.set()
+            self._references.set_result(None)
+
+    def _make_forms(self, job: Job) -> bool:
+        """Return whether any target is not refused."""
         for target in sorted(self.request.targets, key=lambda target: "graph" not in target.form):
             self.request.progress(f"Preparing {target.name}")
             try:
-                self._forms[target.name].set_result(_forms_for(job, target, self.request))
+                self._forms[target.name] = _forms_for(job, target, self.request)
+                self._prepared[target.name].set_result(None)
             except Exception as failure:
-                self._forms[target.name].set_exception(failure)
-        refusals = [error for form in self._forms.values() if isinstance(error := form.exception(), ZooError)]
-        if len(refusals) == len(self._forms):
-            self._references.set_exception(refusals[0])
-        else:
-            self._references.set_result(
-                _record_references(job, self.request, self._sizes) if self.request.parity else None
-            )
+                self._prepared[target.name].set_exception(failure)
+        job.model.forget_forms()
+        return not all(isinstance(prepared.exception(), ZooError) for prepared in self._prepared.values())
 
     def _open_slots(self, job: Job) -> None:
         import psutil
 
-        model = job.model
-        if isinstance(model, TensorFlowModel):
-            self._model_bytes = sum(value.nbytes for value in model.source.weights().values())
-        else:
-            self._model_bytes = model.onnx.ByteSize()
+        self._model_bytes = job.model.weight_bytes
         spare = psutil.virtual_memory().available - _COPIES * self._model_bytes
         self._slots.release(max(spare // (_WORKER_BYTES + _COPIES * self._model_bytes), 1))
 
@@ -144,7 +148,7 @@ class Exporter:
             raise ZooError("The build was abandoned.")
         if self.request.jobs == 0:
             self._references.exception()  # Not beside the leader: libraries redirect this process's output.
-            yield lambda function, *arguments: function(*arguments)
+            yield _call_here
             return
         with workers.borrowed() as worker:
             self._workers.add(worker)
@@ -159,9 +163,9 @@ class Exporter:
         try:
             with self._caller() as call:
                 call(in_worker.import_libraries, target, self.request.parity)
-                forms = self._forms[target.name].result()
+                self._prepared[target.name].result()
                 with self._slots:
-                    result, error = self._write_and_judge(call, target, forms, path)
+                    result, error = self._write_and_judge(call, target, path)
         except Untranslatable as refusal:
             with self._refusing:
                 raise self._job.result().model.refusal_in(target.form, refusal.problems, refusal.target) from None
@@ -189,15 +193,15 @@ class Exporter:
             origin=job.origin.with_labels(job.labels), notes=tuple(job.model.notes), result=result, artifact=artifact
         )
 
-    def _write_and_judge(
-        self, call: Call, target: Format, forms: Any, path: Path
-    ) -> tuple[ArtifactResult, float | None]:
+    def _write_and_judge(self, call: Call, target: Format, path: Path) -> tuple[ArtifactResult, float | None]:
         """Return the result, and for an artifact in fp16 or int8 its error on the stored samples."""
         job, request = self._job.result(), self.request
         card = card_for(job, target, request, self._sizes[0], self._classifier)
         request.progress(f"Writing {path.name}")
         if request.precision == "fp32":
-            call(in_worker.write, target, forms, job.origin.signature, path, card)
+            write = _call_here if target.writes_without_framework else call
+            write(in_worker.write, target, self._forms.pop(target.name), job.origin.signature, path, card)
+            return_free_memory()
         references = self._references.result()
         if references is None:
             return ArtifactResult(status="skipped"), None
@@ -214,6 +218,7 @@ class Exporter:
             request.progress(f"Gating {path.name}; finding the layers to keep in float can take minutes")
             held_out = dataclasses.replace(judged, runner=None)
             gating = Gate(references.calibration, held_out, terms, references.loss_check)
+            forms = self._forms.pop(target.name)
             result = call(in_worker.write_reduced, target, forms, origin.signature, path, card, gating)
             if result.failed:
                 return result, None
@@ -229,7 +234,11 @@ class Exporter:
             raise RuntimeError(str(error)) from error
 
 
-def _judge_exact(references: _References, runner: Runner, terms: Terms) -> tuple[ArtifactResult, float | None]:
+def _call_here(function: Callable[..., Any], *arguments: Any) -> Any:
+    return function(*arguments)
+
+
+def _judge_exact(references: References, runner: Runner, terms: Terms) -> tuple[ArtifactResult, float | None]:
     stored, result = references.stored, judge(references.judged, runner, terms)
     if result.failed:
         return result, None
@@ -257,53 +266,6 @@ def _forms_for(job: Job, target: Format, request: Request) -> Any:
             raise
         proto = form
     return (form if "graph" in target.form else None), proto
-
-
-def _record_references(job: Job, request: Request, sizes: Sequence[Sizes]) -> _References:
-    if settings := job.model.loop_settings:
-        raise ZooError(
-            f"A loop depends on {', '.join(settings)}, and zoo cannot guess a value to check it with. Hold each, as in "
-            f"--inputs {settings[0]}=VALUE, or leave them as inputs with --no-parity."
-        )
-    request.progress("Running the source")
-    origin, runner = job.origin, job.open_reference()
-    signature, how = origin.signature, origin.preprocessing
-    titles = {None: "the definition before any pass", "pytorch": "the source in evaluation mode"}
-    title = titles.get(origin.source_format, "the source file")
-    is_exact = request.precision == "fp32" and not runner.is_quantized
-    in_fp32 = not any(rounding.includes("fp16") for rounding in runner.rounding)
-
-    def record(chosen: Sequence[samples.Sample]) -> Reference:
-        return Reference.record(
-            runner, samples.on_whole_pixels(chosen, how) if request.image_input and how else chosen, title, how
-        )
-
-    stored = judged = record(seeded_samples(signature, how, other_ranges=in_fp32, sizes=sizes))
-    calibration: Sequence[samples.Sample] = ()
-    if request.calibration:
-        with request.calibration.files_for(signature, request.progress) as pictures:
-            calibration, held_out = samples.calibration_split(pictures, signature, how)
-        judged = record(held_out)
-        judged.notes += pictures.notes
-    elif request.samples:
-        judged = record(samples.samples_from(request.samples, signature, how))
-    elif not is_exact:
-        scenes = QUANTIZED_SCENES if runner.is_quantized else GATE_SCENES
-        judged = record(seeded_samples(signature, how, scenes, other_ranges=False, sizes=sizes))
-    judged.notes += request.samples.notes
-    if problem := judged.nan_problem:
-        raise ZooError(problem)
-    return _References(stored, judged, calibration, _loss_check(job, runner, request))
-
-
-def _loss_check(job: Job, source: Runner, request: Request) -> LossCheck | None:
-    if request.loss_limit is None:
-        return None
-    request.progress(f"Running the source on {request.loss_limit.labels.name}")
-    # The source is used as its artifacts will be, whatever its own file says.
-    described = copy.copy(source)
-    described.card = job.origin.card({}, image_input=False).model_copy(update={"labels": job.labels})
-    return request.loss_limit.check_against("the source", described, request.calibration.pictures.paths)
 
 
 def _check_sizes(signature: Signature, sizes: FreeSizes) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from zoo._commands.loading.job import Job
@@ -32,12 +33,13 @@ def load_model_file(
     name: str, kind: Format, path: Path, selection: Selection, usage: Usage, nhwc: bool, progress: Progress
 ) -> Job:
     progress(f"Reading {path.name}")
-    with blamed_on(f"Cannot read {path}"):
+    with blamed_on(f"Cannot read {path}"), ThreadPoolExecutor(1) as beside:
+        hashing = beside.submit(content_hash, kind.source_files(path))
         model = kind.read(path, selection)
     trained = model.card is None or model.card.weights != UNTRAINED
     if not trained:
         model.notes.append("The weights are untrained: its answers mean nothing.")
-    digest, licence = content_hash(kind.source_files(path)), model.card.licence if model.card else None
+    digest, licence = hashing.result(), model.card.licence if model.card else None
     weights = Weights(origin=str(path.absolute()), trained=trained, sha256=digest, licence=licence)
     return job_for(model, name, kind.name, weights, selection, usage, nhwc)
 
@@ -65,6 +67,8 @@ def job_for(
     if preprocessing and preprocessing.layout == "flat" and not (card and card.preprocessing):
         height, width = preprocessing.size
         model.notes.append(f"The input is taken for a picture of {height} x {width} x 3, flattened in that order.")
+        if (height, width, preprocessing.channels) == (299, 299, "RGB"):
+            model.notes.append("Red is taken to come first. If this is a detector of MARS, give --bgr.")
     options = {
         "inputs": dict(selection.inputs),
         "outputs": list(selection.outputs),

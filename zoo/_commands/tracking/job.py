@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import cast, get_args
 
 from zoo._commands.arguments import listed_paths, parse_frames, settings_of
-from zoo._commands.choosing import leaves_the_choice
+from zoo._commands.choosing import leaves_the_choice, tuning_for
 from zoo._commands.loading.pipeline import LoadedPipeline, open_pipeline
 from zoo._commands.options import PathLike, TrackOptions
 from zoo._core.errors import ZooError, unknown
@@ -72,7 +72,8 @@ class Job:
         require(*(name for kind, name in (("mp4", "av"), ("mat", "scipy")) if kind in kinds))
         check_bit_depth(options["bit_depth"])
         settings = settings_of(options)
-        is_quick = settings.device != "cpu" or pipeline.pose.geometry == "centred"
+        tuned = leaves_the_choice(options) and tuning_for(pipeline.pose.model)
+        is_quick = (tuned.choice.device if tuned else settings.device) != "cpu" or pipeline.pose.geometry == "centred"
         return cls(
             pipeline=pipeline,
             is_from_file=options["pipeline"] is not None,

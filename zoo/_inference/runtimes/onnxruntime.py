@@ -105,19 +105,29 @@ class OnnxRunner(Runner):
             return list(self.session.run(None, self._feeds(inputs)))
 
     def bind(self, inputs: Sequence[Array]) -> Callable[[], object]:
+        return self._bound(inputs, copies_inputs=True)
+
+    def bind_on_device(self, inputs: Sequence[Array]) -> Callable[[], object]:
+        return self._bound(inputs, copies_inputs=False)
+
+    def _bound(self, inputs: Sequence[Array], copies_inputs: bool) -> Callable[[], object]:
         feeds, results, binding = self._feeds(inputs), self.run(inputs), self.session.io_binding()
         for name, result in zip(self.signature.output_names, results, strict=True):
             binding.bind_ortvalue_output(name, ort.OrtValue.ortvalue_from_numpy(result))
 
+        def copy_inputs() -> None:
+            for name, value in feeds.items():
+                binding.bind_cpu_input(name, value)  # Binding is what copies an input to a device.
+
         def call() -> object:
             with self._turn:
-                # Binding is what copies an input to a device.
-                for name, value in feeds.items():
-                    binding.bind_cpu_input(name, value)
+                if copies_inputs:
+                    copy_inputs()
                 self.session.run_with_iobinding(binding)
                 binding.synchronize_outputs()
             return results
 
+        copy_inputs()
         return call
 
     def _node_events(self, inputs: Sequence[Array], runs: int, warm: bool) -> list[dict[str, Any]]:

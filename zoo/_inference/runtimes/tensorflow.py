@@ -18,11 +18,11 @@ from zoo.converters.formats.keras import file as keras
 from zoo.converters.formats.pb import file as pb
 from zoo.converters.formats.savedmodel import file as savedmodel
 from zoo.converters.formats.tensorflow.frozen import Frozen, signature_of
+from zoo.converters.formats.tensorflow.weights import make_placeholders, take_weights
 from zoo.converters.ir.tensorflow.graph import Graph, full_name, import_graph, session, tf
 from zoo.converters.selection import Selection
 
 _BOOKKEEPING = ("Const", "NoOp", "_Arg", "_Retval", "_Send", "_Recv")
-_LEAST_FED_BYTES = 2**14
 _LAYERS = ("Conv2D", "Conv2DBackpropInput", "Conv3D", "DepthwiseConv2dNative", "MatMul", "BatchMatMulV2")
 _NARROW: dict[Any, Narrow] = {tf.float16: "fp16", tf.qint8: "int8", tf.quint8: "int8"}
 
@@ -158,23 +158,13 @@ def open_graph(graph: Graph, signature: Signature) -> Runner:
 
 def _open_frozen(frozen: Frozen, selection: Selection, settings: Settings) -> Runner:
     frozen = frozen.select(selection)
-    weights = {} if settings.optimize else _take_weights(frozen.graph_def)
-    opened = session(import_graph(frozen.graph_def), **_session_settings(settings))
-    return SessionRunner(opened, frozen.inputs, frozen.outputs, frozen.card, weights)
-
-
-def _take_weights(graph_def: Any) -> dict[str, Array]:
-    """Make placeholders of the large constants, to be fed: TensorFlow would keep half a dozen copies of each."""
-    weights = {}
-    for node in graph_def.node:
-        # A constant with a control input belongs to a loop or a branch, where nothing can be fed.
-        if node.op == "Const" and not node.input and node.attr["dtype"].type == tf.float32.as_datatype_enum:
-            tensor = node.attr["value"].tensor
-            if len(tensor.tensor_content) >= _LEAST_FED_BYTES:
-                weights[node.name], node.op = tf.make_ndarray(tensor), "Placeholder"
-                node.attr["shape"].shape.CopyFrom(tensor.tensor_shape)
-                del node.attr["value"]
-    return weights
+    if settings.optimize:
+        graph_def, fed = frozen.whole(), {}
+    else:
+        graph_def = frozen.graph_def
+        fed = make_placeholders(graph_def, frozen.weights or take_weights(graph_def))
+    opened = session(import_graph(graph_def), **_session_settings(settings))
+    return SessionRunner(opened, frozen.inputs, frozen.outputs, frozen.card, fed)
 
 
 class SavedModelRunner(SessionRunner):

@@ -37,4 +37,7 @@ def finish(model: ir.Model, signature: Signature) -> onnx.ModelProto:
     editing.set_names(model, signature)
     for value, spec in zip(model.graph.outputs, signature.outputs, strict=True):
         editing.declare(value, spec)
-    return ir.serde.serialize_model(model)
+    proto = ir.serde.serialize_model(model)
+    for value in model.graph.initializers.values():
+        value.const_value = None  # The graph's cycles would keep the weights until the next collection.
+    return proto

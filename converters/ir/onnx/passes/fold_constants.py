@@ -31,6 +31,7 @@ def fold_constants(graph: ir.Graph) -> None:
             # At once, so that a model's weights are not held twice.
             if source is not None and not source.uses() and not source.is_graph_output():
                 graph.initializers.pop(source.name or "", None)
+                source.const_value = None
 
 
 def _evaluate(node: ir.Node, arrays: dict[str, Array]) -> list[Array]:

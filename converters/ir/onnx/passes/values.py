@@ -10,6 +10,13 @@ import onnx_ir as ir
 from zoo._core.records import Array
 
 
+class _View(ir.Tensor[Array]):
+    """A transposed kernel is put in order only as it is serialised, so that the weights are not held twice."""
+
+    def tobytes(self) -> bytes:
+        return np.ascontiguousarray(self.raw, "<f4").tobytes()
+
+
 def constant_of(value: ir.Value | None) -> Array | None:
     return None if value is None or value.const_value is None else value.const_value.numpy()
 
@@ -18,7 +25,8 @@ def add_constant(graph: ir.Graph, name: str | None, array: Any) -> ir.Value:
     name = f"{name}_const"
     while name in graph.initializers:
         name += "_"
-    tensor = ir.tensor(np.array(array, order="C", copy=None), name=name)
+    array = np.asarray(array)
+    tensor = _View(array, name=name) if array.dtype == np.float32 else ir.tensor(np.array(array, order="C"), name=name)
     value = ir.Value(name=name, const_value=tensor, type=ir.TensorType(tensor.dtype), shape=ir.Shape(np.shape(array)))
     graph.register_initializer(value)
     return value
