@@ -74,16 +74,15 @@ class Agreement(Record):
         return self.required is None or self.score is None or self.score >= self.required
 
     def __str__(self) -> str:
-        figures = ", ".join(f"{name.replace('_', ' ')} {value:.3g}" for name, value in self.metrics.items())
-        text = "nothing confident to compare" if self.score is None else f"{self.score:.1%} of {self.counted}"
-        if figures:
-            text += f" ({figures})"
-        if self.worst_counted is not None:
-            text += f", of which the worst moved {self.worst_counted:.3g} {self.unit}"
-        if self.left_out is not None:
-            text += f"; {self.left_out} left out as unconfident"
-        if self.worst_left_out is not None:
-            text += f", of which the worst moved {self.worst_left_out:.3g} {self.unit}"
+        text = "the source is sure of no answer"
+        if self.score is not None:
+            text = f"{round(self.score * self.counted)} of {self.counted} confident answers agree ({self.score:.1%})"
+        if self.worst_counted:
+            text += f", and the worst moved {self.worst_counted:.3g} {self.unit}"
+        if self.left_out:
+            text += f". Unsure answers do not count: there were {self.left_out}"
+        if self.left_out and self.worst_left_out:
+            text += f", and the worst moved {self.worst_left_out:.3g} {self.unit}"
         return text
 
 

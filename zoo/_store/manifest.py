@@ -112,7 +112,8 @@ class Origin(Record):
             return self.model
         if "size" in shown:
             shown["size"] = "x".join(map(str, shown["size"]))
-        return f"{self.model} ({', '.join(f'{name} {value}' for name, value in shown.items())})"
+        words = [name if value is True else f"{name} {value}" for name, value in shown.items()]
+        return f"{self.model} ({', '.join(words)})"
 
 
 class Manifest(Origin):
