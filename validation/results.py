@@ -98,14 +98,18 @@ class Divergence(Record):
     last_agreeing: str
     last_agreeing_error: float
 
-    def __str__(self) -> str:
+    @property
+    def sentences(self) -> tuple[str, str]:
         size = "it has no counterpart" if self.error is None else f"error {self.error:.1e}"
         size += f" at {self.measured_at}" if self.measured_at not in (None, self.tensor) else ""
         there = f"; in the artifact {self.artifact_tensor} ({self.artifact_operator})" if self.artifact_tensor else ""
         return (
-            f"First tensor that diverges: {self.tensor} ({self.operator}), {size}{there}. "
-            f"Last that agrees: {self.last_agreeing}, error {self.last_agreeing_error:.1e}."
+            f"First tensor that diverges: {self.tensor} ({self.operator}), {size}{there}.",
+            f"Last that agrees: {self.last_agreeing}, error {self.last_agreeing_error:.1e}.",
         )
+
+    def __str__(self) -> str:
+        return " ".join(self.sentences)
 
 
 class LayerError(Record):
@@ -168,13 +172,17 @@ class ArtifactResult(Record):
 
     @property
     def cause(self) -> str:
+        return " ".join(self.causes)
+
+    @property
+    def causes(self) -> list[str]:
         failing = sorted((output for output in self.outputs if not output.passed), key=lambda output: -output.strain)
         causes = [output.complaint for output in failing[:3]]
         if self.agreement and not self.agreement.passed:
             causes.append(f"Agreement is under {self.agreement.required:.0%}: {self.agreement}.")
         if self.accuracy and not self.accuracy.passed:
             causes.append(str(self.accuracy))
-        return " ".join([*causes, *map(str, filter(None, [self.message, self.divergence]))])
+        return [*causes, *filter(None, [self.message]), *(self.divergence.sentences if self.divergence else ())]
 
 
 class ParityReport(Record):

@@ -71,7 +71,8 @@ def verify(
     document = report.model_dump(mode="json")
     for status, error in (("fail", CheckFailed), ("error", CheckFailed), ("inconclusive", ZooError)):
         if any(result.status == status for result in report.results):
-            causes = [f"  {r.artifact}: {r.cause}" for r in report.results if r.status not in ("pass", "skipped")]
+            others = [result for result in report.results if result.status not in ("pass", "skipped")]
+            causes = [f"  {result.artifact}: " + "\n    ".join(result.causes) for result in others]
             title = "Inconclusive." if status == "inconclusive" else "Parity failed."
             raise error("\n".join([title, *causes]), document)
     return document
