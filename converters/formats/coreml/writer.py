@@ -11,6 +11,7 @@ import io
 from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
+from unittest import mock
 
 import onnx
 
@@ -66,7 +67,8 @@ def convert(
     if classifier and kind == "mlprogram":
         scores = names[1][-1 if classifier.added_output else 0]
         settings["classifier_config"] = ct.ClassifierConfig(list(classifier.labels), classifier.label_output, scores)
-    with contextlib.redirect_stderr(io.StringIO()):  # Its progress bars.
+    # It draws progress bars, and spends a third of its time printing the program for a debug log that is off.
+    with contextlib.redirect_stderr(io.StringIO()), mock.patch.object(type(program), "__str__", object.__repr__):
         converted = ct.convert(
             program, "milinternal", inputs, convert_to=kind, pass_pipeline=passes, skip_model_load=True, **settings
         )

@@ -83,6 +83,9 @@ class Exporter:
     def _path(self, target: Format) -> Path:
         return self.folder / f"{self.source.name}{target.suffix}"
 
+    def _writes_here(self, target: Format) -> bool:
+        return target.writes_without_framework and self.request.precision == "fp32"
+
     def _abandon(self, error: BaseException) -> None:
         self._abandoned = True
         self._unwanted.set()
@@ -162,7 +165,7 @@ class Exporter:
         path, error = self._path(target), None
         try:
             with self._caller() as call:
-                call(in_worker.import_libraries, target, self.request.parity)
+                call(in_worker.import_libraries, target, not self._writes_here(target), self.request.parity)
                 self._prepared[target.name].result()
                 with self._slots:
                     result, error = self._write_and_judge(call, target, path)
@@ -199,7 +202,7 @@ class Exporter:
         card = card_for(job, target, request, self._sizes[0], self._classifier)
         request.progress(f"Writing {path.name}")
         if request.precision == "fp32":
-            write = _call_here if target.writes_without_framework else call
+            write = _call_here if self._writes_here(target) else call
             write(in_worker.write, target, self._forms.pop(target.name), job.origin.signature, path, card)
             return_free_memory()
         references = self._references.result()

@@ -12,9 +12,12 @@ from zoo.validation.keeping_float import Gate, write_within_gate
 from zoo.validation.results import ArtifactResult
 
 
-def import_libraries(target: Format, runtime: bool) -> None:
+def import_libraries(target: Format, writer: bool, runtime: bool) -> None:
     """Done while the parent reads the model."""
-    _ = target.package.write
+    if writer:
+        _ = target.package.write
+    if runtime and target.offers("problems_in"):
+        _ = target.package.problems_in
     if runtime and (default := default_runtime(target.name)):
         _ = default.module
 
