@@ -164,11 +164,11 @@ def _compare(
             tolerance = exact.tolerance_after(_fp16_roundings(reference, candidate, terms, index))
             exact.compare_output(reference, outputs[index], index, tolerance, evidence)
             if tolerance > exact.FP32_TOLERANCE:
-                evidence.notes.append("fp16 has a part in its outputs, and the tolerance allows for that.")
+                evidence.notes.append("The source or this file rounds to fp16, so the limit is wider.")
     if evidence.shows_a_difference and not terms.is_own:
         for narrow in ("fp16", "int8"):
             if any(rounding.includes(narrow) for rounding in (*reference.rounding, *candidate.rounding)):
-                evidence.notes.append(f"If it is meant to round otherwise, --precision {narrow} judges it by the gate.")
+                evidence.notes.append(f"If you converted it to {narrow} on purpose, give --precision {narrow}.")
     if failures := [failure for index in gated if (failure := unusable[index])]:
         evidence.outputs += failures
     elif gated and terms.recorded_error is not None:

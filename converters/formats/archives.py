@@ -79,7 +79,7 @@ def _models_among(names: Iterable[str], folder: Path) -> list[str]:
     for file in files:
         if file.suffix in _MODELS and not any(file.is_relative_to(bundle) for bundle in bundles):
             found.append(str(folder / file))
-        elif (weights := _WEIGHTS.fullmatch(str(file))) and file.name != "variables.index":
+        elif (weights := _WEIGHTS.fullmatch(str(file))) and file.name not in ("variables.index", "expected.npz"):
             found.append(f"{folder / (weights[1] or weights[2])} (weights, for `zoo build MODEL --weights`)")
     return found
 

@@ -206,3 +206,10 @@ def test_a_killed_run_goes_on_within_its_budget(tmp_path):
     done = support.cli(*arguments, "--json").json
     assert done["steps"]["pose"] > saved and any(note.startswith("Resumed after") for note in done["notes"])
     assert not list((tmp_path / "out").rglob(".*"))
+
+
+def test_a_pipeline_and_its_parts_are_not_taken_for_each_other(head):
+    with pytest.raises(zoo.ZooError, match=r"is a pipeline.*zoo track"):
+        zoo.load(head[0] / "out")
+    with pytest.raises(zoo.ZooError, match="folder above it has one"):
+        zoo.track(head[0] / "data", pipeline=head[0] / "out" / "pose")

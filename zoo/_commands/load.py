@@ -12,9 +12,11 @@ from zoo._commands.options import (
     PathLike,
 )
 from zoo._commands.predictor import Predictor
+from zoo._core.errors import ZooError
 from zoo._core.options import takes
 from zoo._core.records import Progress
 from zoo._inference.pictures.bit_depth import check_bit_depth
+from zoo._store.pipeline_file import is_pipeline
 
 
 @takes(LoadOptions)
@@ -32,5 +34,7 @@ def load(
     check_bit_depth(options["bit_depth"])
     usage, settings = usage_of(options, options["labels"]), settings_of(options)
     model = path_of_model(path, settings, progress or (lambda _: None))
+    if is_pipeline(model):
+        raise ZooError(f"{model} is a pipeline. For a video or a folder of frames: zoo track INPUT --pipeline {model}")
     runner, artifact = open_for_use(model, settings, leaves_the_choice(options), parallel)
     return Predictor(runner, artifact, usage, options["bit_depth"])

@@ -32,6 +32,8 @@ def claim_process() -> None:
     """Say that no one else's code runs in this process, so that libraries may be loaded without unused parts."""
     global _claimed
     _claimed = True
+    # PyTorch would import its GPU compiler, which zoo never uses, and which prints a page of leaks as the process ends.
+    sys.modules.setdefault("triton", None)  # type: ignore[arg-type]
     # Frameworks and graphs make millions of objects that live on, and collecting among them takes a fifth of the time.
     gc.set_threshold(200_000, 50, 100)
 

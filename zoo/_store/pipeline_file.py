@@ -100,7 +100,10 @@ def is_pipeline(path: Path) -> bool:
 def read_pipeline(path: Path) -> Pipeline:
     """Read a pipeline file or its folder. The models' paths, relative to the file, come back usable from here."""
     if path.is_dir() and not is_pipeline(path):
-        raise ZooError(f"{path} has no {PIPELINE}. If `zoo train` was stopped there, repeat that command to finish it.")
+        remedy = "If `zoo train` was stopped there, repeat that command to finish it."
+        if is_pipeline(path.parent):
+            remedy = f"The folder above it has one: {path.parent}"
+        raise ZooError(f"{path} has no {PIPELINE}. {remedy}")
     file = path / PIPELINE if path.is_dir() else path
     pipeline = _parse(file)
     if problem := _problem_in(pipeline):

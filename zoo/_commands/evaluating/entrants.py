@@ -145,7 +145,7 @@ def _pipeline(path: Path, options: LoadOptions, progress: Progress) -> Entrant:
     if pipeline.description.model_labelled:
         notes.append("It was trained on model-labelled frames.")
     if ((path if path.is_dir() else path.parent) / TRAINING).is_file():
-        notes.append("On frames that it was trained on, its error is too low. --frames A:B can leave those out.")
+        notes.append("If these labels hold frames that it was trained on, leave those out with --frames A:B.")
     if len(precisions) > 1:
         notes.append(f"Its networks differ in precision: {', '.join(runner.precision for runner in runners)}.")
     identity = [*pipeline.hashes, json.dumps(pipeline.description.without_paths())]
