@@ -128,7 +128,7 @@ class AlwaysDropping(nn.Module):
         (Small(), {"example": (1, 4, 16, 16)}, r"does not run on picture \[1, 4, 16, 16\]"),
         (Small(), {"example": {"image": torch.rand(1)}}, "does not fit the model's forward"),
         (Small().state_dict(), {"example": None}, "looks like a state dict"),
-        (torch.jit.script(nn.ReLU()), {}, "TorchScript"),
+        (torch.jit._script.script(nn.ReLU()), {}, "TorchScript"),
     ],
 )
 def test_what_cannot_be_converted_is_refused_by_name(module, options, message, tmp_path):

@@ -72,7 +72,7 @@ def test_other_files_get_the_lines_that_export(kind, tmp_path, monkeypatch):
 
     path, model = tmp_path / "model.pt", torch.nn.Conv2d(3, 2, 1)
     if kind == "TorchScript":
-        torch.jit.script(model).save(path)
+        torch.jit._script.script(model).save(path)
     elif kind == "safetensors":
         safetensors.torch.save_file(model.state_dict(), path)
     else:
