@@ -1,8 +1,9 @@
 """Many videos: two workers against one, memory for 20 and 200 videos, and what a piece costs."""
 
+import functools
+import itertools
 import shutil
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -12,7 +13,12 @@ from benchmarks.training import VIDEO, default
 from tests.tracking import recordings
 from zoo._inference.video import Video
 
-COPIES, SMALL_PIECE, USUAL_PIECE = 8, 16, 512
+COPIES, SMALL_PIECE, USUAL_PIECE = 4, 16, 512
+
+
+@functools.cache
+def pipeline(work):
+    return default(work)["pipeline"]
 
 
 def copies(folder, source, count):
@@ -24,35 +30,27 @@ def copies(folder, source, count):
 
 def track(work, videos, workers):
     shutil.rmtree(out := work / "tracked-night" / videos.name, ignore_errors=True)
-    options = ("--pipeline", default(work)["pipeline"], "--workers", workers, "--threads", 1)
+    options = ("--pipeline", pipeline(work), "--workers", workers, "--threads", 1)
     return cost(*ZOO, "track", videos, *options, "--out", out)
 
 
 def speed(work):
-    """Two separate commands, each on half of the videos, show what the second core can give at best."""
-    halves = [copies(work / "night" / name, VIDEO, COPIES // 2) for name in "ab"]
-    rounds = []
-    for _ in range(ROUNDS):
-        with ThreadPoolExecutor() as pool:
-            apart = max(taken.seconds for taken in pool.map(lambda half: track(work, half, 1), halves))
-        rounds.append([*(track(work, work / "night", workers).seconds for workers in (1, 2)), apart])
-    one, two, apart = np.transpose(rounds)
+    videos = copies(work / "recordings", VIDEO, COPIES)
+    one, two = np.transpose([[track(work, videos, workers).seconds for workers in (1, 2)] for _ in range(ROUNDS)])
     yield f"one worker {spread(one, 1)} s, two {spread(two, 1)} s: {spread(one / two)} times as fast"
-    yield f"two separate commands: {spread(one / apart)} times as fast"
 
 
 def memory(work):
-    clip = recordings.film(work / "clip.mp4", (frame for _, frame in Video(VIDEO).sampled(16)), "libx264")
-    for workers in (1, 2):
-        for count in (20, 200):
-            peaks = [track(work, copies(work / f"clips{count}", clip, count), workers).memory for _ in range(ROUNDS)]
-            yield f"{count} videos, --workers {workers}: {spread(peaks, 3)} GB"
+    clip = recordings.film(work / "clip.mp4", (frame for _, frame in Video(VIDEO).sampled(8)), "libx264")
+    for count in (20, 200):
+        peaks = [track(work, copies(work / f"clips{count}", clip, count), 2).memory for _ in range(ROUNDS)]
+        yield f"{count} videos on two workers: {spread(peaks, 3)} GB"
 
 
 def pieces(work):
     """In a .seq file every frame can be decoded alone, so small pieces add nothing but their own cost."""
-    video = recordings.seq(work / "long.seq", Video(VIDEO).frames(), 102)
-    options = {"pipeline": default(work)["pipeline"], "out": work / "tracked-night", "workers": 2, "restart": True}
+    video = recordings.seq(work / "long.seq", itertools.islice(Video(VIDEO).frames(), 2 * USUAL_PIECE), 102)
+    options = {"pipeline": pipeline(work), "out": work / "tracked-night", "workers": 2, "restart": True}
 
     def taken(length):
         began = np.array([time.perf_counter(), time.process_time()])

@@ -39,10 +39,6 @@ def student(work):
     return trained(work, "student", VIDEO, part(work, "unlabelled"), "--teacher", teacher, "--minutes", 5)
 
 
-def without_bf16(work):
-    return trained(work, "brief", part(work, "first"), "--minutes", 2, "--no-bf16")
-
-
 def summary(training):
     errors = [f"{held['error']['mean']:.2f} pixels from the {held['against']}" for held in training["held_out"]]
     return f"{', '.join(errors)}; {training['frames']} frames, {training['steps']} steps, {training['seconds']:.0f} s"
@@ -52,4 +48,3 @@ def run(work):
     for seed in SEEDS:
         yield f"seed {seed}: {summary(default(work, seed))}"
     yield f"a student of seed 0: {summary(student(work))}"
-    yield f"two minutes without bf16: {summary(without_bf16(work))}"
