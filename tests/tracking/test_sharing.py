@@ -19,6 +19,7 @@ from zoo._commands.tracking import cluster, tasks
 from zoo._commands.tracking.job import Job
 from zoo._commands.tracking.tasks import Listener, Task
 from zoo._core.options import options_of
+from zoo._inference.video import Video
 from zoo._store.tracks.layouts import Place
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="Ctrl-C is sent as a POSIX signal")
@@ -172,3 +173,10 @@ def test_the_workers_of_a_machine_take_its_cards_in_turn(tmp_path, monkeypatch):
         locks.append(cluster._take_a_gpu.__wrapped__())
         cards.append(os.environ["CUDA_VISIBLE_DEVICES"])
     assert cards == ["4", "7", "4"]
+
+
+def test_a_video_from_an_old_encoder_is_entered_in_the_middle(shared):
+    video = Video(shared.parent / "data" / "openfield" / "videos" / "m3v1mp4.mp4")
+    anchor = video.reader.index()[0][1]
+    (time, pixels), (sought_time, sought) = (next(video.timed(anchor.number + 3, each)) for each in (None, anchor))
+    assert time == sought_time and (pixels == sought).all()

@@ -88,6 +88,8 @@ class Container(Reader):
         stream = container.streams.video[0]
         try:
             if anchor:
+                # The first packet names the encoder. Without that, FFmpeg garbles 4:4:4 video from an old x264.
+                stream.codec_context.decode(next(container.demux(stream)))
                 container.seek(anchor.place, stream=stream)
             for packet in container.demux(stream):
                 # No packet flushes the frames that the decoder holds.
