@@ -8,7 +8,7 @@ import time
 import numpy as np
 
 import zoo
-from benchmarks.common import ROUNDS, ZOO, cost, spread
+from benchmarks.common import ROUNDS, ZOO, cost, side_by_side, spread
 from benchmarks.training import VIDEO, default
 from tests.tracking import recordings
 from zoo._inference.video import Video
@@ -29,21 +29,26 @@ def copies(folder, source, count):
 
 
 def track(work, videos, workers):
+    """Return the command, with its earlier results removed."""
     shutil.rmtree(out := work / "tracked-night" / videos.name, ignore_errors=True)
-    options = ("--pipeline", pipeline(work), "--workers", workers, "--threads", 1)
-    return cost(*ZOO, "track", videos, *options, "--out", out)
+    return *ZOO, "track", videos, "--pipeline", pipeline(work), "--workers", workers, "--threads", 1, "--out", out
 
 
 def speed(work):
-    videos = copies(work / "recordings", VIDEO, COPIES)
-    one, two = np.transpose([[track(work, videos, workers).seconds for workers in (1, 2)] for _ in range(ROUNDS)])
+    """Two separate commands, each on half of the videos, show what the second core can give at best."""
+    halves, rounds = [copies(work / "recordings" / name, VIDEO, COPIES // 2) for name in "ab"], []
+    for _ in range(ROUNDS):
+        two, one = (cost(*track(work, halves[0].parent, workers)).seconds for workers in (2, 1))
+        rounds.append((one, two, side_by_side(*(track(work, half, 1) for half in halves))))
+    one, two, apart = np.transpose(rounds)
     yield f"one worker {spread(one, 1)} s, two {spread(two, 1)} s: {spread(one / two)} times as fast"
+    yield f"two separate commands: {spread(one / apart)} times as fast"
 
 
 def memory(work):
     clip = recordings.film(work / "clip.mp4", (frame for _, frame in Video(VIDEO).sampled(8)), "libx264")
     for count in (20, 200):
-        peaks = [track(work, copies(work / f"clips{count}", clip, count), 2).memory for _ in range(ROUNDS)]
+        peaks = [cost(*track(work, copies(work / f"clips{count}", clip, count), 2)).memory for _ in range(ROUNDS)]
         yield f"{count} videos on two workers: {spread(peaks, 3)} GB"
 
 
