@@ -80,14 +80,15 @@ def is_running(process):
 @pytest.mark.skipif(sys.platform == "win32", reason="it sends POSIX signals")
 @pytest.mark.parametrize("name", ["SIGINT", "SIGKILL"])
 def test_the_browser_ends_with_zoo(program, name):
-    script = "from zoo._inference.browser import driving; b = driving.shared_browser(); print(flush=True); input()"
+    script = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"  # A background job ignores it.
+    script += "from zoo._inference.browser import driving; b = driving.shared_browser(); print(flush=True); input()"
     with psutil.Popen([sys.executable, "-P", "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         process.stdout.readline()
         family = process.children(recursive=True)
         profile = next(Path(word) for word in family[0].cmdline() if Path(word).name.startswith("zoo-browser-"))
         assert len(family) > 2 and list(profile.iterdir())
         process.send_signal(getattr(signal, name))
-        process.wait()
+        process.wait(60)
     deadline = time.monotonic() + 30
     while any(map(is_running, family)) and time.monotonic() < deadline:
         time.sleep(0.05)

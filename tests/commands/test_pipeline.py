@@ -148,7 +148,7 @@ def test_verify_finds_a_changed_artifact_and_its_layer(source, tmp_path):
     build = support.convert(source, "onnx", tmp_path / "out")
     path = build.artifacts["onnx"]
     path.write_bytes(path.read_bytes().replace(b'"\x04Relu', b'"\x04Tanh'))
-    with pytest.raises(zoo.CheckFailed, match=r"has changed.*diverges: relu1"):
+    with pytest.raises(zoo.CheckFailed, match=r"(?s)has changed.*diverges: relu1"):
         zoo.verify(build.folder)
     source.unlink()
     with pytest.raises(zoo.CheckFailed, match="has changed"):
