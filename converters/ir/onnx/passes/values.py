@@ -26,7 +26,9 @@ def add_constant(graph: ir.Graph, name: str | None, array: Any) -> ir.Value:
     while name in graph.initializers:
         name += "_"
     array = np.asarray(array)
-    tensor = _View(array, name=name) if array.dtype == np.float32 else ir.tensor(np.array(array, order="C"), name=name)
+    tensor = (
+        _View(array, name=name) if array.dtype == np.float32 else ir.tensor(np.asarray(array, order="C"), name=name)
+    )
     value = ir.Value(name=name, const_value=tensor, type=ir.TensorType(tensor.dtype), shape=ir.Shape(np.shape(array)))
     graph.register_initializer(value)
     return value
