@@ -7,6 +7,8 @@ from benchmarks.common import cost, time_ratios
 from benchmarks.conversion import MODELS, STOCK, frozen, tf2onnx
 from zoo._core.libraries import library
 
+SECONDS = 16  # For each file. The default leaves a large model's interval too wide to show 2%.
+
 
 def stock_file(source, suffix):
     _, input_name, outputs = MODELS[source.stem]
@@ -35,6 +37,6 @@ def run(work):
         source = frozen(work, name)
         ours = zoo.convert(source, "onnx,tflite,openvino,mlmodel", out=source.with_suffix(".ours")).artifacts
         timed = [ours[target] for target in ("onnx", "tflite", "openvino")]
-        cells = [time_ratios(path, against=stock_file(source, path.suffix))[0] for path in timed]
+        cells = [time_ratios(path, against=stock_file(source, path.suffix), seconds=SECONDS)[0] for path in timed]
         cells += map(layers, (ours["mlmodel"], stock_file(source, ".mlmodel")))
         yield f"| {name} | {' | '.join(cells)} |"

@@ -22,6 +22,8 @@ class Reducer(ABC):
     signature: Signature
     precision: Precision
     calibration: Sequence[Sequence[Array]]
+    measured: Any = None
+    """What the calibration inputs showed, where that is known already."""
 
     weights_only: ClassVar[tuple[Precision, ...]] = ()
     """The precisions in which this format rounds the weights and leaves the arithmetic alone."""

@@ -27,6 +27,7 @@ _ROWS = (
         may_need={"tf2onnx": "writing ONNX from TensorFlow or TFLite"},
         holds_quantized=True,
         holds_integer_weights=True,
+        quantized_as_onnx=True,
         reads_without_framework=True,
         writes_without_framework=True,
     ),
@@ -68,6 +69,7 @@ _ROWS = (
         needs=("openvino",),
         companions=(".bin",),
         holds_quantized=True,
+        quantized_as_onnx=True,
     ),
     Format(
         "keras",

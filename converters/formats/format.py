@@ -59,6 +59,8 @@ class Format:
     """It takes over a quantised source's integer arithmetic."""
     holds_integer_weights: bool = False
     """It can store weights in 8 bits, also for layers that compute in float."""
+    quantized_as_onnx: bool = False
+    """Its Reducer derives from ONNX's, so one calibration serves both."""
     reads_without_framework: bool = False
     writes_without_framework: bool = False
     """Its fp32 writer cannot crash, so the weights need not be sent to a worker."""

@@ -38,6 +38,18 @@ def test_every_target_that_has_it(precision, share, tmp_path):
     )
 
 
+def test_onnx_and_openvino_share_one_calibration(pictures, tmp_path, monkeypatch):
+    source, measure, runs = classifier().save(tmp_path / "net.onnx"), activations.measure, []
+    monkeypatch.setattr(activations, "measure", lambda *arguments: runs.append(1) or measure(*arguments))
+    options = {"precision": "int8", "calibration": pictures, "min_agreement": 0.7, **SCALING}
+    both = support.convert(source, "onnx,openvino", tmp_path / "both", **options)
+    assert len(runs) == 1
+    for target, suffix in (("onnx", ".onnx"), ("openvino", ".bin")):
+        alone = support.convert(source, target, tmp_path / target, **options)
+        ours, theirs = (build.artifacts[target].with_suffix(suffix).read_bytes() for build in (both, alone))
+        assert ours == theirs
+
+
 def with_an_outlier(path):
     """One channel of `wild` is huge and unused, which leaves the others a step or two of 256."""
     net = Net(("N", 3, 16, 16))

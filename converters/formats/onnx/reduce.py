@@ -77,15 +77,14 @@ class Reducer(reduction.Reducer):
             proto = onnx.version_converter.convert_version(proto, opset)
         return onnx.shape_inference.infer_shapes(with_named_nodes(proto))
 
-    @functools.cached_property
-    def _activations(self) -> activations.Activations:
-        """The first attempt measures them, and the others share them."""
+    def measure(self) -> activations.Activations:
         feeds = (dict(zip(self.signature.input_names, inputs, strict=True)) for inputs in self.calibration)
         return activations.measure(self._float, feeds)
 
     def _to_int8(self, kept: Collection[str], weight_bits: int) -> onnx.ModelProto:
         self.notes = {"int8": _WEIGHT_NOTES[weight_bits]}
-        quantization, (ranges, means) = library("onnxruntime.quantization"), self._activations
+        self.measured = self.measured or self.measure()
+        quantization, (ranges, means) = library("onnxruntime.quantization"), self.measured
         proto = with_corrected_biases(self._float, means, kept, SEVEN_BITS if weight_bits == 7 else EIGHT_BITS)
         quantization.quant_utils.add_infer_metadata(proto)  # Or it infers the shapes again, through a file.
         reduced: onnx.ModelProto = quantization.QDQQuantizer(

@@ -52,7 +52,8 @@ class Exporter:
         self._classifier: Classifier | None = None
         self._sizes: tuple[Sizes, ...] = (request.sizes.usual, USUAL[1])
         self._workers: set[workers.Worker] = set()
-        self._refusing = threading.Lock()
+        self._refusing, self._measuring = threading.Lock(), threading.Lock()
+        self._measured: Any = None
         self._abandoned = False
 
     def export(self) -> dict[str, Exported | ZooError]:
@@ -222,7 +223,8 @@ class Exporter:
             held_out = dataclasses.replace(judged, runner=None)
             gating = Gate(references.calibration, held_out, terms, references.loss_check)
             forms = self._forms.pop(target.name)
-            result = call(in_worker.write_reduced, target, forms, origin.signature, path, card, gating)
+            measured = self._shared_calibration(call, target, forms, references)
+            result = call(in_worker.write_reduced, target, forms, origin.signature, path, card, gating, measured)
             if result.failed:
                 return result, None
             errors = []
@@ -235,6 +237,16 @@ class Exporter:
             raise
         except ZooError as error:  # Not a refusal: what was written does not load.
             raise RuntimeError(str(error)) from error
+
+    def _shared_calibration(self, call: Call, target: Format, forms: Any, references: References) -> Any:
+        """Of the targets that are quantised alike, the first to come runs the calibration inputs for all."""
+        if self.request.precision != "int8" or not target.quantized_as_onnx:
+            return None
+        with self._measuring:
+            if self._measured is None:
+                signature = self._job.result().origin.signature
+                self._measured = call(in_worker.measure, target, forms, signature, references.calibration)
+            return self._measured
 
 
 def _call_here(function: Callable[..., Any], *arguments: Any) -> Any:

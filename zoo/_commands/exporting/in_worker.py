@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from zoo._inference.runtimes import default_runtime
 from zoo.converters.formats.format import Format
 from zoo.validation.keeping_float import Gate, write_within_gate
 from zoo.validation.results import ArtifactResult
+from zoo.validation.samples import Sample
 
 
 def import_libraries(target: Format, writer: bool, runtime: bool) -> None:
@@ -26,9 +28,13 @@ def write(target: Format, form: Any, signature: Signature, path: Path, card: Car
     target.package.write(form, signature, path, card)
 
 
+def measure(target: Format, forms: tuple[Any, Any], signature: Signature, calibration: Sequence[Sample]) -> Any:
+    return target.package.Reducer(*forms, signature, "int8", [sample.inputs for sample in calibration]).measure()
+
+
 def write_reduced(
-    target: Format, forms: tuple[Any, Any], signature: Signature, path: Path, card: Card, gate: Gate
+    target: Format, forms: tuple[Any, Any], signature: Signature, path: Path, card: Card, gate: Gate, measured: Any
 ) -> ArtifactResult:
     calibration = [sample.inputs for sample in gate.calibration]
-    reducer = target.package.Reducer(*forms, signature, card.precision, calibration)
+    reducer = target.package.Reducer(*forms, signature, card.precision, calibration, measured)
     return write_within_gate(gate, reducer, target, path, card)
