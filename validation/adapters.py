@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -107,13 +107,17 @@ class Relaid(_Adapter):
     def rounding(self) -> list[Rounding]:
         return [self._inner.rounding[relay.position] for relay in self._outputs]
 
-    def in_float(self) -> Runner | None:
-        inner = self._inner.in_float()
+    def _around(self, inner: Runner | None) -> Runner | None:
         return inner and Relaid(inner, self.signature, self._inputs, self._outputs, self._scales)
 
+    def in_float(self) -> Runner | None:
+        return self._around(self._inner.in_float())
+
     def in_double(self) -> Runner | None:
-        inner = self._inner.in_double()
-        return inner and Relaid(inner, self.signature, self._inputs, self._outputs, self._scales)
+        return self._around(self._inner.in_double())
+
+    def with_weights(self, change: Callable[[Array], Array]) -> Runner | None:
+        return self._around(self._inner.with_weights(change))
 
     def _feeds(self, inputs: Sequence[Array]) -> list[Array]:
         names, inner = self.signature.input_names, self._inner

@@ -91,7 +91,7 @@ def _compare_run(
 def _compare_view(
     reference: Reference, ours: Sequence[Array], index: int, view: views.View, default: float
 ) -> list[OutputResult]:
-    """Return each run's result, largest error first, up to the first that fails: measuring noise takes nine runs."""
+    """Return each run's result, largest error first, up to the first that fails: measuring noise takes many runs."""
     errors = [_error_in(view, *pair) for pair in zip(ours, reference.output(index), strict=True)]
     results = []
     for run in sorted(range(len(ours)), key=lambda run: -errors[run]):

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -201,18 +202,32 @@ class Reference:
     def _without_rounding(self, run: int) -> Answers:
         """Faint inputs vanish in the first bias, jitter and all. An answer in fp64 shows the rounding even then."""
         assert self.runner
+        return self._if_near(run, self.runner.in_double)
+
+    def _with_nudged_weights(self, run: int) -> Answers:
+        """In a flat part of a picture every pixel rounds alike, whatever its jitter. Nudged weights change them all."""
+        assert self.runner
+        nudge = functools.partial(_jitter, random=np.random.default_rng(run))
+        open_variant = functools.partial(self.runner.with_weights, nudge)
+        return [answer for _ in range(_JITTERED_RUNS) for answer in self._if_near(run, open_variant)]
+
+    def _if_near(self, run: int, open_variant: Callable[[], Runner | None]) -> Answers:
+        """Return the variant's answer, unless it is too far from the recorded one to be put down to rounding."""
         try:
-            exact = self.runner.in_double()
-            pairs = list(zip(exact.run(self.samples[run].inputs), self.answers[run], strict=True)) if exact else []
-        except (RuntimeError, TypeError, AssertionError):  # The model itself insists on fp32.
+            variant = open_variant()
+            pairs = list(zip(_answer(variant, self.samples[run]), self.answers[run], strict=True)) if variant else []
+        except ZooError:  # As where the model insists on fp32, or cannot be frozen.
             return []
         is_rounding = all(a.shape == b.shape and relative_error(a, b) <= _MOST_SUMMING_NOISE for a, b in pairs)
         return [[a.astype(b.dtype) for a, b in pairs]] if pairs and is_rounding else []
 
+    def rounded_with_same_weights(self, run: int) -> Answers:
+        return [*self._nudged(run), self._summed_otherwise(run), *self._without_rounding(run)]
+
     def rounded_otherwise(self, run: int) -> Answers:
         """Return answers that differ from the recorded one by rounding alone."""
         if run not in self.jittered and self.runner is not None:
-            self.jittered[run] = [*self._nudged(run), self._summed_otherwise(run), *self._without_rounding(run)]
+            self.jittered[run] = [*self.rounded_with_same_weights(run), *self._with_nudged_weights(run)]
         return self.jittered.get(run, [])
 
     def as_users_run_it(self, run: int, index: int) -> Array | None:

@@ -63,7 +63,7 @@ def with_hardest_input(reference: Reference, candidate: Runner, answers: Answers
     start = int(np.argmax(errors))
     if source is None or not _SUSPICIOUS < errors[start] <= FP32_TOLERANCE:
         return reference, answers
-    noise = max(_error(answer, reference.answers[start]) for answer in reference.rounded_otherwise(start))
+    noise = max(_error(answer, reference.answers[start]) for answer in reference.rounded_with_same_weights(start))
     if errors[start] <= NOISE_FACTOR * noise or _fails_already(reference, answers):
         return reference, answers
     best, error, found = reference.samples[start], errors[start], (reference.answers[start], answers[start])

@@ -1,5 +1,6 @@
 """Models that other people trained."""
 
+import onnx
 import pytest
 
 import zoo
@@ -21,8 +22,17 @@ def test_trained_hourglass_finds_the_same_keypoints(shared, tmp_path):
         assert keypoints(zoo.load(path)) == expected
 
 
-def test_no_false_alarm_on_the_hourglass_without_its_scaling(shared, tmp_path):
-    assert support.statuses(support.convert(shared / "hourglass.pb", "onnx", tmp_path).parity) == {"pass"}
+def test_the_noisy_hourglass_passes_without_its_scaling_but_not_when_slightly_off(shared, tmp_path):
+    build = support.convert(shared / "hourglass.pb", "onnx", tmp_path)
+    assert support.statuses(build.parity) == {"pass"}
+    model = onnx.load(build.artifacts["onnx"])
+    last = model.graph.node[-1]
+    model.graph.initializer.append(onnx.helper.make_tensor("gain", onnx.TensorProto.FLOAT, [], [1.001]))
+    model.graph.node.append(onnx.helper.make_node("Mul", ["right", "gain"], last.output))
+    last.output[0] = "right"
+    onnx.save(model, tmp_path / "off.onnx")
+    result = support.verdict(shared / "hourglass.pb", tmp_path / "off.onnx")
+    assert result["status"] == "fail" and result["outputs"][0]["error"] == pytest.approx(1e-3, rel=0.2)
 
 
 def test_the_third_partys_own_twins_match(shared):

@@ -8,6 +8,7 @@ import zoo
 from tests import support
 from tests.nets import Net, net_of
 from tests.support import FAULTS, verdict
+from zoo._core.libraries import library
 from zoo._inference.opening import open_source
 from zoo.validation import search
 from zoo.validation.recording import Reference
@@ -174,6 +175,39 @@ def test_the_bend_of_a_relu_does_not_pass_for_noise(tmp_path):
     plain = Sample("plain", [np.ones((1, 1, 32, 32), np.float32)])
     reference = Reference.record(open_source(net.save(tmp_path / "a.onnx")), [plain], "source", None)
     assert max(support.relative(y, reference.answers[0][0]) for (y,) in reference.rounded_otherwise(0)) < 1e-6
+
+
+def swallowing(kind, bias, folder):
+    """(x / 1000 + bias) + (1 - bias), in which the input's last places are lost."""
+    layers = [(np.eye(8, dtype="f") / 1000, np.full(8, bias, "f")), (np.eye(8, dtype="f"), np.full(8, 1 - bias, "f"))]
+
+    def define(tf, _):
+        x = tf.placeholder(tf.float32, (1, 8), "x")
+        for kernel, offset in layers:
+            x = tf.matmul(x, kernel) + offset
+
+    if kind == "pb":
+        return support.frozen(folder / "net.pb", define)
+    keras = library("tf_keras")
+    model = keras.Sequential([keras.Input((8,)), keras.layers.Dense(8), keras.layers.Dense(8)])
+    model.set_weights([values for layer in layers for values in layer])
+    model.save(path := folder / {"keras": "net.h5", "savedmodel": "net"}[kind])
+    return path
+
+
+@pytest.mark.parametrize("kind", ["pb", "savedmodel", "keras"])
+@pytest.mark.parametrize(("bias", "least", "most"), [(100, 7e-6, 4e-5), (100_000, 0, 1e-6)])
+def test_nudged_weights_show_rounding_that_the_input_cannot_up_to_a_limit(kind, bias, least, most, tmp_path):
+    """One unit in the last place is 7.6e-6 at 100, and 7.8e-3 at 100,000."""
+    plain = Sample("plain", [np.ones((1, 8), np.float32)])
+    reference = Reference.record(open_source(swallowing(kind, bias, tmp_path)), [plain], "source", None)
+
+    def noise(answers):
+        return max(support.relative(y, reference.answers[0][0]) for (y,) in answers)
+
+    assert noise(reference.rounded_with_same_weights(0)) < 1e-6
+    assert least <= noise(reference.rounded_otherwise(0)) < most
+    assert np.array_equal(reference.runner.run(plain.inputs), reference.answers[0])
 
 
 def test_a_lost_limit_just_past_the_range_of_pictures(tmp_path):

@@ -124,6 +124,10 @@ class Runner(ABC):
         """The same model computing in fp64, where its runtime can. It shows how much this one's answers are rounded."""
         return None
 
+    def with_weights(self, change: Callable[[Array], Array]) -> Runner | None:
+        """The same model with each fp32 weight tensor changed, where its runtime can be fed weights."""
+        return None
+
     @property
     def quantization(self) -> dict[str, tuple[float, int]]:
         """The scale and zero point of quantised inputs and outputs."""

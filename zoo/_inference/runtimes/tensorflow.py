@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -25,6 +26,7 @@ from zoo.converters.selection import Selection
 _BOOKKEEPING = ("Const", "NoOp", "_Arg", "_Retval", "_Send", "_Recv")
 _LAYERS = ("Conv2D", "Conv2DBackpropInput", "Conv3D", "DepthwiseConv2dNative", "MatMul", "BatchMatMulV2")
 _NARROW: dict[Any, Narrow] = {tf.float16: "fp16", tf.qint8: "int8", tf.quint8: "int8"}
+_LEAST_WEIGHTS = 5  # Shorter constants are sizes, scales and limits.
 
 
 class SessionRunner(Runner):
@@ -55,6 +57,12 @@ class SessionRunner(Runner):
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         return self._fetch(self._outputs, inputs)
+
+    def with_weights(self, change: Callable[[Array], Array]) -> Runner | None:
+        constants = {op.outputs[0].name: op.outputs[0] for op in self.session.graph.get_operations() if _is_weight(op)}
+        changed = copy.copy(self)
+        changed._weights = {name: change(x) for name, x in (self.session.run(constants) | self._weights).items()}
+        return changed
 
     def bind(self, inputs: Sequence[Array]) -> Callable[[], object]:
         return functools.partial(self.session.make_callable(self._outputs, self._inputs), *inputs)
@@ -100,6 +108,13 @@ class SessionRunner(Runner):
             Probe(tensor.name.removesuffix(":0"), kind, value, [name.removesuffix(":0") for name in sources])
             for (tensor, kind, sources), value in zip(found, values, strict=True)
         ]
+
+
+def _is_weight(op: Any) -> bool:
+    """A constant with a control input belongs to a loop or a branch, where nothing can be fed."""
+    if op.type != "Const" or op.control_inputs or not op.graph.is_feedable(tensor := op.outputs[0]):
+        return False
+    return bool(tensor.dtype == tf.float32 and tensor.shape.num_elements() >= _LEAST_WEIGHTS)
 
 
 def _rounding_in(graph: Any, inputs: Sequence[str], outputs: Sequence[str]) -> list[Rounding]:
@@ -173,9 +188,16 @@ class SavedModelRunner(SessionRunner):
         super().__init__(restored.session, restored.inputs, restored.outputs, restored.card)
         self._path = path
 
-    def trace(self, inputs: Sequence[Array]) -> list[Probe]:
+    @functools.cached_property
+    def _frozen(self) -> Runner:
         """TensorFlow 2 hides the layers inside one function call, which freezing opens."""
-        return _open_frozen(savedmodel.load(self._path), Selection(), Settings(optimize=False)).trace(inputs)
+        return _open_frozen(savedmodel.load(self._path), Selection(), Settings(optimize=False))
+
+    def with_weights(self, change: Callable[[Array], Array]) -> Runner | None:
+        return self._frozen.with_weights(change)
+
+    def trace(self, inputs: Sequence[Array]) -> list[Probe]:
+        return self._frozen.trace(inputs)
 
 
 class KerasRunner(Runner):
@@ -199,9 +221,15 @@ class KerasRunner(Runner):
         with tf.device("CPU"):
             return [tensor.numpy() for tensor in self._function(*map(tf.constant, inputs))]
 
+    @functools.cached_property
+    def _frozen(self) -> Runner:
+        return _open_frozen(keras.load(self._path, self._selection), self._selection, Settings(optimize=False))
+
+    def with_weights(self, change: Callable[[Array], Array]) -> Runner | None:
+        return self._frozen.with_weights(change)
+
     def trace(self, inputs: Sequence[Array]) -> list[Probe]:
-        frozen = keras.load(self._path, self._selection)
-        return _open_frozen(frozen, self._selection, Settings(optimize=False)).trace(inputs)
+        return self._frozen.trace(inputs)
 
 
 def _open_keras(path: Path, selection: Selection, settings: Settings) -> Runner:
