@@ -19,6 +19,7 @@ from zoo._inference.video import Video
 from zoo._inference.video.writing import write_video
 
 LAB_FRAMES = 4
+EXACT = 0.01  # Pixels.
 
 
 def video(work, count):
@@ -33,7 +34,8 @@ def video(work, count):
 
 def labs_way(path, detectors, pose):
     def scaled(pixels, size):
-        return (resize_nearest(pixels, size, size) - np.float32(128)) / 128
+        blue_first = resize_nearest(pixels, size, size)[..., ::-1]  # As OpenCV gives it to MARS.
+        return (blue_first - np.float32(128)) / 128
 
     for frame in Video(path).frames():
         outputs = [detector.run(scaled(frame, 299).reshape(1, -1)) for detector in detectors]
@@ -78,20 +80,22 @@ def run(work):
         "4 stacks, int8": (video(work, 30), int8, 1),
         "4 stacks, int8, --detect-every 10": (video(work, 60), int8, 10),
     }
-    list(labs_way(video(work, 2), *lab_models))
     short, seconds = video(work, LAB_FRAMES), {name: [] for name in ways}
+    apart = np.abs(timed(zoo.track(short, *exact))[0] - timed(labs_way(short, *lab_models))[0]).max()
+    if not apart < EXACT:
+        raise RuntimeError(f"The two sides do different work: their keypoints are {apart:.4f} pixels apart.")
+    yield f"exact keypoints differ by {apart:.4f} pixels"
     # The lab's way runs before and after each of ours, since a shared machine's speed drifts.
     _, before = timed(labs_way(short, *lab_models))
     for _ in range(ROUNDS):
         for name, (path, models, every) in ways.items():
             _, ours = timed(zoo.track(path, *models, detect_every=every))
-            expected, after = timed(labs_way(short, *lab_models))
+            _, after = timed(labs_way(short, *lab_models))
             seconds[name].append((ours, (before + after) / 2))
             before = after
     for name, pairs in seconds.items():
         (ours, lab), span = np.median(pairs, axis=0), spread([lab / ours for ours, lab in pairs])
         yield f"{name}: {ours:.3f} s a frame; the lab's way {lab:.3f} s; {span}"
-    yield f"exact keypoints differ by {np.abs(timed(zoo.track(short, *exact))[0] - expected).max():.4f} pixels"
     # Small models, so that a long video is quick and what the frames take is not lost beside the weights.
     small = ("--detector", mice.detector(work / "small.onnx", 0), "--pose", mice.pose(work / "pose.onnx"))
     for count in (60, 600):
