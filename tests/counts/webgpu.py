@@ -20,7 +20,7 @@ if __name__ == "__main__":
         Path(sys.argv[1]).glob("*/manifest.json"), key=lambda path: (path.parent / "expected.npz").stat().st_size
     ):
         build = BuildFolder.open(manifest.parent)
-        reference = Reference.load(build.expected())
+        reference = Reference.load(build.expected(), build.manifest.preprocessing)
         with silenced():
             runner = open_runner(build.path("onnx"), settings=parse_settings("webgpu", None, None, True))
             error = max(map(relative_error, runner.run(reference.samples[0].inputs), reference.answers[0]))
