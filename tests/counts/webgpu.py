@@ -6,13 +6,13 @@ One stored sample each, since a software adapter takes minutes for a large model
 import sys
 from pathlib import Path
 
+from zoo._commands.browsing.replaying import stored_reference
 from zoo._core.libraries import silenced
 from zoo._inference.opening import open_runner, parse_settings
 from zoo._store.build_folder import BuildFolder
 from zoo.validation.distance import relative_error
 from zoo.validation.exact import FP32_TOLERANCE
 from zoo.validation.placement import place
-from zoo.validation.recording import Reference
 
 if __name__ == "__main__":
     good = []
@@ -20,7 +20,7 @@ if __name__ == "__main__":
         Path(sys.argv[1]).glob("*/manifest.json"), key=lambda path: (path.parent / "expected.npz").stat().st_size
     ):
         build = BuildFolder.open(manifest.parent)
-        reference = Reference.load(build.expected(), build.manifest.preprocessing)
+        reference = stored_reference(build)
         with silenced():
             runner = open_runner(build.path("onnx"), settings=parse_settings("webgpu", None, None, True))
             error = max(map(relative_error, runner.run(reference.samples[0].inputs), reference.answers[0]))
