@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Literal, TypeAlias
 
 from zoo._core.records import Precision, Record
@@ -192,12 +193,17 @@ class ParityReport(Record):
     results: tuple[ArtifactResult, ...]
     told_apart_by: str | None = None
     """In a report that has several of this model: where this one was found, or its number."""
+    source_ids: tuple[str, ...] = ()
+    """Hashes of the source's weights and of where they lay. Two reports that share one are of the same input."""
 
     @property
     def title(self) -> str:
         return f"{self.model} [{self.told_apart_by}]" if self.told_apart_by else self.model
 
     @classmethod
-    def of(cls, model: str, results: list[ArtifactResult]) -> ParityReport:
+    def of(cls, model: str, results: Collection[ArtifactResult], source_ids: tuple[str, ...] = ()) -> ParityReport:
         passed = {result.status for result in results} - {"skipped"} == {"pass"}
-        return cls(model=model, passed=passed, results=tuple(results))
+        return cls(model=model, passed=passed, results=tuple(results), source_ids=source_ids)
+
+    def with_results(self, results: Collection[ArtifactResult]) -> ParityReport:
+        return self.of(self.model, results, self.source_ids)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from zoo._core.errors import ZooError
-from zoo._core.files import content_hash
+from zoo._core.files import content_hash, location_hash
 from zoo._core.records import Progress
 from zoo._core.workers import Crashed, Worker, retire_idle
 from zoo._inference.opening import ways_to_run
@@ -61,6 +61,7 @@ class Contender:
         return Measurement(
             artifact=str(self.path),
             sha256=content_hash(kind.source_files(path)),
+            location_hash=location_hash(self.path),
             target=kind.name,
             device=last["settings"].device,
             in_flight=self.settings.streams,

@@ -35,6 +35,8 @@ class Profile(Record):
 class Measurement(Record):
     artifact: str
     sha256: str
+    location_hash: str | None = None
+    """Of its path. A rebuilt artifact has the same."""
     target: str
     precision: Precision
     runtime: str

@@ -1,4 +1,3 @@
-import contextlib
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -6,13 +5,13 @@ from typer import Argument, Option
 
 import zoo
 from zoo._cli import options
-from zoo._cli.summaries import megabytes
+from zoo._cli.summaries import megabytes, save_report
 from zoo._cli.terminal import Terminal, outcome, terminal
-from zoo._commands.options import PlacementOptions
+from zoo._commands.options import BenchOptions
 from zoo._inference.runtimes import RUNTIMES
 
 
-@options.flags(PlacementOptions)
+@options.flags(BenchOptions)
 def command(
     artifacts: Annotated[
         list[Path], Argument(metavar="ARTIFACT...", help="Model files, build folders, or a page's result.")
@@ -55,8 +54,7 @@ def command(
         )
         _show(screen, result)
         if report:
-            with contextlib.suppress(zoo.CheckFailed):
-                zoo.report(result, out=report)
+            save_report(result, report, shared["overwrite"])
         screen.document(result)
 
 

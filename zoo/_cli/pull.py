@@ -7,8 +7,10 @@ import zoo
 from zoo._cli import options
 from zoo._cli.summaries import build_document, megabytes, show_build
 from zoo._cli.terminal import terminal
+from zoo._commands.options import OverwriteOptions
 
 
+@options.flags(OverwriteOptions)
 def command(
     names: Annotated[
         list[str] | None, Argument(metavar="[NAME...]", help="Builds of the release. By default, all.")
@@ -29,6 +31,7 @@ def command(
     only_list: Annotated[bool, Option("--list", help="Show what the source offers, and fetch nothing.")] = False,
     as_json: options.Json = False,
     debug: options.Debug = False,
+    **shared: Any,
 ) -> None:
     """Download released builds, and check their checksums."""
     with terminal(as_json, debug) as screen:
@@ -37,7 +40,7 @@ def command(
             screen.table(("name", "task", "weights", "licence", "targets"), list(map(_row, offered)))
             screen.document(offered)
             return
-        builds = zoo.pull(*names or [], source=source, targets=targets, out=out, progress=screen.progress)
+        builds = zoo.pull(*names or [], source=source, targets=targets, out=out, progress=screen.progress, **shared)
         for build in builds:
             show_build(screen, build)
         screen.say("That parity is the publisher's. `zoo verify FOLDER` checks this machine.")

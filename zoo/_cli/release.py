@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -7,8 +7,10 @@ import zoo
 from zoo._cli import options
 from zoo._cli.summaries import megabytes
 from zoo._cli.terminal import terminal
+from zoo._commands.options import OverwriteOptions
 
 
+@options.flags(OverwriteOptions)
 def command(
     builds: Annotated[list[Path], Argument(metavar="BUILD_DIR...", help="Builds that passed parity.")],
     *,
@@ -22,6 +24,7 @@ def command(
     tuned: Annotated[bool, Option("--tuned", help="Also what `zoo tune` chose, and the files it made.")] = False,
     as_json: options.Json = False,
     debug: options.Debug = False,
+    **shared: Any,
 ) -> None:
     """Turn builds into flat assets, with an index, checksums and model cards."""
     with terminal(as_json, debug) as screen:
@@ -33,6 +36,7 @@ def command(
             allow_untrained=allow_untrained,
             tuned=tuned,
             progress=screen.progress,
+            **shared,
         )
         rows = [(b["name"], a["name"], megabytes(a["size"])) for b in index["builds"] for a in b["assets"].values()]
         screen.table(("name", "asset", "size"), rows)

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import zoo
 from zoo._cli.terminal import Terminal
 
 if TYPE_CHECKING:
@@ -43,6 +46,17 @@ def show_parity(screen: Terminal, parity: dict[str, Any], artifacts: dict[str, A
             remarks.setdefault(text, []).append(result.target if artifacts else result.artifact)
     for text, names in remarks.items():
         screen.say(text if len(names) == len(results) else f"{', '.join(names)}: {text}")
+
+
+def save_report(result: dict[str, Any], folder: Path, overwrite: bool) -> None:
+    """For --report. A check that failed is the command's own to say."""
+    from zoo._store.overwriting import WouldOverwrite
+
+    try:
+        with contextlib.suppress(zoo.CheckFailed):
+            zoo.report(result, out=folder, overwrite=overwrite)
+    except WouldOverwrite as error:
+        raise WouldOverwrite(error.cause, "--report") from None
 
 
 def show_build(screen: Terminal, build: Build) -> None:

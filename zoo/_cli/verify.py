@@ -1,4 +1,3 @@
-import contextlib
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -6,12 +5,12 @@ from typer import Argument, Option
 
 import zoo
 from zoo._cli import options
-from zoo._cli.summaries import show_parity
+from zoo._cli.summaries import save_report, show_parity
 from zoo._cli.terminal import outcome, terminal
-from zoo._commands.options import VerifyOptions
+from zoo._commands.options import OverwriteOptions, VerifyOptions
 
 
-@options.flags(VerifyOptions)
+@options.flags(VerifyOptions, OverwriteOptions)
 def command(
     reference: Annotated[
         str, Argument(metavar="BUILD_DIR|REFERENCE", help="A build folder, or the model to compare with.")
@@ -29,6 +28,7 @@ def command(
 ) -> None:
     """Check a build again, or compare model files and find the first layer whose output differs."""
     with terminal(as_json, debug) as screen, outcome() as attempt:
+        overwrite = shared.pop("overwrite")
         result = attempt(
             zoo.verify,
             reference,
@@ -40,6 +40,5 @@ def command(
         )
         show_parity(screen, result)
         if report:
-            with contextlib.suppress(zoo.CheckFailed):
-                zoo.report(result, out=report)
+            save_report(result, report, overwrite)
         screen.document(result)

@@ -7,8 +7,10 @@ import zoo
 from zoo._cli import options
 from zoo._cli.summaries import megabytes
 from zoo._cli.terminal import Terminal, terminal
+from zoo._commands.options import OverwriteOptions
 
 
+@options.flags(OverwriteOptions)
 def command(
     builds: Annotated[
         list[str],
@@ -23,6 +25,7 @@ def command(
     port: Annotated[int | None, Option(metavar="N", help="By default 8000, or any if that is taken.")] = None,
     as_json: options.Json = False,
     debug: options.Debug = False,
+    **shared: Any,
 ) -> None:
     """Write a web page that checks and times builds in any browser."""
     with terminal(as_json, debug) as screen:
@@ -34,6 +37,7 @@ def command(
             port=port,
             ready=lambda site: _show(screen, site),
             progress=screen.progress,
+            **shared,
         )
 
 

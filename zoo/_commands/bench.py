@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import itertools
 import os
@@ -11,11 +10,11 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from zoo._commands.options import (
+    BenchOptions,
     PathLike,
-    PlacementOptions,
 )
-from zoo._core.errors import CheckFailed, ZooError, abridge
-from zoo._core.files import content_hash
+from zoo._core.errors import CheckFailed, ZooError
+from zoo._core.files import content_hash, location_hash
 from zoo._core.installed import library_versions
 from zoo._core.libraries import quiet, usable_cores
 from zoo._core.machine import Machine, this_machine
@@ -25,9 +24,11 @@ from zoo._inference.opening import parse_settings, ways_to_run
 from zoo._inference.runner import Settings
 from zoo._inference.runtimes import can_be_timed
 from zoo._store.build_folder import BuildFolder, is_build_folder
-from zoo._store.json_files import read_record, write_record
+from zoo._store.json_files import read_record
 from zoo._store.manifest import BENCHMARK
+from zoo._store.overwriting import WouldOverwrite
 from zoo._store.sites import is_page_result, read_page_result
+from zoo._store.timing_files import check_before_timing, keep_in_build, save_timings
 from zoo.converters.formats.detection import identify
 from zoo.validation.benchmark import statistics
 from zoo.validation.benchmark.contest import Contender, run_contest
@@ -37,7 +38,7 @@ from zoo.validation.page_results import UNKNOWN_CPU
 Counts = int | str | Sequence[int] | None
 
 
-@takes(PlacementOptions)
+@takes(BenchOptions)
 def bench(
     *artifacts: str | os.PathLike[str],
     runtime: str | Sequence[str] | None = None,
@@ -51,7 +52,7 @@ def bench(
     profile: bool = False,
     out: str | os.PathLike[str] | None = None,
     progress: Progress | None = None,
-    **options: Unpack[PlacementOptions],
+    **options: Unpack[BenchOptions],
 ) -> dict[str, Any]:
     """Time artifacts or build folders. Return what benchmark.json holds.
 
@@ -76,9 +77,8 @@ def bench(
     saved = _saved_report(other) if other else None
     baselines = _entries(other, ways, progress) if other and not saved else []
     out = Path(out).expanduser() if out is not None else None
-    timed = {path for path, _ in (*entries, *baselines)}
-    if out and (refusal := _why_not_replace(out, timed)):
-        raise ZooError(refusal)
+    if out:
+        _check_out(out, {path for path, _ in (*entries, *baselines)}, options["overwrite"])
     measurements, comparisons = [], []
     for size, count in itertools.product(_counts("batch", batch), _counts("threads", threads)):
         count = count or (max(usable_cores() // in_flight, 1) if in_flight > 1 else 0)
@@ -103,12 +103,21 @@ def bench(
         measurements=tuple(measurements),
         comparisons=tuple(comparisons),
     )
-    _save_in_builds(report, given, other)
+    _save_in_builds(report, given, other, options["overwrite"], progress)
     if out:
-        if refusal := _why_not_replace(out, timed):  # Another run may have ended meanwhile.
-            raise ZooError(refusal, report.model_dump(mode="json"))
-        write_record(report, out)
+        try:
+            save_timings(report, out, options["overwrite"])
+        except WouldOverwrite as error:
+            raise ZooError(str(error), report.model_dump(mode="json")) from None
     return _checked(report, require_gpu)
+
+
+def _check_out(out: Path, timed: Collection[Path], overwrite: bool) -> None:
+    files = [kind.source_files(path) for kind, path in map(identify, timed)]
+    if out.is_dir() or any(out.resolve() == file.resolve() for group in files for file in group):
+        raise ZooError(f"{out} is a folder or a model, and --out names the file for the result. Choose another.")
+    if out.exists() and not overwrite:
+        check_before_timing(out, [*map(content_hash, files), *map(location_hash, timed)])
 
 
 def _checked(report: BenchmarkReport, require_gpu: bool) -> dict[str, Any]:
@@ -190,34 +199,6 @@ def _saved_report(path: Path) -> BenchmarkReport | None:
     return read_record(BenchmarkReport, path) if is_json or path.suffix.lower() == ".json" else None
 
 
-def _why_not_replace(out: Path, timed: Collection[Path]) -> str | None:
-    """A result may be replaced only by one that times each of its artifacts again, moved or rebuilt as it may be."""
-    if not out.exists():
-        return None
-    if is_page_result(out):
-        return f"{out} holds what a page saved, and would be replaced. Choose another --out."
-    try:
-        earlier = read_record(BenchmarkReport, out)
-    except ZooError:
-        return f"{out} is not a benchmark result, and would be replaced. Choose another --out."
-    hashes = {content_hash(kind.source_files(path)) for kind, path in map(identify, timed)}
-    places = {path.resolve() for path in timed}
-    # A result outside the working folder may have been written from elsewhere, where model.onnx is another file.
-    is_local = out.resolve().is_relative_to(Path.cwd().resolve())
-    lost = []
-    for measurement in earlier.measurements:
-        path = Path(measurement.artifact)
-        is_rebuilt = (is_local or path.is_absolute()) and path.resolve() in places
-        if measurement.sha256 not in hashes and not is_rebuilt:
-            lost.append(measurement.artifact)
-    if not lost:
-        return None
-    return (
-        f"{out} holds the timings of other artifacts ({abridge(list(dict.fromkeys(lost)))}), and would be replaced. "
-        "Choose another --out, or delete it."
-    )
-
-
 def _likest(ours: Measurement, others: Sequence[Measurement]) -> int:
     def likeness(other: Measurement) -> tuple[bool, ...]:
         same_name = Path(other.artifact).name == Path(ours.artifact).name
@@ -279,13 +260,14 @@ def _against_saved(
     return _comparison(ours, f"{theirs.artifact} in {name}", ratio, threshold, *warnings)
 
 
-def _save_in_builds(report: BenchmarkReport, given: Sequence[Path], against: Path | None) -> None:
-    """A build folder keeps its own latest measurements, for reports and releases. A baseline is never replaced."""
+def _save_in_builds(
+    report: BenchmarkReport, given: Sequence[Path], against: Path | None, overwrite: bool, progress: Progress
+) -> None:
+    """A build folder keeps its own measurements, for reports and releases. A baseline is never replaced."""
     for folder in filter(is_build_folder, given):
         own = tuple(m for m in report.measurements if Path(m.artifact).parent == folder)
-        path = folder / BENCHMARK
-        with contextlib.suppress(OSError, ZooError):
-            if path.exists():
-                read_record(BenchmarkReport, path)  # Anything else is the user's, and stays.
-            if against is None or against.resolve() != path.resolve():
-                write_record(report.model_copy(update={"measurements": own}), path)
+        if against is None or against.resolve() != (folder / BENCHMARK).resolve():
+            try:
+                keep_in_build(report.model_copy(update={"measurements": own}), folder, overwrite)
+            except (OSError, ZooError) as error:
+                progress(f"These timings were not saved in the build. {error}")

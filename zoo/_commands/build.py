@@ -68,6 +68,8 @@ def build(
         [*chosen.files, *filter(None, [labels_file])],
         chosen.location,
         chosen.screen,
+        chosen.published["url"] if chosen.published else chosen.path,
+        [file for file in chosen.files if file != chosen.priors],
     )
     return produce(source, request, request.folder(spec.folder_name))
 

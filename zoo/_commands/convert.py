@@ -54,7 +54,8 @@ def convert(
     if found := find_torch_model(file, example, request.progress):
         prepare = functools.partial(load_torch_model, found, example, selection, usage, nhwc, request.progress)
         settings |= {"origin": found.origin, "licence": found.licence}
-        source = Source(found.name, prepare, settings, [*found.files, *labels_files], {"origin": found.origin})
+        files, location = [*found.files, *labels_files], {"origin": found.origin}
+        source = Source(found.name, prepare, settings, files, location, given=found.origin if found.files else None)
         if not found.files:  # Nothing tells whether a module's code has changed.
             request = dataclasses.replace(request, cache=False)
     elif isinstance(file, str | os.PathLike):
@@ -95,8 +96,8 @@ def _file_source(
         elif nhwc and "tensorflow" in kind.needs:
             raise ZooError(f"--nhwc is for ONNX, TFLite and Core ML models, and {path} is {kind.name}.")
 
-    files = [*kind.source_files(path), *labels_files]
-    return Source(name, prepare, settings, files, {"origin": str(path.absolute())}, screen)
+    files, location = kind.source_files(path), {"origin": str(path.absolute())}
+    return Source(name, prepare, settings, [*files, *labels_files], location, screen, path, files)
 
 
 def _screen_outline(outline: Outline, usage: Usage, nhwc: bool, request: Request) -> None:

@@ -6,6 +6,7 @@ import contextlib
 import os
 import re
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 import filelock
@@ -17,7 +18,10 @@ from zoo._inference.runner import Settings
 from zoo._inference.runtimes import RUNTIMES
 from zoo._models import catalog, hubs
 from zoo._store.build_folder import BuildFolder, is_build_folder
+from zoo._store.overwriting import WouldOverwrite
 from zoo.converters.formats import TARGETS
+
+KEPT_MARK = ".zoo-cached"
 
 
 def path_of_model(given: str | os.PathLike[str], settings: Settings, progress: Progress) -> Path:
@@ -57,6 +61,18 @@ def _kept(name: str, origin: str | None, settings: Settings, progress: Progress,
         from zoo._commands.build import build
         from zoo._commands.convert import convert
 
-        if tag:
-            return build(name, target, weights=tag, out=folder, cache=False, progress=progress).artifacts[target]
-        return convert(name, target, out=folder, cache=origin is None, progress=progress).artifacts[target]
+        if not folder.exists():
+            folder.mkdir()
+            (folder / KEPT_MARK).touch()
+        options: Any = {"out": folder, "overwrite": is_kept_model(folder), "progress": progress}
+        try:
+            if tag:
+                return build(name, target, weights=tag, cache=False, **options).artifacts[target]
+            return convert(name, target, cache=origin is None, **options).artifacts[target]
+        except WouldOverwrite as error:
+            raise ZooError(f"{error.cause} Move it, or set ZOO_CACHE to a folder for zoo alone.") from None
+
+
+def is_kept_model(folder: Path) -> bool:
+    """The user's own builds may lie beside it. Only zoo spells the colon of a hub's name as %3A."""
+    return (folder / KEPT_MARK).is_file() or ("%3A" in folder.name and is_build_folder(folder))

@@ -16,6 +16,12 @@ Names = str | Sequence[str] | None
 Numbers = str | float | Sequence[float] | None
 
 
+class OverwriteOptions(TypedDict, total=False):
+    overwrite: Annotated[
+        bool, Option("Also replace another input's result, one that covers more, or an edited file.", default=False)
+    ]
+
+
 class CutOptions(TypedDict, total=False):
     inputs: Annotated[
         Names,
@@ -123,11 +129,11 @@ class LossOptions(DataOptions, total=False):
     ]
 
 
-class TuneOptions(CalibrationOptions, LossOptions):
+class TuneOptions(CalibrationOptions, LossOptions, OverwriteOptions):
     pass
 
 
-class ExportOptions(CalibrationOptions, ParityOptions, LossOptions, total=False):
+class ExportOptions(CalibrationOptions, ParityOptions, LossOptions, OverwriteOptions, total=False):
     out: Annotated[PathLike | None, Option("The build folder. By default, one under artifacts/.", "DIR", typed_as=Path)]
     precision: Annotated[str, Option("fp32, fp16 or int8.", "NAME", default="fp32")]
     weight_bits: Annotated[
@@ -159,6 +165,10 @@ class RuntimeOptions(DeviceOptions, total=False):
 
 class InferenceOptions(RuntimeOptions, PictureOptions, total=False):
     threads: Annotated[int | None, Option("CPU threads for one run.", "N")]
+
+
+class BenchOptions(PlacementOptions, OverwriteOptions):
+    pass
 
 
 class BuildOptions(LabelOptions, ExportOptions):

@@ -7,30 +7,33 @@ import re
 import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
+from zoo._commands.options import OverwriteOptions
 from zoo._core.errors import CheckFailed, ZooError, unknown
+from zoo._core.options import takes
 from zoo._core.records import Progress
 from zoo._inference.runtimes import best_target
 from zoo._store.archives import unpack
-from zoo._store.build_folder import Build, BuildFolder, as_build, previous_build
+from zoo._store.build_folder import Build, BuildFolder, as_build, build_files, previous_build, publish_build
 from zoo._store.json_files import write_record
-from zoo._store.manifest import ACCURACY, BENCHMARK, EXPECTED, MANIFEST, PARITY, TUNED, TUNING
+from zoo._store.manifest import ACCURACY, BENCHMARK, EXPECTED, MANIFEST, PARITY, TUNED
+from zoo._store.overwriting import Earlier
 from zoo._store.releases.index import Index, Released
 from zoo._store.releases.sources import Folder, Server, open_source
 from zoo._store.staging import staged
-from zoo._store.tuned_choice import Tuning, read_tuning
-from zoo._store.usage_notes import write_readme
+from zoo._store.tuned_choice import add_tuning, read_tuning
 from zoo.converters.formats import parse_targets
-from zoo.validation.results import ParityReport
 
 
+@takes(OverwriteOptions)
 def pull(
     *names: str,
     source: str | os.PathLike[str] | None = None,
     targets: str | Iterable[str] | None = None,
     out: str | os.PathLike[str] | None = None,
     progress: Progress | None = None,
+    **options: Unpack[OverwriteOptions],
 ) -> list[Build]:
     """Fetch the named builds of a release, or all of them, and check each file's SHA-256 before it is used.
 
@@ -49,8 +52,9 @@ def pull(
     pulled = []
     for build, wanted in plans:
         if wanted:
-            pulled.append(_pull(origin, build, wanted, parent if alone else parent / build.name, progress))
-            _pull_tuning(origin, index, build, pulled[-1].folder, progress)
+            folder = parent if alone else parent / build.name
+            pulled.append(_pull(origin, build, wanted, folder, options["overwrite"], progress))
+            _pull_tuning(origin, index, build, folder, options["overwrite"], progress)
     return pulled
 
 
@@ -89,10 +93,11 @@ def _targets(build: Released, targets: str | Iterable[str] | None, strict: bool)
     return [target for target in wanted if target in offered]
 
 
-def _pull(source: Folder | Server, build: Released, targets: list[str], folder: Path, progress: Progress) -> Build:
-    with staged(folder) as staging:
-        previous = previous_build(staging)
-        ours = previous.files if previous else []
+def _pull(
+    source: Folder | Server, build: Released, targets: list[str], folder: Path, overwrite: bool, progress: Progress
+) -> Build:
+    with staged(folder, overwrite) as staging:
+        previous = previous_build(folder)
         # What an earlier pull of this very build left in other targets stays.
         kept = [
             target
@@ -105,7 +110,10 @@ def _pull(source: Folder | Server, build: Released, targets: list[str], folder: 
             target: artifact for target, artifact in build.manifest.artifacts.items() if target in (*targets, *kept)
         }
         manifest = build.manifest.model_copy(update={"artifacts": artifacts, "expected_sha256": build.expected.sha256})
-        staging.refuse_to_overwrite(manifest.files, ours)
+        names = [*manifest.files, MANIFEST, PARITY]
+        staging.check(names, Earlier(build_files(folder, previous), previous.lost_to(manifest) if previous else None))
+        if isinstance(source, Folder):
+            staging.protect([source.path / asset.name for asset in build.assets.values()], names)
         for target in targets:
             asset, artifact = build.assets[target], artifacts[target]
             progress(f"Fetching {asset.name}")
@@ -117,28 +125,26 @@ def _pull(source: Folder | Server, build: Released, targets: list[str], folder: 
             if BuildFolder(staging.new, manifest).damage(target):
                 raise CheckFailed(f"{asset.name} does not hold the artifact that the index describes.")
         shutil.copyfile(source.asset(build.expected, progress), staging.new / EXPECTED)
-        report = ParityReport.of(
-            manifest.model, [result for result in build.parity.results if result.target in artifacts]
-        )
-        write_record(manifest, staging.new / MANIFEST)
+        report = build.parity.with_results([result for result in build.parity.results if result.target in artifacts])
         write_record(report, staging.new / PARITY)
-        write_readme(manifest, staging)
         if build.benchmarks and not (folder / BENCHMARK).exists():
             write_record(build.benchmarks, staging.new / BENCHMARK)
         if build.accuracy and not (folder / ACCURACY).exists():
             write_record(build.accuracy, staging.new / ACCURACY)
-        staging.publish(set(ours) - set(manifest.files))
+        publish_build(staging, manifest, previous)
     return as_build(folder, manifest, report)
 
 
-def _pull_tuning(source: Folder | Server, index: Index, build: Released, folder: Path, progress: Progress) -> None:
+def _pull_tuning(
+    source: Folder | Server, index: Index, build: Released, folder: Path, overwrite: bool, progress: Progress
+) -> None:
     """A tuning that was done here and still holds stays, with its variants."""
     own = BuildFolder.open(folder)
     if build.tuning is None or any(tuned.holds_for(own) for tuned in read_tuning(folder).machines.values()):
         return
     for precision in build.tuning.variants:
         (variant,) = _choose(index, [f"{build.name}-{precision}"])
-        _pull(source, variant, _targets(variant, None, strict=False), folder / TUNED / precision, progress)
+        _pull(source, variant, _targets(variant, None, strict=False), folder / TUNED / precision, overwrite, progress)
     artifacts = {target: artifact.sha256 for target, artifact in own.manifest.artifacts.items()}
     machines = {key: tuned.model_copy(update={"artifacts": artifacts}) for key, tuned in build.tuning.machines.items()}
-    write_record(Tuning(machines=machines), folder / TUNING)
+    add_tuning(folder, machines, overwrite)

@@ -7,13 +7,15 @@ import re
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from zoo._commands.checking.check import Check
 from zoo._commands.checking.folder import FolderCheck
+from zoo._commands.options import OverwriteOptions
 from zoo._core.errors import CheckFailed, NotInstalled, ZooError
 from zoo._core.files import file_hash
 from zoo._core.libraries import quiet
+from zoo._core.options import takes
 from zoo._core.records import Progress
 from zoo._inference.runner import Settings
 from zoo._models import catalog
@@ -22,17 +24,19 @@ from zoo._store.archives import pack
 from zoo._store.build_folder import BuildFolder
 from zoo._store.json_files import read_record, write_record
 from zoo._store.manifest import BENCHMARK, PARITY, TUNED, Manifest
-from zoo._store.releases.index import INDEX, SUMS, Asset, Index, Released
+from zoo._store.releases.index import INDEX, SUMS, Asset, Index, Released, earlier_release, sums_text
 from zoo._store.releases.model_card import model_card
 from zoo._store.staging import staged
 from zoo._store.tuned_choice import Tuning, read_tuning
 from zoo.converters.formats import FORMATS
 from zoo.validation.benchmark.results import BenchmarkReport
+from zoo.validation.reports.privacy import public_parity, public_timings
 from zoo.validation.results import ParityReport
 
 _LARGEST_ASSET = 2**31  # GitHub's limit.
 
 
+@takes(OverwriteOptions)
 def release(
     *builds: str | os.PathLike[str],
     out: str | os.PathLike[str],
@@ -41,6 +45,7 @@ def release(
     allow_untrained: bool = False,
     tuned: bool = False,
     progress: Progress | None = None,
+    **options: Unpack[OverwriteOptions],
 ) -> dict[str, Any]:
     """Write the builds' assets, model cards, index.json and SHA256SUMS in `out`. Return what index.json holds.
 
@@ -61,23 +66,23 @@ def release(
     _check_distinct(names)
     progress = progress or (lambda _: None)
     reports = [_fit_to_release(build, allow_untrained) for build in folders]
-    for build in folders:
-        _judge_again(build, progress)
     folder = Path(out).expanduser()
-    with staged(folder) as staging:
-        earlier = read_record(Index, folder / INDEX).assets if (folder / INDEX).exists() else None
-        ours = [] if earlier is None else [INDEX, SUMS, *(asset.name for asset in earlier)]
+    with staged(folder, options["overwrite"]) as staging:
+        earlier = earlier_release(folder, dict(zip(names, (build.manifest for build in folders), strict=True)))
+        staging.check([*earlier.files, INDEX, SUMS], earlier)
+        for build in folders:
+            _judge_again(build, progress)
         released = []
         for own_name, build, report in zip(names, folders, reports, strict=True):
             progress(f"Packing {own_name}")
-            packed = _pack(own_name, build, report, licence, staging.new)
+            packed = _pack(own_name, build, public_parity(report), licence, staging.new)
             released.append(packed.model_copy(update={"tuning": tunings.get(own_name)}))
         index = Index(builds=tuple(sorted(released, key=lambda build: build.name)))
         write_record(index, staging.new / INDEX)
-        sums = {asset.name: asset.sha256 for asset in index.assets} | {INDEX: file_hash(staging.new / INDEX)}
-        (staging.new / SUMS).write_bytes("".join(f"{sums[name]}  {name}\n" for name in sorted(sums)).encode())
-        staging.refuse_to_overwrite([*sums, SUMS], ours)
-        staging.publish(ours)
+        (staging.new / SUMS).write_bytes(sums_text(index, staging.new).encode())
+        written = [INDEX, SUMS, *(asset.name for asset in index.assets)]
+        staging.protect((build.folder / name for build in folders for name in build.manifest.files), written)
+        staging.publish(earlier, earlier.files, listed=written)
     return index.model_dump(mode="json")
 
 
@@ -189,5 +194,9 @@ def _benchmarks(build: BuildFolder) -> BenchmarkReport | None:
         return None
     report = read_record(BenchmarkReport, build.folder / BENCHMARK)
     names = {artifact.sha256: artifact.path for artifact in build.manifest.artifacts.values()}
-    own = tuple(m.model_copy(update={"artifact": names[m.sha256]}) for m in report.measurements if m.sha256 in names)
+    own = tuple(
+        each.model_copy(update={"artifact": names[each.sha256], "location_hash": None})
+        for each in public_timings(report).measurements
+        if each.sha256 in names
+    )
     return report.model_copy(update={"measurements": own, "comparisons": ()}) if own else None

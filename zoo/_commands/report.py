@@ -5,26 +5,27 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 from pydantic import ValidationError
 
 from zoo._commands.browsing.replaying import judge_page_result
+from zoo._commands.options import OverwriteOptions
 from zoo._core.errors import CheckFailed, ZooError
 from zoo._core.libraries import quiet
+from zoo._core.options import takes
 from zoo._store.build_folder import is_build_folder
-from zoo._store.json_files import read_json, read_record, write_record
+from zoo._store.json_files import read_json, read_record
 from zoo._store.manifest import BENCHMARK, MANIFEST, PARITY, TUNED, Manifest
+from zoo._store.report_files import REPORT, write_report
 from zoo._store.sites import PAGE_RESULTS, SITE, is_page_result, read_page_result
-from zoo._store.staging import staged
 from zoo.validation.benchmark.results import BenchmarkReport
 from zoo.validation.page_results import PageResult
-from zoo.validation.reports import Report, junit, markdown, page
+from zoo.validation.reports import Report
 from zoo.validation.reports.merging import Found, merge_benchmarks, merge_parity
+from zoo.validation.reports.privacy import public_parity, public_timings
 from zoo.validation.results import ParityReport
 
-_REPORT = "report.json"
-_RENDERERS = {"junit.xml": junit.render, "summary.md": markdown.render, "report.html": page.render}
 _KINDS: dict[str, type[Report | ParityReport | BenchmarkReport]] = {
     "benchmarks": Report,
     "results": ParityReport,
@@ -39,8 +40,11 @@ class _Result(NamedTuple):
     place: tuple[str, ...] = ()
 
 
+@takes(OverwriteOptions)
 def report(
-    *results: str | os.PathLike[str] | Mapping[str, Any], out: str | os.PathLike[str] = "report"
+    *results: str | os.PathLike[str] | Mapping[str, Any],
+    out: str | os.PathLike[str] = "report",
+    **options: Unpack[OverwriteOptions],
 ) -> dict[str, Any]:
     """Write report.json, junit.xml, summary.md and report.html in `out`. Return what report.json holds.
 
@@ -63,27 +67,14 @@ def report(
             timed.append(_still_current(record, manifest) if manifest else record)
         else:
             parity.append(Found(record, manifest.title if manifest else None, place))
-    merged = Report.of(merge_parity(parity), merge_benchmarks(timed))
-    with staged(folder) as staging:
-        names = [_REPORT, *_RENDERERS]
-        staging.refuse_to_overwrite(names, names if _is_ours(folder / _REPORT) else [])
-        write_record(merged, staging.new / _REPORT)
-        for name, render in _RENDERERS.items():
-            (staging.new / name).write_text(render(merged), "utf-8", errors="replace")
-        staging.publish()
+    parity = [found._replace(report=public_parity(found.report)) for found in parity]
+    merged = Report.of(merge_parity(parity), merge_benchmarks(map(public_timings, timed)))
+    write_report(merged, folder, options["overwrite"])
     if not merged.passed:
         raise CheckFailed(
             f"Not everything passed: {merged.headline}. See {folder / 'report.html'}", merged.model_dump(mode="json")
         )
     return merged.model_dump(mode="json")
-
-
-def _is_ours(path: Path) -> bool:
-    try:
-        read_record(Report, path)
-    except ZooError:
-        return False
-    return True
 
 
 def _kind_of(document: Any, name: object) -> type[Report | ParityReport | BenchmarkReport]:
@@ -109,12 +100,10 @@ def _records(
     path = Path(result).expanduser()
     files = [path]
     if path.is_dir():
-        files = sorted(file for name in (PARITY, BENCHMARK, _REPORT, PAGE_RESULTS) for file in path.rglob(name))
-        files = [
-            f for f in files if TUNED not in f.relative_to(path).parts and f.resolve() != (out / _REPORT).resolve()
-        ]
+        files = sorted(file for name in (PARITY, BENCHMARK, REPORT, PAGE_RESULTS) for file in path.rglob(name))
+        files = [f for f in files if TUNED not in f.relative_to(path).parts and f.resolve() != (out / REPORT).resolve()]
         if not files and not (path / SITE).is_file():  # A site only has the builds that saved outputs came from.
-            raise ZooError(f"{path} holds no {PARITY}, {BENCHMARK} or {_REPORT}.")
+            raise ZooError(f"{path} holds no {PARITY}, {BENCHMARK} or {REPORT}.")
     for file in files:
         document = None if is_page_result(file) else read_json(file)
         if document is None or (isinstance(document, dict) and "runs" in document):
@@ -123,7 +112,7 @@ def _records(
         record = read_record(_kind_of(document, file), file)
         # What a later, failed attempt left lies a folder deeper, and is reported too.
         build = next(filter(is_build_folder, file.parents[: {PARITY: 2, BENCHMARK: 1}.get(file.name, 0)]), None)
-        place = file.absolute().parts[1 : -1 if file.name in (PARITY, _REPORT) else None]
+        place = file.absolute().parts[1 : -1 if file.name in (PARITY, REPORT) else None]
         yield _Result(record, read_record(Manifest, build / MANIFEST) if build else None, place)
 
 

@@ -19,9 +19,9 @@ from zoo._core.options import takes
 from zoo._core.records import Precision, Progress
 from zoo._inference.opening import open_runner
 from zoo._store.build_folder import BuildFolder, is_build_folder
-from zoo._store.json_files import write_record
-from zoo._store.manifest import TUNED, TUNING
-from zoo._store.tuned_choice import Trial, Tuned, Tuning, read_tuning
+from zoo._store.manifest import TUNED
+from zoo._store.overwriting import WouldOverwrite
+from zoo._store.tuned_choice import Trial, Tuned, Tuning, add_tuning, check_tuning_replaceable, readable_tuning
 from zoo.validation.benchmark import statistics
 from zoo.validation.benchmark.contest import Contender, run_contest
 from zoo.validation.samples import InputFiles
@@ -38,7 +38,9 @@ def tune(folder: PathLike, *, progress: Progress | None = None, **options: Unpac
     """
     progress = progress or (lambda _: None)
     build = BuildFolder.open(Path(folder).expanduser())
-    tuning, calibration = read_tuning(build.folder), Calibration.parse(options)
+    if not options["overwrite"]:
+        check_tuning_replaceable(build.folder)
+    tuning, calibration = readable_tuning(build.folder), Calibration.parse(options)
     limit = LossLimit.parse(options, options["bit_depth"])
     if build.expected() is None:
         raise ZooError(f"{build.folder} was built without parity, so nothing can be checked. Build it again.")
@@ -62,8 +64,7 @@ def tune(folder: PathLike, *, progress: Progress | None = None, **options: Unpac
         trials=tuple(sorted(trials, key=_time)),
         throughput=split,
     )
-    machines = tuning.machines | {this_machine().key: tuned}
-    write_record(tuning.model_copy(update={"machines": machines}), build.folder / TUNING)
+    add_tuning(build.folder, {this_machine().key: tuned}, options["overwrite"])
     return tuned.model_dump(mode="json")
 
 
@@ -128,9 +129,12 @@ def _variant_trials(
             calibration=pictures.paths,
             bit_depth=pictures.bit_depth,
             out=out,
+            overwrite=options["overwrite"],
             progress=progress,
             **on_labels,
         )
+    except WouldOverwrite as error:
+        raise WouldOverwrite(error.cause, None) from None
     except CheckFailed as error:
         cause = str(error).rpartition("\n")[2].strip()
         return [

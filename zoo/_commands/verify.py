@@ -16,11 +16,13 @@ from zoo._commands.options import (
     VerifyOptions,
 )
 from zoo._core.errors import CheckFailed, ZooError
+from zoo._core.files import content_hash, location_hash
 from zoo._core.libraries import quiet
 from zoo._core.options import takes
 from zoo._core.records import Progress
 from zoo._inference.opening import parse_settings
 from zoo._store.build_folder import BuildFolder, is_build_folder
+from zoo.converters.formats.detection import identify
 from zoo.converters.selection import Selection
 from zoo.validation.judge import Terms
 
@@ -61,6 +63,7 @@ def verify(
             )
         elif files:
             report = FilesCheck.against_file(check, Path(reference).expanduser(), selection, usage).run(files)
+            report = report.model_copy(update={"source_ids": _source_ids(Path(reference).expanduser())})
         elif (path := Path(reference).expanduser()).is_file():
             raise ZooError(f"Give the files to compare with {path}, or give a build folder.")
         elif selection or usage.scaling or usage.task or precision:
@@ -76,3 +79,10 @@ def verify(
             title = "Inconclusive." if status == "inconclusive" else "Parity failed."
             raise error("\n".join([title, *causes]), document)
     return document
+
+
+def _source_ids(reference: Path) -> tuple[str, ...]:
+    if is_build_folder(reference):
+        return BuildFolder.open(reference).manifest.weights.ids
+    kind, path = identify(reference)
+    return content_hash(kind.source_files(path)), location_hash(path)

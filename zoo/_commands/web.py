@@ -9,12 +9,14 @@ import re
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from zoo._commands.browsing.site import write_site
+from zoo._commands.options import OverwriteOptions
 from zoo._commands.pull import pull
 from zoo._core.errors import ZooError
 from zoo._core.libraries import quiet
+from zoo._core.options import takes
 from zoo._core.records import Progress
 from zoo._inference.browser.packages import WEB_RUNTIMES
 from zoo._inference.browser.serving import FolderServer
@@ -26,6 +28,7 @@ _LOOPBACK, _USUAL_PORT = "127.0.0.1", 8000
 _REMOTE = re.compile(r"(https?|file|github|hf|huggingface):", re.IGNORECASE)
 
 
+@takes(OverwriteOptions)
 def web(
     *builds: str | os.PathLike[str],
     out: str | os.PathLike[str] = "site",
@@ -34,6 +37,7 @@ def web(
     port: int | None = None,
     ready: Callable[[dict[str, Any]], None] | None = None,
     progress: Progress | None = None,
+    **options: Unpack[OverwriteOptions],
 ) -> dict[str, Any]:
     """Write the site of these build folders, folders of them, or releases. Return what it holds.
 
@@ -46,7 +50,7 @@ def web(
     progress, folder = progress or (lambda _: None), Path(out).expanduser()
     with _listening(folder, host or _LOOPBACK, port) if serve else contextlib.nullcontext() as server:
         with tempfile.TemporaryDirectory() as pulled, quiet():
-            result = write_site(_named_builds(builds, Path(pulled), progress), folder, progress)
+            result = write_site(_named_builds(builds, Path(pulled), progress), folder, options["overwrite"], progress)
         result["url"] = server.url if server else None
         if server and not server.is_private:
             result["notes"].append(

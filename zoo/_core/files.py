@@ -5,11 +5,14 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
+import re
 import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from zoo._core.errors import ZooError
+
+_LITTER = re.compile(r"\.DS_Store|\._.*|Thumbs\.db|desktop\.ini|Icon\r", re.IGNORECASE)
 
 
 def cache_folder() -> Path:
@@ -23,8 +26,20 @@ def file_hash(path: Path, algorithm: str = "sha256") -> str:
         return hashlib.file_digest(file, algorithm).hexdigest()
 
 
+def is_litter(name: str) -> bool:
+    """Whether Finder or Explorer leaves such a file in any folder that it shows."""
+    return bool(_LITTER.fullmatch(name))
+
+
 def files_in(path: Path) -> list[Path]:
-    return sorted((file for file in path.rglob("*") if file.is_file()), key=Path.as_posix) if path.is_dir() else [path]
+    if not path.is_dir():
+        return [path]
+    return sorted((file for file in path.rglob("*") if file.is_file() and not is_litter(file.name)), key=Path.as_posix)
+
+
+def location_hash(location: str | Path) -> str:
+    """Tells one path or URL from another in a file that may be published, without naming it."""
+    return hashlib.sha256(os.fsencode(location.resolve() if isinstance(location, Path) else location)).hexdigest()[:16]
 
 
 def content_hash(paths: Iterable[Path]) -> str:
@@ -59,6 +74,20 @@ def replacing(path: Path) -> Iterator[Path]:
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         unfinished.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def exclusive(path: Path, seconds: float = 0) -> Iterator[None]:
+    """Hold a lock file and leave none behind. Raises filelock.Timeout."""
+    import filelock
+
+    with filelock.FileLock(path, timeout=seconds):
+        try:
+            yield
+        finally:
+            # Unlinked later, it could be the next holder's. Windows refuses this, and there filelock unlinks it.
+            with contextlib.suppress(OSError):
+                path.unlink()
 
 
 def remove(path: Path) -> None:

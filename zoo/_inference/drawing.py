@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import hashlib
 import io
 import itertools
 from collections.abc import Sequence
@@ -22,7 +23,7 @@ from zoo._inference.tasks import TASKS, Task
 _COLOURS = ("#ffb000", "#56b4e9", "#00d69b", "#ff7bac", "#f0e442", "#b799ff")
 _BACKGROUND = ("background", "0")
 _SOFTWARE = "zoo"
-_SOURCE_KEY = "Source SHA-256"
+_SOURCE_KEY, _PIXELS_KEY = "Source SHA-256", "Pixels SHA-256"
 
 
 class Canvas:
@@ -89,7 +90,7 @@ def annotate(pixels: Array, result: dict[str, Any], task: Task) -> Image.Image:
 
 
 class Album:
-    """A folder of annotated pictures. It replaces only what zoo drew from the same picture in an earlier run."""
+    """A folder of annotated pictures. It replaces only what zoo drew from the same picture, and nobody edited."""
 
     def __init__(self, folder: Path, task: str | None, bit_depth: int | None = None) -> None:
         if task is None:
@@ -105,6 +106,7 @@ class Album:
         mark.add_text("Software", _SOFTWARE)
         mark.add_text(_SOURCE_KEY, source_hash)
         drawing = annotate(read_picture(source, self._bit_depth), result, self._task)
+        mark.add_text(_PIXELS_KEY, _pixel_hash(drawing))
         drawing.save(content, "PNG", pnginfo=mark, compress_level=3)
         copies = (f"{source.stem}-{number}.png" for number in itertools.count(2))
         paths = (self._folder / name for name in itertools.chain([f"{source.stem}.png"], copies))
@@ -128,9 +130,14 @@ def _claim(path: Path, source_hash: str) -> bool:
     return True
 
 
+def _pixel_hash(image: Image.Image) -> str:
+    return hashlib.sha256(image.tobytes()).hexdigest()
+
+
 def _drawn_from(path: Path) -> str | None:
     try:
         with Image.open(path, formats=["PNG"]) as image:
-            return image.info.get(_SOURCE_KEY)
+            is_unchanged = image.info.get(_PIXELS_KEY) == _pixel_hash(image)  # Some editors keep a file's texts.
+            return image.info.get(_SOURCE_KEY) if is_unchanged else None
     except (OSError, ValueError, Image.DecompressionBombError):
         return None

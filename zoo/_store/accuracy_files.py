@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from zoo._core.errors import ZooError, abridge
 from zoo._store.build_folder import BuildFolder
 from zoo._store.json_files import read_record, write_record
 from zoo._store.manifest import ACCURACY
+from zoo._store.overwriting import Earlier, check_replaceable, has_hash, has_text, is_record
 from zoo._store.staging import staged
 from zoo.validation.accuracy.results import Accuracy, Data, Evaluation
+from zoo.validation.reports.evaluation import as_markdown
 
 EVALUATION, PAGE, SUMMARY = "evaluation.json", "evaluation.html", "evaluation.md"
 
@@ -33,9 +35,9 @@ def read_accuracy(build: BuildFolder) -> Accuracy:
     return Accuracy(evaluations=tuple(each for each in current if each.results))
 
 
-def keep_in_build(evaluation: Evaluation, folder: Path) -> None:
+def keep_in_build(evaluation: Evaluation, folder: Path, overwrite: bool = False) -> None:
     """It replaces only the figures of the same artifact, on the same labels, seen in the same way."""
-    with staged(folder) as staging:
+    with staged(folder, overwrite, None) as staging:
         build = BuildFolder.open(folder)
         new, kept = own_figures(evaluation, build), []
         if not new.results:
@@ -48,38 +50,36 @@ def keep_in_build(evaluation: Evaluation, folder: Path) -> None:
             if results:
                 kept.append(earlier.model_copy(update={"results": results}))
         write_record(Accuracy(evaluations=(*kept, new)), staging.new / ACCURACY)
-        staging.publish()
+        staging.publish(Earlier({ACCURACY: is_record(Accuracy)}))
 
 
-def check_replaceable(folder: Path, data: Data, models: Mapping[str, str]) -> None:
-    """A report may be replaced by one of the same labels and models, rebuilt or moved as these may be.
-
-    `models` has the SHA-256 of each, by name.
-    """
+def check_report(folder: Path, data: Data, models: Mapping[str, str], overwrite: bool = False) -> None:
+    """Before the work. `models` has the SHA-256 of each, by name."""
     if folder.exists() and not folder.is_dir():
         raise ZooError(f"{folder} is a file, and --report takes a folder.")
-    if not (present := [name for name in (EVALUATION, PAGE, SUMMARY) if (folder / name).exists()]):
-        return
+    if not overwrite:
+        check_replaceable(folder, [EVALUATION, PAGE, SUMMARY], _earlier_report(folder, data, models), "--report")
+
+
+def _earlier_report(folder: Path, data: Data, models: Mapping[str, str]) -> Earlier:
+    """It is covered by one of the same labels and models, rebuilt or moved as these may be."""
     try:
-        earlier = read_record(Evaluation, folder / EVALUATION)
+        old = read_record(Evaluation, folder / EVALUATION)
     except ZooError:
-        raise ZooError(
-            f"{folder / present[0]} is not part of zoo's report, and would be replaced. Choose another --report."
-        ) from None
-    lost: Collection[str] = [
-        r.model for r in earlier.results if r.model not in models and r.sha256 not in models.values()
-    ]
-    if lost or earlier.data.sha256 != data.sha256:
-        about = abridge(list(lost)) if lost else f"other labels or settings ({earlier.data.name})"
-        raise ZooError(
-            f"{folder} holds a report on {about}, and would be replaced. Choose another --report, or delete it."
-        )
+        return Earlier()
+    loss = None
+    if old.data.sha256 != data.sha256:
+        loss = f"a report on other labels or settings ({old.data.name})"
+    if lost := [r.model for r in old.results if r.model not in models and r.sha256 not in models.values()]:
+        loss = f"a report on {abridge(lost)}"
+    # The page has images that the record lacks, so only a receipt can vouch for it.
+    return Earlier({EVALUATION: is_record(Evaluation), SUMMARY: has_text(as_markdown, old), PAGE: has_hash(None)}, loss)
 
 
-def write_report(evaluation: Evaluation, texts: Mapping[str, str], folder: Path) -> None:
-    with staged(folder) as staging:
-        check_replaceable(folder, evaluation.data, {result.model: result.sha256 for result in evaluation.results})
+def write_report(evaluation: Evaluation, texts: Mapping[str, str], folder: Path, overwrite: bool = False) -> None:
+    with staged(folder, overwrite, "--report") as staging:
         write_record(evaluation, staging.new / EVALUATION)
         for name, text in texts.items():
             (staging.new / name).write_text(text, "utf-8", errors="replace")
-        staging.publish()
+        models = {result.model: result.sha256 for result in evaluation.results}
+        staging.publish(_earlier_report(folder, evaluation.data, models))

@@ -10,13 +10,16 @@ from collections.abc import Callable, Sequence
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from zoo._core.errors import ZooError
+from zoo._core.files import is_litter
 from zoo._core.limits import ARCHIVE_MEMBERS, UNPACKED_BYTES
 
 
 def pack(paths: Sequence[Path], archive: Path) -> None:
     """Write a .tar.gz whose bytes depend only on the names and contents."""
 
-    def plain(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    def plain(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
+        if is_litter(PurePosixPath(member.name).name):
+            return None
         return member.replace(
             mtime=0, mode=0o755 if member.isdir() else 0o644, uid=0, gid=0, uname="", gname="", deep=False
         )

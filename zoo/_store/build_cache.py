@@ -6,21 +6,25 @@ import contextlib
 import hashlib
 import json
 import os
+import re
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import zoo.manifests
 from zoo._core.errors import ZooError
-from zoo._core.files import cache_folder, content_hash, copy, remove, total_size
+from zoo._core.files import cache_folder, content_hash, copy, remove
 from zoo._core.installed import library_versions
 from zoo._core.machine import cpu_name
+from zoo._store.cache_entries import Entry
 from zoo._store.exported import Exported
 from zoo._store.json_files import read_record, write_record
 from zoo._store.manifest import EXPECTED
 from zoo.converters.formats.format import Format
 
 ENTRY = "entry.json"
+_UNFINISHED = ".zoo-unfinished-"
 _LARGEST = 10 * 2**30
 
 
@@ -72,7 +76,7 @@ class BuildCache:
             return
         with contextlib.suppress(OSError):
             self._root.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=self._root, prefix=".") as work:
+            with tempfile.TemporaryDirectory(dir=self._root, prefix=_UNFINISHED) as work:
                 (entry := Path(work, "entry")).mkdir()
                 for name in [*exported.artifact.files, EXPECTED]:
                     if (folder / name).exists():
@@ -83,7 +87,19 @@ class BuildCache:
 
     def _evict(self) -> None:
         room = _LARGEST
-        for entry in sorted(self._root.iterdir(), key=lambda path: -path.stat().st_mtime):
-            room -= total_size([entry])
+        for entry in sorted(cached_builds(self._root), key=lambda entry: -entry.folder.stat().st_mtime):
+            room -= entry.size
             if room < 0:
-                remove(entry)
+                entry.remove()
+
+
+def cached_builds(root: Path) -> Iterator[Entry]:
+    for folder in root.glob("*"):
+        if folder.name.startswith(_UNFINISHED):
+            yield Entry(folder, "unfinished", [folder])
+        elif re.fullmatch("[0-9a-f]{32}", folder.name):
+            with contextlib.suppress(OSError, ZooError):
+                exported = read_record(Exported, folder / ENTRY)
+                name = f"{exported.origin.title}: {exported.result.target} {exported.result.precision}"
+                names = [ENTRY, EXPECTED, *(exported.artifact.files if exported.artifact else ())]
+                yield Entry(folder, name, [folder / name for name in names])

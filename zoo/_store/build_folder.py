@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from zoo._core.errors import CheckFailed, ZooError, abridge
-from zoo._core.files import content_hash, file_hash
-from zoo._store.json_files import read_record
+from zoo._core.files import content_hash, file_hash, is_litter
+from zoo._store.json_files import read_record, write_record
 from zoo._store.manifest import EXPECTED, MANIFEST, PARITY, Manifest
+from zoo._store.overwriting import Earlier, Proof, has_hash, is_record
 from zoo._store.staging import Staging
+from zoo._store.usage_notes import README, is_own_readme, write_readme
 from zoo.validation.results import ParityReport
 
 FAILED = "failed-parity"
@@ -79,11 +83,36 @@ def as_build(folder: Path, manifest: Manifest, report: ParityReport) -> Build:
     return Build(folder, paths, manifest.model_dump(mode="json"), report.model_dump(mode="json"))
 
 
-def previous_build(staging: Staging) -> Manifest | None:
-    if (staging.folder / MANIFEST).is_file():
-        try:
-            return read_record(Manifest, staging.folder / MANIFEST)
-        except ZooError as error:
-            raise ZooError(f"{error}\nIt would be replaced. Remove it, or choose another --out.") from error
-    staging.refuse_to_overwrite([MANIFEST, PARITY, FAILED], [])
+def previous_build(folder: Path) -> Manifest | None:
+    """Without the artifacts that were deleted. None also where manifest.json is not zoo's."""
+    with contextlib.suppress(ZooError):
+        manifest = read_record(Manifest, folder / MANIFEST)
+        present = {t: a for t, a in manifest.artifacts.items() if any((folder / name).exists() for name in a.files)}
+        return manifest.model_copy(update={"artifacts": present})
     return None
+
+
+def build_files(folder: Path, manifest: Manifest | None) -> dict[str, Proof]:
+    """Return the files of the build that is there."""
+    if manifest is None:
+        return {}
+    files = {MANIFEST: is_record(Manifest), PARITY: is_record(ParityReport), FAILED: _holds_only_failures}
+    for artifact in manifest.artifacts.values():
+        files |= dict.fromkeys(artifact.files, has_hash(artifact.sha256, *(folder / name for name in artifact.files)))
+    return files | {EXPECTED: has_hash(manifest.expected_sha256), README: is_own_readme}
+
+
+def publish_build(
+    staging: Staging, manifest: Manifest, previous: Manifest | None, outdated: Iterable[str] = ()
+) -> None:
+    """Write the manifest and the README, and put the new build in the previous one's place."""
+    write_record(manifest, staging.new / MANIFEST)
+    if manifest.artifacts:
+        write_readme(manifest, staging)
+    earlier = Earlier(build_files(staging.folder, previous), previous.lost_to(manifest) if previous else None)
+    unused = set(previous.files if previous else ()) - set(manifest.files)
+    staging.publish(earlier, [*outdated, *unused], [*manifest.files, README])
+
+
+def _holds_only_failures(folder: Path) -> bool:
+    return all(path.suffix == ".failed" or path.name == PARITY or is_litter(path.name) for path in folder.iterdir())

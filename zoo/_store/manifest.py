@@ -5,16 +5,18 @@ from __future__ import annotations
 import hashlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import PurePosixPath, PureWindowsPath
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator
 
+from zoo._core.errors import abridge
 from zoo._core.records import UNTRAINED, Card, Precision, Preprocessing, Record, Signature, TensorSpec
 
 MANIFEST, PARITY, EXPECTED = "manifest.json", "parity.json", "expected.npz"
 ACCURACY, BENCHMARK, TUNING, TUNED = "accuracy.json", "benchmark.json", "tuning.json", "tuned"
+_LEARNED_OPTIONS = {"classes", "parts", "boxes_per_cell", "priors_sha256"}
 
 
 def _plain_name(name: str) -> str:
@@ -42,6 +44,13 @@ class Weights(Record):
     """For a URL: where the download lay on the machine that built it."""
     priors: str | None = None
     """The path of the detector's priors."""
+    location_hash: str | None = None
+    """Of the path, URL or name that was given. Retrained weights have the same."""
+
+    @property
+    def ids(self) -> tuple[str, ...]:
+        """Two results that share one of these come from the same input."""
+        return tuple(filter(None, [self.sha256, self.location_hash])) if self.trained else ()
 
     @property
     def file_name(self) -> str:
@@ -144,17 +153,52 @@ class Manifest(Origin):
         )
 
     def has_origin(self, origin: Origin) -> bool:
-        fields = set(Origin.model_fields)
-        # Earlier releases lacked these options for some models. The weights and the signature tell them apart too.
-        ignored = {"weights": {"origin", "path", "priors"}, "options": {"width", "size"} - set(self.options)}
-        if self.is_from_first_release:
-            fields.remove("labels_sha256")
-            ignored["options"] |= {"variant"} - set(self.options)
-        ours, theirs = self.preprocessing, origin.preprocessing
-        if ours and theirs and ours.resize_rule == theirs.resize_rule:
-            ignored["preprocessing"] = {"rule"}
+        """Whether its artifacts can stand beside those of that origin."""
+        ignored = {"weights": {"origin", "path", "priors", "location_hash"}}
 
         def essence(record: Origin) -> Any:
-            return record.model_dump(mode="json", include=fields, exclude=ignored)
+            return record.model_dump(mode="json", include=set(Origin.model_fields), exclude=ignored)
 
         return bool(essence(self) == essence(origin))
+
+    def is_other_input(self, model: str, ids: Collection[str]) -> bool:
+        """Retrained weights at the same path are the same input, and so are the same weights anywhere."""
+        is_retrained = self.weights.location_hash in ids and self.model == model
+        return bool(self.artifacts and self.weights.trained and self.weights.sha256 not in ids and not is_retrained)
+
+    def lost_to(self, new: Manifest) -> str | None:
+        """Return what of this build the new one would not hold. An untrained build may always be replaced."""
+        if not self.artifacts or not self.weights.trained:
+            return None
+        if self.is_other_input(new.model, new.weights.ids):
+            return self.description
+        # Retraining may change what the weights determine, and earlier releases recorded fewer options of a model.
+        names = {*self.options, *(new.options if new.source_format else ())}
+        if self.weights.sha256 != new.weights.sha256:
+            names -= _LEARNED_OPTIONS
+        elif self.weights.moving_averages != new.weights.moving_averages:
+            return f"a build of these weights' {'moving averages' if self.weights.moving_averages else 'raw values'}"
+        ours, theirs = (record.model_dump(mode="json")["options"] for record in (self, new))
+        if differing := sorted(name for name in names if ours.get(name) != theirs.get(name)):
+            return f"{self.title}, built with other {abridge([name.removesuffix('_sha256') for name in differing])}"
+        present = {(target, artifact.precision) for target, artifact in new.artifacts.items()}
+        if absent := [f"{t} in {a.precision}" for t, a in self.artifacts.items() if (t, a.precision) not in present]:
+            return f"{self.model} as {' and '.join(absent)}"
+        described = {
+            "labels": self.has_labels > new.has_labels,
+            "scaling": self.preprocessing and not new.preprocessing,
+        }
+        if dropped := [name for name, is_dropped in described.items() if is_dropped]:
+            return f"{self.model} with its {' and '.join(dropped)}"
+        return None
+
+    def lost_to_all(self, builds: Collection[Manifest], name: str) -> str | None:
+        """For one of the builds of a release or a site, which has this `name` there. Even an untrained one counts."""
+        losses = [self.lost_to(build) for build in builds if build.model == self.model or self.weights.trained]
+        if None in losses:
+            return None
+        return f"{name} ({losses[0]})" if len(losses) == 1 else name
+
+    @property
+    def description(self) -> str:
+        return f"a build of {self.weights.origin}"

@@ -19,12 +19,16 @@ from zoo._store.archives import unpack
 from zoo._store.download import Unreachable, download
 
 
+def cached_file(model: str, entry: Mapping[str, Any]) -> Path:
+    return cache_folder() / "weights" / model / str(entry["tag"]) / PurePosixPath(urlsplit(entry["url"]).path).name
+
+
 def fetch_weights(model: str, entry: Mapping[str, Any], progress: Progress) -> Path:
     """Return the file or checkpoint prefix that a tag's entry in a manifest stands for."""
     path = urlsplit(entry["url"]).path
     mirror = os.environ.get("ZOO_WEIGHTS_MIRROR")
     url = mirror.rstrip("/") + path if mirror else entry["url"]
-    file = cache_folder() / "weights" / model / entry["tag"] / PurePosixPath(path).name
+    file = cached_file(model, entry)
     try:
         download(url, file, checksum=entry.get("checksum"), size=entry.get("size"), progress=progress)
     except Unreachable as error:

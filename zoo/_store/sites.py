@@ -6,15 +6,16 @@ import contextlib
 import hashlib
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from zoo._core.errors import ZooError
-from zoo._core.files import cache_folder
+from zoo._core.files import cache_folder, file_hash, files_in
 from zoo._core.limits import PAGE_RESULT_BYTES
 from zoo._store.build_folder import BuildFolder
 from zoo._store.json_files import read_json, read_record
-from zoo._store.manifest import MANIFEST
+from zoo._store.manifest import EXPECTED, MANIFEST, Manifest
+from zoo._store.overwriting import Earlier
 from zoo.validation.page_results import PageResult, PageRun
 
 SITE, SITE_VERSION, BUILDS, RUNTIMES = "site.json", 1, "builds", "runtimes"
@@ -24,14 +25,28 @@ _MARK = re.compile(rb'"saved_by"\s*:\s*"zoo web"')
 _END_BYTES = 4096
 
 
-def own_names(folder: Path) -> list[str]:
-    """Return what `zoo web` wrote in this folder."""
+def earlier_site(folder: Path, builds: Collection[Manifest], page: Path) -> Earlier:
+    """`builds` are those of the new site, and `page` is the folder of the page's own files."""
     try:
         site = read_json(folder / SITE)
         names = {str(name) for name in site["written"]} if site["made_by"] == "zoo web" else set()
-    except (ZooError, KeyError, TypeError):
-        return []
-    return [path.name for path in folder.iterdir() if path.name in names]
+        downloads = [artifact[key] for artifact in site["artifacts"] for key in ("file", "samples")]
+        downloads += [file for runtime in site["runtimes"].values() for file in runtime["files"].values()]
+        hashes = {folder / file["path"]: file["sha256"] for file in downloads}
+        manifests = {path: read_record(Manifest, path) for path in sorted(folder.glob(f"{BUILDS}/*/{MANIFEST}"))}
+    except (ZooError, KeyError, TypeError, AttributeError):
+        return Earlier()
+    hashes |= {path.with_name(EXPECTED): manifest.expected_sha256 for path, manifest in manifests.items()}
+    hashes |= {folder / file.relative_to(page): file_hash(file) for file in files_in(page)}
+
+    def is_unchanged(path: Path) -> bool:
+        """Without a receipt."""
+        files = (file for file in files_in(path) if file not in manifests and file != folder / SITE)
+        return all(file_hash(file) == hashes.get(file) for file in files)
+
+    losses = (manifest.lost_to_all(builds, f"the build {path.parent.name}") for path, manifest in manifests.items())
+    files = {path.name: is_unchanged for path in folder.iterdir() if path.name in names}
+    return Earlier(files, next(filter(None, losses), None))
 
 
 def is_page_result(path: Path) -> bool:

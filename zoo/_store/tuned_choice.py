@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 from pathlib import Path
 from typing import Literal
 
 from pydantic import NonNegativeInt, PositiveInt
 
+from zoo._core.errors import ZooError
 from zoo._core.files import content_hash
 from zoo._core.machine import Machine, this_machine
 from zoo._core.records import Precision, Record
 from zoo._inference.runner import Settings
 from zoo._store.build_folder import BuildFolder
-from zoo._store.json_files import read_record
+from zoo._store.json_files import read_record, write_record
 from zoo._store.manifest import TUNED, TUNING, FileName
+from zoo._store.overwriting import Earlier, check_replaceable, is_record
+from zoo._store.staging import staged
 from zoo.converters.formats.detection import identify
 from zoo.validation.accuracy.results import Loss
 
@@ -90,6 +94,28 @@ class Tuning(Record):
 
 def read_tuning(folder: Path) -> Tuning:
     return read_record(Tuning, folder / TUNING) if (folder / TUNING).exists() else Tuning()
+
+
+_EARLIER = Earlier({TUNING: is_record(Tuning)})
+
+
+def check_tuning_replaceable(folder: Path) -> None:
+    check_replaceable(folder, [TUNING], _EARLIER, None)
+
+
+def add_tuning(folder: Path, machines: dict[str, Tuned], overwrite: bool) -> None:
+    """Those of other machines stay."""
+    with staged(folder, overwrite, None) as staging:
+        staging.check([TUNING], _EARLIER)
+        write_record(Tuning(machines=readable_tuning(folder).machines | machines), staging.new / TUNING)
+        staging.publish(_EARLIER)
+
+
+def readable_tuning(folder: Path) -> Tuning:
+    """For a command that is about to replace it."""
+    with contextlib.suppress(ZooError):
+        return read_tuning(folder)
+    return Tuning()
 
 
 def tuned_here(build: BuildFolder) -> Tuned | None:

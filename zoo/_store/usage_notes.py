@@ -20,7 +20,7 @@ _MARK = "<!-- Written by zoo, which replaces this file only while it is unchange
 
 def write_readme(manifest: Manifest, staging: Staging) -> None:
     """A README.md that someone else wrote or edited stays as it is."""
-    if not (staging.folder / README).exists() or _is_ours(staging.folder / README):
+    if not (staging.folder / README).exists() or is_own_readme(staging.folder / README):
         text = _template().render(
             manifest=manifest,
             how=manifest.preprocessing,
@@ -35,7 +35,7 @@ def _marked(text: str) -> str:
     return text + _MARK.format(hashlib.sha256(text.encode()).hexdigest()[:16])
 
 
-def _is_ours(path: Path) -> bool:
+def is_own_readme(path: Path) -> bool:
     content = path.read_text("utf-8", "replace") if path.is_file() else ""
     return content == _marked(content.rpartition(_MARK[:20])[0])
 

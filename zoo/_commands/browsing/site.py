@@ -35,17 +35,18 @@ _AS_IT_IS = ".nojekyll"
 _GITHUB_BYTES = 100 * 2**20
 
 
-def write_site(builds: Sequence[tuple[str, BuildFolder]], out: Path, progress: Progress) -> dict[str, Any]:
+def write_site(
+    builds: Sequence[tuple[str, BuildFolder]], out: Path, overwrite: bool, progress: Progress
+) -> dict[str, Any]:
     """Each build comes with the name that it should have, which gets a number if it is taken."""
     page = [path for path in PAGE.iterdir() if path.name not in _NOT_OF_THE_SITE]
     written = [*(path.name for path in page), sites.SITE, sites.BUILDS, sites.RUNTIMES]
-    with staged(out) as staging:
-        previous = sites.own_names(out)
-        staging.refuse_to_overwrite(written, previous)
+    with staged(out, overwrite) as staging:
+        earlier = sites.earlier_site(out, [build.manifest for _, build in builds], PAGE)
+        staging.protect((build.folder for _, build in builds), [*written, *earlier.files])
+        staging.check([*written, *earlier.files], earlier)
         writer = _Writer(staging.new, progress)
         for name, build in builds:
-            if any(build.folder.resolve().is_relative_to((out / old).resolve()) for old in previous):
-                raise ZooError(f"{build.folder} is part of the site that would be replaced. Choose another --out.")
             writer.add(name, build)
         if not writer.artifacts:
             raise ZooError("\n".join(["None of these builds runs in a browser.", *writer.notes]))
@@ -59,7 +60,7 @@ def write_site(builds: Sequence[tuple[str, BuildFolder]], out: Path, progress: P
         site |= {"artifacts": writer.artifacts, "runtimes": runtimes}
         (staging.new / sites.SITE).write_text(json.dumps(site), "utf-8")
         size = total_size([staging.new])
-        staging.publish(previous)
+        staging.publish(earlier, earlier.files)
     for sha256, source, name in writer.sources:
         for folder in (source, out / sites.BUILDS / name):
             sites.remember(sha256, folder)
@@ -108,7 +109,7 @@ class _Writer:
     def _add_artifact(self, build: BuildFolder, target: str, folder: Path) -> bool:
         manifest, artifact = build.manifest, build.manifest.artifacts[target]
         if damage := build.damage(target):
-            raise CheckFailed(f"{damage} Build it again.")
+            raise CheckFailed(f"{damage} Build it again, with --overwrite.")
         reference, name = stored_reference(build), f"{folder.name}/{artifact.path}"
         try:
             native = open_runner(build.path(target))

@@ -59,7 +59,7 @@ class FolderCheck:
             # That a runtime does not open some format is the least helpful cause.
             settings = self._check.settings
             raise absent[max(absent, key=lambda each: (bool(ways_to_run(each, settings)), len(str(absent[each]))))]
-        return ParityReport.of(build.manifest.model, results)
+        return ParityReport.of(build.manifest.model, results, build.manifest.weights.ids)
 
     def _judge(self, runner: Runner, artifact: Artifact) -> ArtifactResult:
         check, manifest = self._check, self._build.manifest

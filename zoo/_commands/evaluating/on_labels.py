@@ -52,7 +52,7 @@ def evaluate_models(
     if max_loss:
         max_loss.check_fits(scorer.headline)
     if report:
-        accuracy_files.check_replaceable(report, scorer.data, {each.model.name: each.sha256 for each in entrants})
+        accuracy_files.check_report(report, scorer.data, {each.model.name: each.sha256 for each in entrants})
 
     scores = [scorer.score(models[0])]
     baseline = Baseline(models[0].name, scorer, scores[0], max_loss) if max_loss else None

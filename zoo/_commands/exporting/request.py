@@ -13,7 +13,7 @@ from zoo._commands.loading.job import Job
 from zoo._commands.options import ExportOptions
 from zoo._commands.scoring.loss_limit import LossLimit
 from zoo._core.errors import ZooError
-from zoo._core.files import content_hash
+from zoo._core.files import content_hash, location_hash
 from zoo._core.records import FreeSizes, Precision, Preprocessing, Progress
 from zoo.converters.formats import FORMATS, parse_targets
 from zoo.converters.formats.format import Format
@@ -33,6 +33,14 @@ class Source:
     """The fields of Weights that say where those files are today."""
     screen: Callable[[], None] = lambda: None
     """Refuses what it can before any framework is imported or any worker is started."""
+    given: Path | str | None = None
+    """The path, URL or name that the user gave for the weights."""
+    weight_files: Sequence[Path] | None = None
+    """Those whose hash the manifest will record, where that is known before they are read."""
+
+    @property
+    def location_hash(self) -> str | None:
+        return None if self.given is None else location_hash(self.given)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +59,7 @@ class Request:
     sizes: FreeSizes
     jobs: int | None
     cache: bool
+    overwrite: bool
     progress: Progress
 
     @classmethod
@@ -71,6 +80,7 @@ class Request:
             jobs=options["jobs"],
             # A verdict on labels would be stale once they or their pictures change.
             cache=options["cache"] and not options["data"],
+            overwrite=options["overwrite"],
             progress=progress or (lambda _: None),
         )
         request._check()

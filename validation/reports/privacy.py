@@ -1,0 +1,70 @@
+"""What may leave this machine in a release or a report: no folder's name, and nothing of the user's own samples."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import Any, TypeVar
+
+from zoo._core.records import Record
+from zoo.validation.benchmark.results import BenchmarkReport
+from zoo.validation.results import ArtifactResult, ParityReport
+
+_Record = TypeVar("_Record", bound=Record)
+_OWN_SAMPLES = ": files"
+"""How `Reference.inputs_described` goes on for the user's own."""
+_FIGURES = {
+    *("target", "artifact", "status", "precision", "runtime", "device", "browser", "reference"),
+    *("outputs", "agreement", "accuracy", "divergence", "layers", "kept_in_float"),
+}
+
+
+def public_parity(report: ParityReport) -> ParityReport:
+    return report.model_copy(update={"results": tuple(map(_public_result, report.results))})
+
+
+def _public_result(result: ArtifactResult) -> ArtifactResult:
+    """One that did not pass keeps its cause, which names the sample's file."""
+    result = _without_folders(result, result.artifact)
+    count, is_own, _ = (result.inputs or "").partition(_OWN_SAMPLES)
+    if not is_own:
+        return result
+    if result.status != "pass":
+        preview = result.preview and result.preview.model_copy(update={"maps": ()})  # A map may show the image.
+        return result.model_copy(update={"inputs": count + _OWN_SAMPLES, "preview": preview})
+    figures = result.model_dump(include=_FIGURES, exclude={"outputs": {"__all__": {"sample"}}, "accuracy": {"notes"}})
+    return ArtifactResult.model_validate(figures | {"inputs": count + _OWN_SAMPLES})
+
+
+def public_timings(report: BenchmarkReport) -> BenchmarkReport:
+    measurements = tuple(_without_folders(each, each.artifact) for each in report.measurements)
+    comparisons = tuple(
+        _without_folders(each, each.artifact, *each.baseline.split(" in ")) for each in report.comparisons
+    )
+    return report.model_copy(update={"measurements": measurements, "comparisons": comparisons})
+
+
+def _without_folders(record: _Record, *paths: str) -> _Record:
+    """Make paths in the working folder relative, and leave only the name of these `paths` elsewhere.
+
+    Only known folders are cut from the texts, since the name of a tensor may look like a path.
+    """
+    cuts = {f"{Path.cwd()}{os.sep}": ""}
+    for text in paths:
+        for path in (PurePosixPath(text), PureWindowsPath(text)):
+            if (path.is_absolute() or ".." in path.parts) and not path.is_relative_to(Path.cwd()):
+                cuts[text.removesuffix(path.name)] = ""
+    cuts |= {f"{Path.home()}{os.sep}": f"~{os.sep}", f"{tempfile.gettempdir()}{os.sep}": ""}
+
+    def cut(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: cut(each) for key, each in value.items()}
+        if isinstance(value, tuple):
+            return tuple(map(cut, value))
+        for folder in sorted(cuts, key=len, reverse=True) if isinstance(value, str) else ():
+            if len(Path(folder).parts) > 1:  # The root alone is in every such name.
+                value = value.replace(folder, cuts[folder])
+        return value
+
+    return record.model_validate(cut(record.model_dump()))
