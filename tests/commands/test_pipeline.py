@@ -76,12 +76,12 @@ def test_a_full_disk_keeps_the_previous_build(source, tmp_path, monkeypatch):
 
 def test_the_users_own_files_survive(source, tmp_path):
     before = snapshot(tmp_path)
-    with pytest.raises(zoo.ZooError, match="not written by zoo"):
+    with pytest.raises(zoo.ZooError, match="part of what would be replaced"):
         support.convert(source, "onnx", tmp_path)
     with pytest.raises(zoo.ZooError, match="it is a file"):
         support.convert(source, "onnx", source)
     build = support.convert(source, "pb", tmp_path)
-    with pytest.raises(zoo.ZooError, match="part of the build"):
+    with pytest.raises(zoo.ZooError, match="part of what would be replaced"):
         support.convert(build.artifacts["pb"], "tflite", tmp_path)
     assert before.items() <= snapshot(tmp_path).items()
 
@@ -90,7 +90,9 @@ def test_targets_add_up_until_the_model_changes(source, tmp_path):
     support.convert(source, "pb", tmp_path / "out")
     assert list(support.convert(source, "onnx", tmp_path / "out").artifacts) == ["pb", "onnx"]
     classifier(channels=8).save(source)
-    assert list(support.convert(source, "onnx", tmp_path / "out").artifacts) == ["onnx"]
+    with pytest.raises(zoo.ZooError, match="holds net as pb in fp32, which would be lost"):
+        support.convert(source, "onnx", tmp_path / "out")
+    assert list(support.convert(source, "onnx", tmp_path / "out", overwrite=True).artifacts) == ["onnx"]
     assert not (tmp_path / "out" / "net.pb").exists()
 
 
@@ -130,7 +132,8 @@ def test_a_killed_converter_loses_only_its_target(source, tmp_path):
 def test_cache_is_keyed_by_content_and_survives_damage(source, tmp_path, cache):
     def is_cached(**options):
         said = []
-        build = support.convert(source, "onnx", tmp_path / "out", cache=True, progress=said.append, **options)
+        options |= {"cache": True, "overwrite": True, "progress": said.append}
+        build = support.convert(source, "onnx", tmp_path / "out", **options)
         assert zoo.verify(build.folder)["passed"]
         return any("from the cache" in text for text in said)
 

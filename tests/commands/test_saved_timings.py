@@ -17,7 +17,7 @@ def test_out_replaces_only_the_same_artifacts_timings(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path / "monday")
     first = zoo.bench("net.onnx", out=out, **QUICK)
     monkeypatch.chdir(tmp_path / "tuesday")
-    with pytest.raises(zoo.ZooError, match=r"timings of other artifacts \(net.onnx\)"):
+    with pytest.raises(zoo.ZooError, match=r"timings of net.onnx in timings.json"):
         zoo.bench("net.onnx", out=out, progress=pytest.fail, **QUICK)
     assert json.loads(out.read_text()) == first
 

@@ -15,6 +15,7 @@ from tests import support
 from tests.training.scenes import BLACK_AND_WHITE, FACE, Scene
 from zoo._commands.training.material import Material
 from zoo._inference.runner import Settings
+from zoo._store.staging import staged
 from zoo._store.training import TrainingFolder
 
 PAIR = Scene(coats=BLACK_AND_WHITE, length=56, sizes=((200, 200),), missing=0.03)
@@ -91,11 +92,11 @@ def test_a_teacher_labels_frames_that_it_is_sure_of(pair, tmp_path):
         Scene(coats={}).draw(np.random.default_rng(number), np.array([200, 200]), np.zeros((0, 4, 2))).save(
             tmp_path / "empty" / f"{number}.png"
         )
-    folder = TrainingFolder(tmp_path / "out")
-    folder.begin({}, False)
-    lessons = Material([tmp_path], [], pair[0] / "out", folder.path, None).lessons(
-        folder, Settings(), lambda: True, print
-    )
+    material = Material([tmp_path], [], pair[0] / "out", tmp_path / "out", None)
+    with staged(tmp_path / "out") as staging:
+        folder = TrainingFolder(staging)
+        folder.begin({}, False, [])
+        lessons = material.lessons(folder, Settings(), lambda: True, print)
     frames = [*lessons.training.frames, *lessons.held.frames]
     numbers = [int(frame.picture.stem[3:]) for frame in frames]
     assert {frame.picture.parent.name for frame in frames} == {"001-film"} and len(frames) > 30
@@ -205,7 +206,7 @@ def test_a_killed_run_goes_on_within_its_budget(tmp_path):
     saved = int(np.load(tmp_path / "out" / "unfinished" / "pose.npz")["steps"])
     done = support.cli(*arguments, "--json").json
     assert done["steps"]["pose"] > saved and any(note.startswith("Resumed after") for note in done["notes"])
-    assert not list((tmp_path / "out").rglob(".*"))
+    assert not list((tmp_path / "out").rglob(".zoo-[lw]o*"))
 
 
 def test_a_pipeline_and_its_parts_are_not_taken_for_each_other(head):

@@ -48,7 +48,7 @@ def command(
             screen.warn("The weights are untrained: these answers mean nothing.")
         if info["hardware"] or info["artifact"] != str(Path(artifact)):
             screen.warn(f"Running {info['artifact']} with {info['runtime']} on {info['hardware'] or 'the CPU'}.", "dim")
-        album = Album(draw, info["task"], shared["bit_depth"]) if draw else None
+        album = Album(draw, artifact, info["task"], shared["bit_depth"]) if draw else None
 
         def results() -> Iterator[dict[str, Any]]:
             for result in predictor.stream(found.files, top=top, threshold=threshold, batch=batch):

@@ -6,10 +6,10 @@ from typer import Argument, Option
 import zoo
 from zoo._cli import options
 from zoo._cli.terminal import Terminal, terminal
-from zoo._commands.options import PictureOptions
+from zoo._commands.options import TrainOptions
 
 
-@options.flags(PictureOptions)
+@options.flags(TrainOptions)
 def command(
     data: Annotated[
         list[Path],

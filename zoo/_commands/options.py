@@ -191,7 +191,11 @@ class EvaluateOptions(LossOptions, LoadOptions):
     pass
 
 
-class TrackOptions(InferenceOptions, total=False):
+class TrainOptions(PictureOptions, OverwriteOptions):
+    pass
+
+
+class TrackOptions(InferenceOptions, OverwriteOptions, total=False):
     pipeline: Annotated[
         PathLike | None, Option("A pipeline file, or a folder that `zoo train` wrote.", "FILE|DIR", typed_as=Path)
     ]

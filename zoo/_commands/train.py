@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Unpack
 
-from zoo._commands.options import Files, PathLike, PictureOptions
+from zoo._commands.options import Files, PathLike, TrainOptions
 from zoo._commands.training.fitting import Clock
 from zoo._commands.training.material import Material
 from zoo._commands.training.planning import SIDE_STEP
@@ -34,7 +34,7 @@ def _paths(given: Files) -> list[Path]:
     return [Path(path).expanduser() for path in ([given] if isinstance(given, str | os.PathLike) else given or ())]
 
 
-@takes(PictureOptions)
+@takes(TrainOptions)
 def train(
     data: PathLike | Iterable[PathLike],
     out: PathLike,
@@ -55,12 +55,12 @@ def train(
     threads: int | None = None,
     restart: bool = False,
     progress: Progress | None = None,
-    **options: Unpack[PictureOptions],
+    **options: Unpack[TrainOptions],
 ) -> dict[str, Any]:
     """Train a pose pipeline into the folder `out`, which `zoo.track` then takes as its `pipeline`.
 
     The arguments are those of `zoo train`. Returns the content of training.json, with the file's path as "pipeline".
-    A run that was interrupted goes on where it stopped. Another run's pipeline is never replaced.
+    A run that was interrupted goes on where it stopped. Only `overwrite` replaces another run's pipeline.
     """
     clock, progress, entry = Clock(), progress or (lambda _: None), entry_named("hourglass")
     if not 0 < minutes <= _MOST_MINUTES:
@@ -82,8 +82,8 @@ def train(
     start = locate_weights(entry, weights, {}, False, None, progress)
     start.screen()
     progress("Reading the data")
-    folder, teacher_path = TrainingFolder(Path(out).expanduser()), Path(teacher).expanduser() if teacher else None
-    material = Material(_paths(data), _paths(test), teacher_path, folder.path, options["bit_depth"])
+    out, teacher_path = Path(out).expanduser(), Path(teacher).expanduser() if teacher else None
+    material = Material(_paths(data), _paths(test), teacher_path, out, options["bit_depth"])
     choices: dict[str, Any] = {"minutes": minutes, "steps": steps, "seed": seed, "rotation": rotation, "mirror": mirror}
     choices |= {"targets": [target.name for target in formats], "bit_depth": options["bit_depth"]}
     request = material.identity | choices | {"stacks": stacks, "width": width, "size": list(asked.size)}
@@ -91,11 +91,12 @@ def train(
     cores = parse_settings(None, None, threads, False).threads or usable_cores()
     job = Job(material, start, asked, bf16=bf16, threads=cores, progress=progress, **choices)
 
-    with staged(folder.path), quiet():
+    with staged(out, options["overwrite"]) as staging, quiet():
+        folder = TrainingFolder(staging)
         if training := folder.finished(request):
             progress(f"{folder.path} holds this very run, finished")
         else:
-            run = folder.begin(request, restart)
+            run = folder.begin(request, restart, [*material.files, *start.files])
             try:
                 training = Trainer(job, folder, run, clock).train()
             except BaseException:

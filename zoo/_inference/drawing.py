@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFilter, ImageFont, PngImagePlugin
 
 from zoo._core.errors import ZooError
-from zoo._core.files import file_hash, replacing
+from zoo._core.files import file_hash, location_hash, replacing
 from zoo._core.records import Array
 from zoo._inference.pictures.images import read_picture
 from zoo._inference.predictions import CORNERS
@@ -23,7 +23,7 @@ from zoo._inference.tasks import TASKS, Task
 _COLOURS = ("#ffb000", "#56b4e9", "#00d69b", "#ff7bac", "#f0e442", "#b799ff")
 _BACKGROUND = ("background", "0")
 _SOFTWARE = "zoo"
-_SOURCE_KEY, _PIXELS_KEY = "Source SHA-256", "Pixels SHA-256"
+_SOURCE_KEY, _PIXELS_KEY = "Source and model", "Pixels SHA-256"
 
 
 class Canvas:
@@ -90,19 +90,20 @@ def annotate(pixels: Array, result: dict[str, Any], task: Task) -> Image.Image:
 
 
 class Album:
-    """A folder of annotated pictures. It replaces only what zoo drew from the same picture, and nobody edited."""
+    """A folder of annotated pictures. It replaces only what one model drew of the same picture, and nobody edited."""
 
-    def __init__(self, folder: Path, task: str | None, bit_depth: int | None = None) -> None:
+    def __init__(self, folder: Path, model: str, task: str | None, bit_depth: int | None = None) -> None:
         if task is None:
             raise ZooError("--draw needs to know what the outputs mean. Give --task.")
         folder.mkdir(parents=True, exist_ok=True)
+        self._model = location_hash(Path(model) if Path(model).exists() else model)
         self._folder, self._task, self._bit_depth, self._written = folder, TASKS[task], bit_depth, set[Path]()
 
     def add(self, result: dict[str, Any]) -> Path | None:
         source = Path(result["input"])
         if "width" not in result or not source.is_file() or source.suffix.lower() == ".npy":
             return None
-        source_hash, mark, content = file_hash(source), PngImagePlugin.PngInfo(), io.BytesIO()
+        source_hash, mark, content = f"{file_hash(source)} {self._model}", PngImagePlugin.PngInfo(), io.BytesIO()
         mark.add_text("Software", _SOFTWARE)
         mark.add_text(_SOURCE_KEY, source_hash)
         drawing = annotate(read_picture(source, self._bit_depth), result, self._task)

@@ -9,7 +9,7 @@ from zoo._core.errors import ZooError, abridge
 from zoo._store.build_folder import BuildFolder
 from zoo._store.json_files import read_record, write_record
 from zoo._store.manifest import ACCURACY
-from zoo._store.overwriting import Earlier, check_replaceable, has_hash, has_text, is_record
+from zoo._store.overwriting import RECEIPT_ONLY, Earlier, check_replaceable, has_text, is_record
 from zoo._store.staging import staged
 from zoo.validation.accuracy.results import Accuracy, Data, Evaluation
 from zoo.validation.reports.evaluation import as_markdown
@@ -73,7 +73,7 @@ def _earlier_report(folder: Path, data: Data, models: Mapping[str, str]) -> Earl
     if lost := [r.model for r in old.results if r.model not in models and r.sha256 not in models.values()]:
         loss = f"a report on {abridge(lost)}"
     # The page has images that the record lacks, so only a receipt can vouch for it.
-    return Earlier({EVALUATION: is_record(Evaluation), SUMMARY: has_text(as_markdown, old), PAGE: has_hash(None)}, loss)
+    return Earlier({EVALUATION: is_record(Evaluation), SUMMARY: has_text(as_markdown, old), PAGE: RECEIPT_ONLY}, loss)
 
 
 def write_report(evaluation: Evaluation, texts: Mapping[str, str], folder: Path, overwrite: bool = False) -> None:

@@ -12,7 +12,7 @@ from zoo._core.errors import CheckFailed, ZooError, abridge
 from zoo._core.files import content_hash, file_hash, is_litter
 from zoo._store.json_files import read_record, write_record
 from zoo._store.manifest import EXPECTED, MANIFEST, PARITY, Manifest
-from zoo._store.overwriting import Earlier, Proof, has_hash, is_record
+from zoo._store.overwriting import RECEIPT, Earlier, Proof, check_replaceable, has_hash, is_record
 from zoo._store.staging import Staging
 from zoo._store.usage_notes import README, is_own_readme, write_readme
 from zoo.validation.results import ParityReport
@@ -100,6 +100,13 @@ def build_files(folder: Path, manifest: Manifest | None) -> dict[str, Proof]:
     for artifact in manifest.artifacts.values():
         files |= dict.fromkeys(artifact.files, has_hash(artifact.sha256, *(folder / name for name in artifact.files)))
     return files | {EXPECTED: has_hash(manifest.expected_sha256), README: is_own_readme}
+
+
+def is_unchanged_build(folder: Path) -> bool:
+    """Raises unless the folder holds a build as zoo wrote it, and nothing else."""
+    names = [path.name for path in folder.iterdir() if path.name != RECEIPT and not is_litter(path.name)]
+    check_replaceable(folder, names, Earlier(build_files(folder, previous_build(folder))))
+    return True
 
 
 def publish_build(

@@ -84,6 +84,10 @@ def has_hash(sha256: str | None, *companions: Path) -> Proof:
     return lambda path: content_hash(companions or [path]) == sha256
 
 
+RECEIPT_ONLY = has_hash(None)
+"""For a file that nothing else vouches for."""
+
+
 def has_text(render: Callable[[_Shown], str], record: _Shown) -> Proof:
     """For a page of a record."""
     return lambda path: path.read_text("utf-8", "replace") == render(record)

@@ -41,6 +41,8 @@ class Staging:
         The hashes of `listed` files are in the result's own record. The others go into the folder's receipt.
         """
         arriving, outdated = sorted(path.name for path in self.new.iterdir()), list(outdated)
+        for path in list(self._old.iterdir()):  # Of an earlier call.
+            remove(path)
         self.check([*arriving, *outdated], earlier)
         before = read_receipt(self.folder)
         hashes = {name: value for name, value in before.items() if not is_under(name, [*arriving, *outdated])}

@@ -2,25 +2,31 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
-from zoo._core.errors import ZooError, abridge, blamed_on
+from zoo._core.errors import ZooError, blamed_on
 from zoo._core.files import remove, replacing
 from zoo._core.records import Array, Record
+from zoo._store.build_folder import is_unchanged_build
 from zoo._store.json_files import read_record, write_record
+from zoo._store.overwriting import RECEIPT_ONLY, Earlier, Proof, is_record
 from zoo._store.pipeline_file import PIPELINE
+from zoo._store.staging import Staging
 from zoo.validation.accuracy.pixel_error import PixelError
 
 TRAINING = "training.json"
 UNFINISHED = "unfinished"
 MODEL_LABELLED = "model-labelled"
 NETWORKS = ("locator", "pose")
-_RUN = "run.json"
+_RUN, _EARLIER = "run.json", "earlier"
+_OWN_WORK = re.compile(rf"(\.\d+\.)?(locator|pose)\.npz|\.\d+\.run\.json|labels|{MODEL_LABELLED}|{_EARLIER}")
 
 
 class NetworkPlan(Record):
@@ -89,10 +95,15 @@ class Run(Record):
     plan: Plan | None = None
 
 
+def _differences(stored: Mapping[str, Any], request: Mapping[str, Any]) -> str:
+    return ", ".join(name for name in request if stored.get(name) != request[name])
+
+
 class TrainingFolder:
     """pipeline.toml is written last, so a folder without one is never taken for a pipeline."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, staging: Staging) -> None:
+        self._staging, self.new, path = staging, staging.new, staging.folder
         self.path, self._unfinished = path, path / UNFINISHED
         self.pipeline, self.model_labelled = path / PIPELINE, path / MODEL_LABELLED
 
@@ -103,47 +114,65 @@ class TrainingFolder:
         """Pictures as the network sees them, for `--samples` and `--calibration`."""
         return self.path / f"{network}-inputs.npy"
 
-    def finished(self, request: dict[str, Any]) -> Training | None:
-        """Return this request's finished run, if it is here. Another's is never replaced."""
-        if not os.path.lexists(self.pipeline):
-            return None
-        if (self.path / TRAINING).is_file() and (
-            done := read_record(Training, self.path / TRAINING)
-        ).request == request:
-            remove(self._unfinished)
-            return done
-        raise ZooError(f"{self.path} holds another pipeline, which would be lost. Choose another --out, or remove it.")
+    def _files(self) -> dict[str, Proof]:
+        files = {PIPELINE: RECEIPT_ONLY, TRAINING: is_record(Training), MODEL_LABELLED: RECEIPT_ONLY}
+        for name in NETWORKS:
+            files |= {name: is_unchanged_build, self.checkpoint(name).name: RECEIPT_ONLY}
+            files[self.inputs(name).name] = RECEIPT_ONLY
+        return files
 
-    def begin(self, request: dict[str, Any], restart: bool) -> Run:
-        """Return the run to go on with, which may be a new one."""
-        own = [self.path / TRAINING, self.model_labelled, self._unfinished]
-        own += [path for name in NETWORKS for path in (self.path / name, self.checkpoint(name), self.inputs(name))]
-        if not (self._unfinished / _RUN).is_file():
-            if self._unfinished.is_dir() and not any(self._unfinished.glob("[!.]*")):
-                own.remove(self._unfinished)  # Of a run that was killed as it began.
-            if taken := [str(path) for path in own if os.path.lexists(path)]:
-                raise ZooError(f"{abridge(taken, 3)} would be replaced. Choose another --out.")
-        elif restart:
-            for path in own:
-                remove(path)
-        elif (run := read_record(Run, self._unfinished / _RUN)).request == request:
-            return run
-        else:
-            changed = [name for name in request if run.request.get(name) != request[name]]
-            raise ZooError(
-                f"{self.path} holds an unfinished run that differs in: {', '.join(changed)}. "
-                "Repeat that command to finish it, or give --restart to discard it."
-            )
+    def _training(self) -> Training | None:
+        is_there = os.path.lexists(self.pipeline) and (self.path / TRAINING).is_file()
+        return read_record(Training, self.path / TRAINING) if is_there else None
+
+    def finished(self, request: dict[str, Any]) -> Training | None:
+        """Return this request's finished run, if it is here."""
+        if (done := self._training()) is None or done.request != request:
+            return None
+        self.finish()
+        return done
+
+    def begin(self, request: dict[str, Any], restart: bool, sources: Iterable[Path]) -> Run:
+        """Return the run to go on with, which may be a new one. `sources` are the files that it reads."""
+        files, has_run, loss = self._files(), (self._unfinished / _RUN).is_file(), None
+        if os.path.lexists(self.pipeline):
+            done = self._training()
+            loss = "another pipeline" + (f" (it differs in: {_differences(done.request, request)})" if done else "")
+        elif has_run and not restart:
+            if (run := read_record(Run, self._unfinished / _RUN)).request == request:
+                return run
+            if not self._staging.overwrite:
+                raise ZooError(
+                    f"{self.path} holds an unfinished run that differs in: {_differences(run.request, request)}. "
+                    "Repeat that command to finish it, or give --restart to discard it."
+                )
+        taken = [name for name in files if os.path.lexists(self.path / name)]
+        # A run that was killed as it began leaves only hidden files.
+        foreign = [UNFINISHED] if not has_run and any(self._unfinished.glob("[!.]*")) else []
+        self._staging.protect(sources, [*taken, *foreign])
+        self._staging.check([*taken, *foreign], Earlier(files if has_run else {}, loss))
+        self._clear_work()
         self.save(run := Run(request=request))
+        for name in taken:
+            (self._unfinished / _EARLIER).mkdir(exist_ok=True)
+            (self.path / name).rename(self._unfinished / _EARLIER / name)
         return run
+
+    def publish(self) -> None:
+        """Move what was written to `new` into place."""
+        self._staging.publish(Earlier(self._files()))
 
     def save(self, run: Run) -> None:
         write_record(run, self._unfinished / _RUN)
 
     def discard_if_empty(self) -> None:
-        """A run that was refused before it made anything leaves nothing in the way of the corrected command."""
-        if not self.model_labelled.exists() and not any(self._unfinished.glob("*.npz")):
-            remove(self._unfinished)
+        """A run that was refused before it made anything leaves the folder as it found it."""
+        if self.model_labelled.exists() or any(self._unfinished.glob("*.npz")):
+            return
+        if (self._unfinished / _EARLIER / PIPELINE).exists():
+            for path in list((self._unfinished / _EARLIER).iterdir()):
+                path.rename(self.path / path.name)
+        self.finish()
 
     def save_state(self, network: str, state: Mapping[str, Any]) -> None:
         with replacing(self._unfinished / f"{network}.npz") as unfinished:
@@ -161,5 +190,14 @@ class TrainingFolder:
         path.mkdir()
         return path
 
+    def _clear_work(self) -> None:
+        for path in list(self._unfinished.glob("*")):
+            if _OWN_WORK.fullmatch(path.name):
+                remove(path)
+
     def finish(self) -> None:
-        remove(self._unfinished)
+        if (self._unfinished / _RUN).is_file():
+            self._clear_work()
+            (self._unfinished / _RUN).unlink()
+            with contextlib.suppress(OSError):
+                self._unfinished.rmdir()

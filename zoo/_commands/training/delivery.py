@@ -11,7 +11,6 @@ import numpy as np
 
 from zoo._commands.build import build
 from zoo._core.errors import ZooError
-from zoo._core.files import replacing
 from zoo._core.libraries import library
 from zoo._core.records import Array
 from zoo._inference.labels import read_labels
@@ -23,11 +22,10 @@ from zoo.validation.labelled import LabelledPoses
 def save_checkpoint(folder: TrainingFolder, name: str, variables: dict[str, Array], inputs: Array) -> None:
     from zoo.architectures.hourglass import INPUT_SIZE
 
-    with replacing(folder.inputs(name)) as unfinished:
-        np.save(unfinished, inputs)
-    with replacing(folder.checkpoint(name)) as unfinished:
-        size = np.array(inputs.shape[1:3], np.int32)
-        unfinished.write_bytes(library("safetensors.numpy").save(variables | {INPUT_SIZE: size}))
+    np.save(folder.new / folder.inputs(name).name, inputs)
+    weights = library("safetensors.numpy").save(variables | {INPUT_SIZE: np.array(inputs.shape[1:3], np.int32)})
+    (folder.new / folder.checkpoint(name).name).write_bytes(weights)
+    folder.publish()
 
 
 def build_network(folder: TrainingFolder, name: str, targets: Sequence[str], parts: Sequence[str]) -> None:

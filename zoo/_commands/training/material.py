@@ -50,9 +50,12 @@ class Material:
         _check_pictures(self._test, bit_depth)
         self._test_hashes = {file_hash(frame.picture) for frame in self._test.frames} if self._test else set()
         self._teacher = read_pipeline(teacher_path) if teacher_path else None
+        self.files = [*data, *test, *(frame.picture for frame in (self._test.frames if self._test else ()))]
+        """What it reads."""
         self.identity: dict[str, Any] = {"test": self._test and _fingerprint(self._test), "teacher": None}
         if self._teacher:
             self._footage = Footage(data, bit_depth, self._test_hashes, out)
+            self.files += self._teacher.models
             self.identity["data"] = self._footage.identity()
             # Timing or evaluating a build adds files to its folder, and leaves it the same teacher.
             models = [path / MANIFEST if is_build_folder(path) else path for path in self._teacher.models]
@@ -61,6 +64,7 @@ class Material:
         if videos := [path for path in data if is_video_file(path)]:
             raise ZooError(f"{videos[0]} is a video, and has no labels. {_VIDEO_ADVICE}")
         labels = read_poses(data)
+        self.files += [frame.picture for frame in labels.frames]
         self._lessons = self._divided(labels, any(MODEL_LABELLED in f.picture.parts for f in labels.frames))
         _check_pictures(self._lessons.held, bit_depth)
         self.identity["data"] = _fingerprint(labels)
@@ -76,7 +80,8 @@ class Material:
                 held_out.in_order_of(self._test, loaded.animals, loaded.parts)  # Refuse before the long work.
             teacher.label(loaded, self._footage, scratch := folder.scratch(MODEL_LABELLED), has_time, progress)
             self._divided(read_poses(scratch), True)
-            scratch.rename(folder.model_labelled)
+            scratch.rename(folder.new / MODEL_LABELLED)
+            folder.publish()
         lessons = self._divided(read_poses(folder.model_labelled), True)
         lessons.notes.extend(self._footage.notes)
         return lessons

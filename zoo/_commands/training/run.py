@@ -19,7 +19,7 @@ from zoo._core.records import Progress
 from zoo._inference.runner import Settings
 from zoo._models.weights import WeightsRequest
 from zoo._store.json_files import write_record
-from zoo._store.pipeline_file import write_pipeline
+from zoo._store.pipeline_file import PIPELINE, write_pipeline
 from zoo._store.training import TRAINING, HeldOut, Plan, Run, Training, TrainingFolder
 from zoo.architectures.options import Options
 
@@ -90,8 +90,10 @@ class Trainer:
             held_out_pictures=tuple(str(frame.picture) for frame in lessons.held.frames) if lessons.held else (),
             notes=(*lessons.notes, *start.notes, *self._notes, *_warnings(plan, steps, errors, bool(start.variables))),
         )
-        write_record(training, self._folder.path / TRAINING)
-        write_pipeline(delivery.describe(labels, plan, lessons.model_labelled, Path()), self._folder.pipeline)
+        write_record(training, self._folder.new / TRAINING)
+        self._folder.publish()
+        write_pipeline(delivery.describe(labels, plan, lessons.model_labelled, Path()), self._folder.new / PIPELINE)
+        self._folder.publish()
         self._folder.finish()
         return training
 
