@@ -17,10 +17,9 @@ from zoo._core.machine import cpu_offers, this_machine
 from zoo._core.records import Progress
 from zoo._core.workers import Worker
 from zoo._inference.opening import open_runner
-from zoo._inference.runner import Settings
+from zoo._inference.runner import NoDevice, Settings
 from zoo._inference.runtimes import RUNTIMES, Runtime
 from zoo.converters.formats import FORMATS, TARGETS
-from zoo.validation.placement import place
 
 _PROBES = Path(__file__).with_name("probes")
 """A convolution that doubles its input, in one format of each runtime. `python -m tests.probes` writes them."""
@@ -141,10 +140,17 @@ def _try(name: str, device: str) -> tuple[str, str]:
     runner = open_runner(probe, settings=Settings(runtime=name, device=device, software_adapter=True))
     x = np.arange(16, dtype=np.float32).reshape(_SHAPE)
     try:
-        if not np.array_equal(runner.run([x])[0], 2 * x) or (device != "cpu" and place(runner).on_cpu):
-            return "broken", "it gave a wrong result, or used the CPU"
+        if not np.array_equal(runner.run([x])[0], 2 * x):
+            return "broken", "it gave a wrong result"
+        nodes = [] if device == "cpu" else [node for node in runner.placement([x]) if node.is_compute]
+    except NoDevice as error:
+        return "untried", str(error)
     except Exception as error:
         return "broken", summary(error)
+    if device != "cpu" and not (nodes and all(node.on_device or node.is_faster_on_cpu for node in nodes)):
+        return "broken", "it used the CPU"
     if (runner.hardware or "").startswith("software"):
         return "software", f"{runner.hardware}; used only with --software-adapter"
+    if any(node.is_faster_on_cpu for node in nodes):
+        return "works", f"{runner.hardware}; it supports the test model, and leaves one so small to the CPU"
     return "works", runner.hardware or runner.runtime

@@ -56,6 +56,8 @@ class Placed(NamedTuple):
     on_device: bool
     is_compute: bool = True
     """False for arithmetic on shapes, which belongs on the CPU."""
+    is_faster_on_cpu: bool = False
+    """The device can run it, and the runtime chose the CPU, as Core ML does for small work."""
 
 
 class Timed(NamedTuple):

@@ -6,15 +6,16 @@ import copy
 import functools
 import threading
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from zoo._core import machine
+from zoo._core.errors import ZooError, summary
 from zoo._core.libraries import library
-from zoo._core.records import Array, Classifier, Signature, filled
+from zoo._core.records import Array, Classifier, Shape, Signature, filled
 from zoo._inference.quantization import real_values
 from zoo._inference.rounding import ALL_IN_FP16, Narrow, Operation, Rounding, count_roundings
 from zoo._inference.runner import NoDevice, Placed, Probe, Runner, Settings
@@ -75,7 +76,7 @@ class SpecificationRunner(OnnxRunner, _Described):
 
     def __init__(self, path: Path, selection: Selection, settings: Settings) -> None:
         spec, _ = specification.load(path)
-        is_network = not any(stage.HasField("mlProgram") for stage in specification.stages_of(spec))
+        is_network = _is_network(spec)
         simulated = settings.simulate_half and (is_network or specification.computes_in_half_precision(spec))
         narrow, operations = _narrow_tensors(spec)
         self._describe(spec)
@@ -106,15 +107,26 @@ class CoreMlRunner(_Described):
         coremltools = library("coremltools")
         self._path, self._settings = path, settings
         structure = identify(path)[0].describe(path)  # Also for a model that our reader refuses.
-        self.signature, self.card = structure.signature, structure.card
         # Only the CPU is sure to compute in single precision.
         on_cpu = settings.device == "cpu" and not settings.simulate_half
         self._units = coremltools.ComputeUnit.CPU_ONLY if on_cpu else coremltools.ComputeUnit.ALL
         self._model, self._turn = coremltools.models.MLModel(str(path), compute_units=self._units), threading.Lock()
+        if self._model.__proxy__ is None:  # coremltools only warns.
+            cause = summary(self._model._framework_error or ValueError("it needs a newer macOS"))
+            raise ZooError(f"Core ML cannot load {path}: {cause}")
         self._spec = self._model.get_spec()
-        self._all_in_fp16 = not self._spec.HasField("mlProgram") and not on_cpu
+        self._all_in_fp16 = _is_network(self._spec) and not on_cpu
         self._describe(self._spec)
+        self._outputs = {feature.name: feature for feature in self._spec.description.output}
+        # A model that our reader refuses is described with its thresholds and its label too.
+        required = {feature.name for feature in self._features}
+        inputs = [spec for spec in structure.signature.inputs if spec.name in required]
+        outputs = [spec for spec in structure.signature.outputs if not self._is_label(spec.name)]
+        self.signature, self.card = Signature(inputs=tuple(inputs), outputs=tuple(outputs)), structure.card
         self.hardware = None if settings.device == "cpu" else "; ".join(machine.gpu_names())
+
+    def _is_label(self, name: str) -> bool:
+        return bool(name == self._spec.description.predictedFeatureName and self._class_labels)
 
     @functools.cached_property
     def rounding(self) -> list[Rounding]:
@@ -134,37 +146,49 @@ class CoreMlRunner(_Described):
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         results, outputs = self._predict(inputs), []
         for spec in self.signature.outputs:
-            value = results[spec.name]
-            if isinstance(value, dict):
-                value = [value[label] for label in specification.class_labels(self._spec) or value]
-            array = np.asarray(value, spec.dtype)
-            # Old models answer with more leading axes of size 1 than they declare.
-            outputs.append(
-                array if array.ndim == len(spec.shape) else array.reshape([size or -1 for size in spec.shape])
-            )
+            value, feature = results[spec.name], self._outputs[spec.name]
+            if feature.type.HasField("imageType"):
+                value = _planes(value, specification.image_channels(feature))
+            elif isinstance(value, dict):
+                value = [[value[label] for label in self._class_labels or value]]
+            outputs.append(_with_rank_of(spec.shape, np.asarray(value, spec.dtype)))
         return outputs
 
     def placement(self, inputs: Sequence[Array]) -> list[Placed]:
         plans, devices = library("coremltools.models.compute_plan"), library("coremltools.models.compute_device")
-        plan = plans.MLComputePlan.load_from_path(self._model.get_compiled_model_path(), self._units)
-        if (program := plan.model_structure.program) is not None:
-            usage_of = plan.get_compute_device_usage_for_mlprogram_operation
-            nodes = [
-                (op.outputs[0].name, op.operator_name, usage_of(op))
-                for op in program.functions["main"].block.operations
-            ]
-        else:
-            usage_of = plan.get_compute_device_usage_for_neuralnetwork_layer
-            nodes = [(layer.name, layer.type, usage_of(layer)) for layer in plan.model_structure.neuralnetwork.layers]
-        return [
-            Placed(name, kind, not isinstance(usage.preferred_compute_device, devices.MLCPUComputeDevice))
-            for name, kind, usage in nodes
-            if usage is not None
-        ]
+        try:
+            plan = plans.MLComputePlan.load_from_path(self._model.get_compiled_model_path(), self._units)
+        except RuntimeError as error:  # Before macOS 14.4.
+            raise NoDevice(f"Core ML does not tell which device it uses: {summary(error)}") from error
+        placed = []
+        for name, kind, usage in _usages(plan, plan.model_structure, self._model.function_name or "main"):
+            if usage is not None:
+                on_device = not isinstance(usage.preferred_compute_device, devices.MLCPUComputeDevice)
+                could_be = not all(isinstance(d, devices.MLCPUComputeDevice) for d in usage.supported_compute_devices)
+                placed.append(Placed(name, kind, on_device, is_faster_on_cpu=could_be and not on_device))
+        return placed
 
     def trace(self, inputs: Sequence[Array]) -> list[Probe]:
         """Core ML shows no inner tensors, so these are the reader's."""
         return SpecificationRunner(self._path, Selection(), self._settings).trace(inputs)
+
+
+def _usages(plan: Any, structure: Any, function: str) -> Iterator[tuple[str, str, Any]]:
+    """Yield each node's name, operator and devices. A stage that is no network, such as a suppression, has none."""
+    if structure.pipeline:
+        for _, stage in structure.pipeline.sub_models:
+            yield from _usages(plan, stage, function)
+    elif structure.program:
+        for op in structure.program.functions[function].block.operations:
+            name = op.outputs[0].name if op.outputs else op.operator_name
+            yield name, op.operator_name, plan.get_compute_device_usage_for_mlprogram_operation(op)
+    elif structure.neuralnetwork:
+        for layer in structure.neuralnetwork.layers:
+            yield layer.name, layer.type, plan.get_compute_device_usage_for_neuralnetwork_layer(layer)
+
+
+def _is_network(spec: Any) -> bool:
+    return not any(stage.HasField("mlProgram") for stage in specification.stages_of(spec))
 
 
 def _rounding(signature: Signature, narrow: dict[str, Narrow], operations: list[Operation]) -> list[Rounding]:
@@ -218,18 +242,49 @@ def _narrow_in_program(spec: Any) -> tuple[dict[str, Narrow], list[Operation]]:
     return narrow, operations
 
 
+def _holds_bytes(feature: Any) -> bool:
+    return feature.type.HasField("imageType") and (
+        specification.enum_name(feature.type.imageType, "colorSpace") != "GRAYSCALE_FLOAT16"
+    )
+
+
 def _feature_value(feature: Any, array: Array) -> Any:
-    if not feature.type.HasField("imageType"):
-        return np.atleast_1d(np.asarray(array, specification.array_dtype(feature)))
+    kind = feature.type.WhichOneof("Type")
+    if kind in ("doubleType", "int64Type"):
+        return (float if kind == "doubleType" else int)(np.asarray(array).item())
+    if kind != "imageType":  # coremltools takes no array that is read-only or runs backwards.
+        return np.atleast_1d(np.require(array, specification.array_dtype(feature), ["C", "W"]))
     from PIL import Image
 
-    pixels = np.rint(array[0]).clip(0, 255).astype(np.uint8).transpose(1, 2, 0)
-    channels = specification.image_channels(feature)
+    (planes,) = np.rint(array).clip(0, 255).astype(np.uint8) if _holds_bytes(feature) else array.astype(np.float32)
+    pixels, channels = planes.transpose(1, 2, 0), specification.image_channels(feature)
     return Image.fromarray(pixels[..., 0] if channels == "grey" else pixels[..., ::-1] if channels == "BGR" else pixels)
 
 
+def _planes(image: Any, channels: str) -> Array:
+    """Return [1, C, H, W] in the model's own order. coremltools gives every colour image as RGBA."""
+    order = {"grey": [0], "RGB": [0, 1, 2], "BGR": [2, 1, 0]}[channels]
+    return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)[None, order]
+
+
+def _with_rank_of(shape: Shape, array: Array) -> Array:
+    """Old models answer with other leading axes of size 1 than they declare, and some declare no shape."""
+    if array.ndim == len(shape) or (not shape and array.size > 1):
+        return array
+    if None not in shape[1:]:
+        return array.reshape([size or -1 for size in shape])
+    return array.reshape(((1,) * len(shape) + array.shape)[-len(shape) :])
+
+
+def _is_native(path: Path, selection: Selection, settings: Settings) -> bool:
+    """Core ML rounds an image output to bytes, which is too coarse for a reference."""
+    if RUNTIMES["coreml"].is_emulated or selection:
+        return False
+    return settings.optimize or not any(map(_holds_bytes, specification.load(path)[0].description.output))
+
+
 def open_model(format_name: str, path: Path, selection: Selection, settings: Settings) -> Runner:
-    if not RUNTIMES["coreml"].is_emulated and not selection:
+    if _is_native(path, selection, settings):
         return CoreMlRunner(path, settings)
     if settings.device != "cpu":
         raise NoDevice("only on macOS")
