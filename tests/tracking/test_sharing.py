@@ -6,14 +6,15 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 
 import psutil
 import pytest
 
 import zoo
-from tests import support
-from tests.tracking import night, recordings
+from tests import nvidia, support
+from tests.tracking import mice, night, recordings, slurm
 from zoo._commands.options import TrackOptions
 from zoo._commands.tracking import cluster, tasks
 from zoo._commands.tracking.job import Job
@@ -165,14 +166,124 @@ def test_requests_that_cannot_be_met(lab, tmp_path):
         zoo.track_all(lab[0], lab[2], lab[2], out=tmp_path, workers=2)
 
 
-def test_the_workers_of_a_machine_take_its_cards_in_turn(tmp_path, monkeypatch):
+@pytest.fixture
+def take_a_gpu(tmp_path, monkeypatch):
+    """Return what a new worker that sees these cards leaves in CUDA_VISIBLE_DEVICES."""
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    locks, cards = [], []
-    for _ in range(3):
-        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,7")
+    locks = []
+
+    def take(visible, uuids=("GPU-a", "GPU-b", "GPU-c", "GPU-d")):
+        nvidia.install_cards(monkeypatch, uuids, visible)
         locks.append(cluster._take_a_gpu.__wrapped__())
-        cards.append(os.environ["CUDA_VISIBLE_DEVICES"])
-    assert cards == ["4", "7", "4"]
+        return os.environ.get("CUDA_VISIBLE_DEVICES")
+
+    return take
+
+
+@pytest.mark.parametrize(
+    ("visible", "taken"),
+    [
+        (None, ["0", "1", "2"]),
+        ("3,1", ["3", "1", "3"]),
+        ("GPU-b,GPU-d", ["GPU-b", "GPU-d", "GPU-b"]),
+        *((hiding, [hiding] * 3) for hiding in ("", "-1", "-1,0", "2,-1,0")),
+    ],
+)
+def test_the_workers_of_a_machine_take_its_visible_cards_in_turn(visible, taken, take_a_gpu):
+    assert [take_a_gpu(visible) for _ in taken] == taken
+
+
+def test_two_jobs_on_one_machine_each_use_both_their_cards(take_a_gpu):
+    assert [take_a_gpu("0,1", uuids) for uuids in [["GPU-a", "GPU-b"], ["GPU-c", "GPU-d"]] * 2] == ["0", "0", "1", "1"]
+
+
+@contextlib.contextmanager
+def in_this_process(tmp_path, workers=1):
+    """A cluster on loopback, with keys that are made for it."""
+    distributed = pytest.importorskip("distributed")
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
+    options |= {"processes": False, "threads_per_worker": 1, "security": True, "protocol": "tls://"}
+    with distributed.LocalCluster(n_workers=workers, local_directory=tmp_path / "dask", **options) as own:
+        yield own
+
+
+def test_a_tuned_choice_of_a_gpu_is_spread_over_the_cards(lab, take_a_gpu, tmp_path, monkeypatch):
+    """Only a detector is tuned, and another worker holds the first card."""
+    video, (first, second), pose = lab
+    build = nvidia.tune_for_a_gpu(
+        support.convert(first, "onnx", tmp_path / "build", mean=128, std=128, bgr=True).folder
+    )
+    assert take_a_gpu("2,3") == "2"
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,3")
+    monkeypatch.setattr(cluster, "_take_a_gpu", cluster._take_a_gpu.__wrapped__)
+    providers = nvidia.Providers(monkeypatch)
+    with in_this_process(tmp_path) as own:
+        zoo.track_all(video, [build, second], pose, out=tmp_path / "out", scheduler=own)
+    assert len(providers.started) == 1 and os.environ["CUDA_VISIBLE_DEVICES"] == "3"
+
+
+def test_a_cluster_or_a_client_brings_its_keys_and_stays_open(lab, tmp_path):
+    with in_this_process(tmp_path) as own, own.get_client() as client:
+        with pytest.raises(zoo.ZooError, match="the cluster itself"):
+            zoo.track_all(*lab, out=tmp_path, scheduler=own.scheduler_address)
+        for name, scheduler in {"cluster": own, "client": client}.items():
+            assert zoo.track_all(*lab, out=tmp_path / name, scheduler=scheduler)["frames"] == mice.FRAMES
+        assert client.submit(abs, -2).result() == 2
+    for closed in (own, client):
+        with pytest.raises(zoo.ZooError, match="closed"):
+            zoo.track_all(*lab, out=tmp_path, scheduler=closed)
+
+
+def test_the_last_worker_is_missed_and_a_new_one_goes_on(lab, tmp_path, monkeypatch):
+    said, left = [], threading.Event()
+    with in_this_process(tmp_path) as own:
+
+        def leave_once(*_):
+            if not left.is_set():
+                left.set()
+                own.scale(0)
+                while own.scheduler.workers:
+                    time.sleep(0.005)
+                raise OSError("The job has ended.")
+
+        def progress(text):
+            said.append(text)
+            if "No worker is left" in text:
+                own.scale(1)
+
+        monkeypatch.setattr(cluster, "_uses_a_gpu", leave_once)
+        summary = zoo.track_all(*lab, out=tmp_path / "out", scheduler=own, progress=progress)
+    assert summary["frames"] == mice.FRAMES and sum("No worker is left" in text for text in said) == 1
+
+
+@posix
+def test_the_slurm_recipe_replaces_a_job_that_ran_out_of_time(videos, models, alone, tmp_path, monkeypatch):
+    jobqueue, dask = pytest.importorskip("dask_jobqueue"), pytest.importorskip("dask")
+    jobs, said, out = slurm.install(tmp_path / "bin", monkeypatch), [], tmp_path / "out"
+
+    def run_out_of_time():
+        while not list(out.rglob("*_pose.json")):
+            time.sleep(0.005)
+        os.killpg(jobs()[0], signal.SIGKILL)
+
+    threading.Thread(target=run_out_of_time, daemon=True).start()
+    with (
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1s"}),
+        jobqueue.SLURMCluster(
+            cores=1,
+            processes=1,
+            memory="4GB",
+            security=True,
+            shared_temp_directory=str(tmp_path),
+            scheduler_options={"dashboard_address": "127.0.0.1:0", "host": "127.0.0.1"},
+            worker_extra_args=["--dashboard-address", "127.0.0.1:0", "--host", "127.0.0.1"],
+        ) as own,
+    ):
+        own.adapt(maximum_jobs=1)
+        with pytest.raises(zoo.ZooError, match="1 of 20 videos"):
+            zoo.track_all(videos, *models, out=out, deeplabcut=True, scheduler=own, progress=said.append)
+    assert own.scheduler_address.startswith("tls://") and any("No worker is left" in text for text in said)
+    assert len(jobs()) == 2 and night.contents(out) == alone[1]
 
 
 def test_a_video_from_an_old_encoder_is_entered_in_the_middle(shared):

@@ -9,7 +9,7 @@ from zoo._commands.options import RuntimeOptions
 from zoo._core.libraries import quiet, usable_cores
 from zoo._inference.opening import open_runner, ways_to_run
 from zoo._inference.runner import Runner, Settings
-from zoo._inference.runtimes import best_target
+from zoo._inference.runtimes import best_target, is_hidden
 from zoo._store.build_folder import BuildFolder, is_build_folder
 from zoo._store.manifest import TUNING
 from zoo._store.tuned_choice import Tuned, tuned_here
@@ -27,7 +27,7 @@ def tuning_for(path: Path) -> Tuned | None:
     folder = path if is_build_folder(path) else path.parent
     tuned = tuned_here(BuildFolder.open(folder)) if (folder / TUNING).exists() and is_build_folder(folder) else None
     applies = tuned and (folder == path or (tuned.choice.path(folder) == path and not tuned.choice.bf16))
-    return tuned if applies else None
+    return tuned if tuned and applies and not is_hidden(tuned.choice.device) else None
 
 
 def open_for_use(path: Path, settings: Settings, may_tune: bool, parallel: bool) -> tuple[Runner, Path]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -27,6 +28,7 @@ def write_gpu_report(ways: Sequence[dict[str, Any]], out: Path, progress: Progre
         results = list(_results(ways, Path(folder), progress))
         # The folder's name may hold the user's.
         text = json.dumps(results).replace(json.dumps(str(Path(folder, "_")))[1:-2], "")
+        text = re.sub(r"hostname=[\w.-]*", "", text)  # CUDA's errors hold it.
     try:
         return report(*json.loads(text), out=out)
     except CheckFailed as error:
@@ -53,7 +55,7 @@ def _outcome(
     """One device's failure is part of the report."""
     try:
         return command(folder, **options)
-    except (ZooError, RuntimeError) as error:
+    except Exception as error:  # ONNX Runtime's errors have no other base.
         if isinstance(error, ZooError) and error.result is not None:
             return dict(error.result)
         facts = {"target": "onnx", "artifact": folder.name, "precision": precision, "device": options["device"]}

@@ -6,6 +6,7 @@ import contextlib
 import ctypes
 import functools
 import hashlib
+import itertools
 import os
 import platform
 import re
@@ -100,8 +101,26 @@ def gpu_names() -> list[str]:
     return [*(line.replace(", ", ", driver ") for line in nvidia), *others]
 
 
-def nvidia_card_count() -> int:
-    return len(_lines_of("nvidia-smi", "--query-gpu=name", "--format=csv,noheader"))
+@functools.cache
+def nvidia_cards() -> list[str]:
+    """Return the UUID of each. nvidia-smi also lists those that CUDA_VISIBLE_DEVICES hides."""
+    return _lines_of("nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader")
+
+
+def visible_nvidia_cards() -> list[str]:
+    """Return those that CUDA may use, as CUDA_VISIBLE_DEVICES names them. Its list ends where an entry names no card."""
+    numbers = [str(number) for number in range(len(nvidia_cards()))]
+    if (listed := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
+        return numbers
+
+    def is_card(entry: str) -> bool:  # A container may lack nvidia-smi.
+        return entry.startswith(("GPU-", "MIG-")) or (entry in numbers if numbers else entry.isdecimal())
+
+    return list(itertools.takewhile(is_card, map(str.strip, listed.split(","))))
+
+
+def nvidia_cards_are_hidden() -> bool:
+    return "CUDA_VISIBLE_DEVICES" in os.environ and bool(nvidia_cards()) and not visible_nvidia_cards()
 
 
 def _lines_of(*command: str) -> list[str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from zoo._core.errors import ZooError, blamed_on, unknown
 from zoo._inference.runner import NoDevice, Runner, Settings
-from zoo._inference.runtimes import DEVICES, GPUS, RUNTIMES
+from zoo._inference.runtimes import DEVICES, GPUS, RUNTIMES, is_hidden
 from zoo.converters.formats.detection import identify
 from zoo.converters.selection import Selection
 
@@ -87,6 +87,8 @@ def open_as_judged(path: Path, precision: str, settings: Settings | None = None)
 
 def _open(format_name: str, path: Path, selection: Selection, settings: Settings, optional: bool) -> Runner:
     assert settings.runtime
+    if is_hidden(settings.device):
+        raise NoDevice("CUDA_VISIBLE_DEVICES hides every NVIDIA card. Unset it, or name a card in it")
     try:
         module = RUNTIMES[settings.runtime].module
     except ZooError as error:

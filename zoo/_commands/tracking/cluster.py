@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import functools
 import getpass
+import hashlib
 import itertools
 import os
 import tempfile
@@ -18,12 +19,15 @@ from typing import Any
 
 import filelock
 
+from zoo._commands.choosing import tuning_for
 from zoo._commands.tracking import tasks
+from zoo._commands.tracking.job import Job
 from zoo._commands.tracking.ledger import Ledger
 from zoo._commands.tracking.tasks import CannotLoad, Finished, Listener, Split, Task
 from zoo._core import machine
 from zoo._core.errors import ZooError, summary
 from zoo._core.libraries import library, quiet
+from zoo._core.records import Progress
 from zoo._core.workers import Crashed, Worker
 
 _LOOPBACK = "127.0.0.1"
@@ -31,16 +35,30 @@ _NO_PAGES = f"{_LOOPBACK}:0"
 """Dask serves some status pages even without its dashboard, by default to every host."""
 _CONNECT_SECONDS, _REPORT_SECONDS, _QUIET_SECONDS = 15, 1, 2
 _MOST_FALSE_STARTS = 3
+_NO_WORKER_LEFT = "No worker is left. Waiting for another; if you stop, the same command goes on from here."
+_TLS_REMEDY = "Name its keys in Dask's configuration, or give zoo.track_all the cluster itself as `scheduler`."
 
 
 @contextlib.contextmanager
-def connected(address: str) -> Iterator[Any]:
-    """`address` may also be the file that a scheduler wrote. Dask's own configuration gives any TLS keys."""
-    where = {"scheduler_file": address} if Path(address).is_file() else {"address": address}
+def connected(scheduler: Any) -> Iterator[Any]:
+    """`scheduler` is an address, the file that a scheduler wrote, or Dask's cluster or client, which stays open.
+
+    Those two carry their TLS keys. For the others, Dask's own configuration gives any.
+    """
+    distributed = library("distributed")
+    if isinstance(scheduler, distributed.Client):
+        if scheduler.scheduler is None:
+            raise ZooError("The Dask client is closed. Give one that is connected.")
+        where = {"address": scheduler.scheduler.address, "security": scheduler.security}
+    elif isinstance(scheduler, str | os.PathLike):
+        where = {"scheduler_file" if Path(scheduler).is_file() else "address": os.fspath(scheduler)}
+    else:
+        where = {"address": scheduler}
     try:
-        client = library("distributed").Client(**where, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError, RuntimeError) as error:
-        raise ZooError(f"Cannot reach a Dask scheduler at {address}: {summary(error)}") from error
+        client = distributed.Client(**where, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, RuntimeError, TypeError) as error:  # TLS without keys is a TypeError.
+        remedy = f" {_TLS_REMEDY}" if str(scheduler).startswith("tls://") else ""
+        raise ZooError(f"Cannot reach a Dask scheduler at {scheduler}: {summary(error)}{remedy}") from error
     with client:
         yield client
 
@@ -124,16 +142,23 @@ def _serve(address: str, security: Any) -> None:
     asyncio.run(serve())
 
 
+@functools.lru_cache(maxsize=1)
+def _uses_a_gpu(job: Job, _night: str) -> bool:
+    """Asked on the worker, since `zoo tune` chooses for each kind of machine."""
+    models = [job.pipeline.pose.model, *(animal.detector for animal in job.pipeline.animals if animal.detector)]
+    tunings = filter(None, map(tuning_for, models if job.may_tune else ()))
+    return job.settings.device != "cpu" or any(tuned.choice.device != "cpu" for tuned in tunings)
+
+
 @functools.cache
 def _take_a_gpu() -> filelock.BaseFileLock | None:
-    """The workers of a machine take its NVIDIA cards in turn. Each holds its turn by a lock while it lives."""
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    cards = visible.split(",") if visible else [str(number) for number in range(machine.nvidia_card_count())]
+    """The workers that see the same NVIDIA cards take them in turn. Each holds its turn by a lock while it lives."""
+    cards = machine.visible_nvidia_cards()
+    # A batch system may give each job on a machine other cards, and number them all from 0.
+    group = hashlib.sha256(f"{getpass.getuser()} {machine.nvidia_cards()} {cards}".encode()).hexdigest()[:16]
     for turn in itertools.count() if len(cards) > 1 else ():
         with contextlib.suppress(filelock.Timeout):
-            lock = filelock.FileLock(
-                Path(tempfile.gettempdir(), f"zoo-{getpass.getuser()}-gpu-{turn}.lock"), thread_local=False
-            )
+            lock = filelock.FileLock(Path(tempfile.gettempdir(), f"zoo-gpu-{group}-{turn}.lock"), thread_local=False)
             lock.acquire(timeout=0)
             os.environ["CUDA_VISIBLE_DEVICES"] = cards[turn % len(cards)]
             return lock
@@ -148,8 +173,6 @@ def _on_worker(step: Callable[..., Any], task: Task, index: int, *arguments: Any
     """Return the step's result or its error, and how many of its frames have not been reported."""
     worker = library("distributed").get_worker()
     key, frames, reported = worker.get_current_task(), 0, time.monotonic()
-    if task.job.settings.device != "cpu":
-        _take_a_gpu()
 
     def on_frame() -> None:
         nonlocal frames, reported
@@ -161,9 +184,33 @@ def _on_worker(step: Callable[..., Any], task: Task, index: int, *arguments: Any
             frames, reported = 0, time.monotonic()
 
     try:
+        if _uses_a_gpu(task.job, task.night):
+            _take_a_gpu()
         return step(task, Listener(on_frame, lambda _: None), *arguments), frames
     except (ZooError, OSError) as error:
         return error, frames
+
+
+@contextlib.contextmanager
+def _watching_workers(client: Any, progress: Progress) -> Iterator[None]:
+    """Say when there is no worker. Dask waits for one, which is right where a batch system may still start it."""
+    is_over = threading.Event()
+
+    def watch(had_workers: bool) -> None:
+        with contextlib.suppress(Exception):  # The futures tell of a scheduler that has gone.
+            while not is_over.wait(_REPORT_SECONDS):
+                has_workers = bool(client.nthreads())
+                if has_workers != had_workers and not is_over.is_set():
+                    progress("A worker has joined" if has_workers else _NO_WORKER_LEFT)
+                had_workers = has_workers
+
+    if not (has_workers := bool(client.nthreads())):
+        progress("Waiting for a worker")
+    threading.Thread(target=watch, args=[has_workers], daemon=True).start()
+    try:
+        yield
+    finally:
+        is_over.set()
 
 
 def run_on(client: Any, work: dict[int, Task], ledger: Ledger, piece_frames: int | None) -> None:
@@ -181,9 +228,7 @@ def run_on(client: Any, work: dict[int, Task], ledger: Ledger, piece_frames: int
     client.subscribe_topic(night, lambda event: ledger.advance(*event[1]))
     for index in work:
         submit(tasks.begin, index, True, piece_frames)
-    if not client.nthreads():
-        ledger.progress("Waiting for a worker")
-    with quiet():
+    with quiet(), _watching_workers(client, ledger.progress):
         for future in pending:
             step, index = steps.pop(future.key)
             result = _result_of(future, index, ledger)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from zoo._core.libraries import is_installed
+from zoo._core.machine import nvidia_cards_are_hidden
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,11 @@ RUNTIMES = {row.name: row for row in _ROWS}
 # What `gpu` tries, the best first. TensorRT is faster than CUDA only after minutes of building, so it must be named.
 GPUS = ("cuda", "directml", "coreml", "openvino", "webgpu")
 DEVICES = tuple(dict.fromkeys(["cpu", "gpu", *GPUS, *(device for row in _ROWS for device in row.devices)]))
+
+
+def is_hidden(device: str) -> bool:
+    """Whether it would take a card that CUDA_VISIBLE_DEVICES hides. DirectML and WebGPU do not read that variable."""
+    return device in ("cuda", "tensorrt", "directml", "webgpu") and nvidia_cards_are_hidden()
 
 
 def default_runtime(format_name: str) -> Runtime | None:

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import functools
 import os
+import re
 import sys
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from zoo._core import machine
-from zoo._core.errors import ZooError
+from zoo._core.errors import ZooError, summary
 from zoo._core.installed import install_command, onnx_runtime_problem, swap_commands
 from zoo._core.libraries import library
 from zoo._inference.runner import NoDevice, Settings
+from zoo._inference.runtimes.tensorrt import TensorRtSession
 
 ort = library("onnxruntime")
 
@@ -20,6 +23,8 @@ _SOFTWARE = "ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER"
 # TF32 keeps 10 bits, and is the default of both. TensorRT follows only the environment variable.
 _CUDA = ("CUDAExecutionProvider", {"use_tf32": "0"})
 _NVIDIA_BUILD = "onnxruntime-gpu[cuda,cudnn]"
+# It comes after a long C++ signature, and before the name of the host.
+_CUDA_CAUSE = re.compile(r"CU\w+ failure \d+: [^;]+")
 
 
 class _Device(NamedTuple):
@@ -37,11 +42,7 @@ class _Device(NamedTuple):
 
 _DEVICES = {
     "cuda": _Device([_CUDA], "with an NVIDIA card", _NVIDIA_BUILD),
-    "tensorrt": _Device(
-        [("TensorrtExecutionProvider", {"trt_fp16_enable": "False"}), _CUDA],
-        "with an NVIDIA card and TensorRT",
-        _NVIDIA_BUILD,
-    ),
+    "tensorrt": _Device([("TensorrtExecutionProvider", {}), _CUDA], "with an NVIDIA card and TensorRT", _NVIDIA_BUILD),
     "directml": _Device([("DmlExecutionProvider", {})], "on Windows", "onnxruntime-directml"),
     "coreml": _Device(
         [("CoreMLExecutionProvider", {"ModelFormat": "MLProgram", "MLComputeUnits": "CPUAndGPU"})], "only on macOS"
@@ -49,29 +50,44 @@ _DEVICES = {
 }
 
 
-def create_session(model: Any, options: Any, settings: Settings) -> Any:
+def create_session(model: Path | bytes, options: Any, settings: Settings) -> Any:
     """A provider that cannot start only warns and leaves the work to the CPU, so that is checked."""
     if settings.device == "cpu":
         return ort.InferenceSession(model, options, providers=[CPU], enable_fallback=0)
     if settings.device == "webgpu":
         options.add_provider_for_devices([_webgpu_device(settings)], {"powerPreference": "high-performance"})
-        return ort.InferenceSession(model, options, enable_fallback=0)
+        return _start(model, options, None)
     device = _DEVICES[settings.device]
-    providers = device.providers
-    if providers[0][0] not in ort.get_available_providers():
+    (name, own), *others = device.providers
+    if name not in ort.get_available_providers():
         raise NoDevice(device.remedy)
-    if _CUDA in providers:
+    if _CUDA in device.providers:
         os.environ["NVIDIA_TF32_OVERRIDE"] = "0"
         ort.preload_dlls()
     if settings.device == "directml":
         options.enable_mem_pattern, options.execution_mode = False, ort.ExecutionMode.ORT_SEQUENTIAL
+
+    def create(more: dict[str, str]) -> Any:
+        session = _start(model, options, [(name, own | more), *others])
+        if name not in session.get_providers():
+            raise NoDevice(
+                f"it did not start. It runs only {device.condition}, and a driver that this ONNX Runtime takes"
+            )
+        return session
+
+    if settings.device == "tensorrt":
+        return TensorRtSession(model, f"{ort.__version__} {options.graph_optimization_level}", create)
+    return create({})
+
+
+def _start(model: Path | bytes, options: Any, providers: list[tuple[str, dict[str, str]]] | None) -> Any:
     try:
-        session = ort.InferenceSession(model, options, providers=providers, enable_fallback=0)
-    except RuntimeError as error:
-        raise NoDevice(f"it did not start ({str(error).strip()[:200]}). Check its driver") from error
-    if providers[0][0] not in session.get_providers():
-        raise NoDevice(f"it did not start. It runs only {device.condition}, and a driver that this ONNX Runtime takes")
-    return session
+        return ort.InferenceSession(model, options, providers=providers, enable_fallback=0)
+    except Exception as error:  # Fail and EPFail have no other base, and Fail is also raised for a faulty model.
+        ort.InferenceSession(model, providers=[CPU], enable_fallback=0)  # Such a model fails here too.
+        cause = found[0].strip() if (found := _CUDA_CAUSE.search(str(error))) else summary(error)
+        remedy = "Run: zoo cache clear engines" if "deserialize engine" in cause else "Check its driver and free memory"
+        raise NoDevice(f"it did not start ({cause}). {remedy}") from error
 
 
 def hardware_of(settings: Settings) -> str | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import mmap
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -93,8 +93,8 @@ def _mapped(path: Path) -> mmap.mmap:
         return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 
-def onnx_rounding(model: Path | bytes, signature: Signature) -> list[Rounding]:
-    narrow: dict[str, Narrow] = {spec.name: "fp16" for spec in signature.inputs if spec.dtype == "float16"}
+def _narrow_tensors(model: Path | bytes, fp16_inputs: Iterable[str]) -> tuple[dict[str, Narrow], list[Operation]]:
+    narrow: dict[str, Narrow] = dict.fromkeys(fp16_inputs, "fp16")
     nodes: list[_Node] = []
     for graph in wire.nested(memoryview(_mapped(model) if isinstance(model, Path) else model), _GRAPH):
         for tensor in wire.nested(graph, _INITIALIZER):
@@ -108,5 +108,15 @@ def onnx_rounding(model: Path | bytes, signature: Signature) -> list[Rounding]:
         for node in nodes:
             if result := _result_type(node, narrow):
                 narrow[node.outputs[0]] = result
-    operations = list(map(_operation, nodes))
+    return narrow, list(map(_operation, nodes))
+
+
+def onnx_rounding(model: Path | bytes, signature: Signature) -> list[Rounding]:
+    narrow, operations = _narrow_tensors(model, (spec.name for spec in signature.inputs if spec.dtype == "float16"))
     return count_roundings(signature.input_names, signature.output_names, operations, narrow)
+
+
+def has_fp16_layers(model: Path | bytes) -> bool:
+    """Whether a convolution or a matrix product computes in fp16."""
+    narrow, operations = _narrow_tensors(model, ())
+    return any(operation.kernel and narrow.get(operation.kernel) == "fp16" for operation in operations)

@@ -1,9 +1,10 @@
-"""TensorFlow on the CPU: frozen graphs, SavedModels and Keras models."""
+"""TensorFlow: frozen graphs, SavedModels and Keras models."""
 
 from __future__ import annotations
 
 import copy
 import functools
+import os
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -22,6 +23,9 @@ from zoo.converters.formats.tensorflow.frozen import Frozen, signature_of
 from zoo.converters.formats.tensorflow.weights import make_placeholders, take_weights
 from zoo.converters.ir.tensorflow.graph import Graph, full_name, import_graph, session, tf
 from zoo.converters.selection import Selection
+
+# Or it takes a card's whole memory. A session's own option comes too late where Keras has loaded a model first.
+os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 
 _BOOKKEEPING = ("Const", "NoOp", "_Arg", "_Retval", "_Send", "_Recv")
 _LAYERS = ("Conv2D", "Conv2DBackpropInput", "Conv3D", "DepthwiseConv2dNative", "MatMul", "BatchMatMulV2")
