@@ -108,7 +108,7 @@ def nvidia_cards() -> list[str]:
 
 
 def visible_nvidia_cards() -> list[str]:
-    """Return those that CUDA may use, as CUDA_VISIBLE_DEVICES names them. Its list ends where an entry names no card."""
+    """Return those that CUDA may use, as CUDA_VISIBLE_DEVICES names them. Its list ends at the first wrong entry."""
     numbers = [str(number) for number in range(len(nvidia_cards()))]
     if (listed := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
         return numbers
