@@ -98,7 +98,7 @@ def test_a_failure_in_a_run_is_part_of_the_report_without_the_hosts_name(tmp_pat
 
     outcome = gpu_report._outcome(failing, tmp_path, "fp32", {"device": "cuda"})
     monkeypatch.setattr(gpu_report, "_results", lambda *_: [outcome])
-    assert not gpu_report.write_gpu_report([], tmp_path / "gpu", print)["passed"]
+    assert not gpu_report.write_gpu_report([], tmp_path / "gpu", False, print)["passed"]
     text = (tmp_path / "gpu" / "report.json").read_text("utf-8")
     assert "out of memory" in text and "lab-pc" not in text
 

@@ -11,11 +11,11 @@ from zoo._core.errors import unknown
 
 def command(
     action: Annotated[str, Argument(help="list or clear.")] = "list",
-    kind: Annotated[str | None, Argument(help="Only builds, models, weights, releases or web.")] = None,
+    kind: Annotated[str | None, Argument(help="Only builds, models, weights, releases, web or engines.")] = None,
     as_json: options.Json = False,
     debug: options.Debug = False,
 ) -> None:
-    """List or clear the cache of builds, named models, weights, releases and web runtimes."""
+    """List or clear the cache of builds, named models, weights, releases, web runtimes and TensorRT engines."""
     with terminal(as_json, debug) as screen:
         if action not in ("list", "clear"):
             raise unknown("action", action, ("list", "clear"))

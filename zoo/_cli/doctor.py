@@ -1,13 +1,15 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 import zoo
 from zoo._cli import options
 from zoo._cli.terminal import outcome, terminal
+from zoo._commands.options import OverwriteOptions
 
 
+@options.flags(OverwriteOptions)
 def command(
     gpu_report: Annotated[
         Path | None, Option(metavar="DIR", help="Check and time two full-size networks on each GPU, and report here.")
@@ -15,12 +17,15 @@ def command(
     software_adapter: Annotated[bool, Option("--software-adapter", help="Count an emulated GPU as one.")] = False,
     as_json: options.Json = False,
     debug: options.Debug = False,
+    **shared: Any,
 ) -> None:
     """Show what is installed, which devices really work, and what to install for the rest."""
     with terminal(as_json, debug) as screen, outcome() as attempt:
         from zoo._core.machine import Machine
 
-        found = attempt(zoo.doctor, gpu_report=gpu_report, software_adapter=software_adapter, progress=screen.progress)
+        found = attempt(
+            zoo.doctor, gpu_report=gpu_report, software_adapter=software_adapter, progress=screen.progress, **shared
+        )
         libraries = ", ".join(f"{name} {version}" for name, version in found["libraries"].items())
         rows = [("machine", str(Machine(**found["machine"])))]
         if found["cpu_offers"]:

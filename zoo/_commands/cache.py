@@ -61,12 +61,19 @@ def _web(root: Path) -> Iterator[Entry]:
         yield Entry(root / "published", "published", places)
 
 
+def _engines(root: Path) -> Iterator[Entry]:
+    for folder in root.glob("*"):
+        if _SHA256.fullmatch(folder.name) and folder.is_dir():
+            yield Entry(folder, folder.name[:12], [folder, Path(f"{folder}.lock")])
+
+
 _KINDS: dict[str, Callable[[Path], Iterator[Entry]]] = {
     "builds": cached_builds,
     "models": _models,
     "weights": _weights,
     "releases": _releases,
     "web": _web,
+    "engines": _engines,
 }
 
 
@@ -92,7 +99,7 @@ def list_cache() -> list[dict[str, Any]]:
 
 
 def clear_cache(kind: str | None = None) -> list[dict[str, Any]]:
-    """Remove the cached 'builds', 'models', 'weights', 'releases' or 'web', or all. Return what was removed."""
+    """Remove the cached 'builds', 'models', 'weights', 'releases', 'web' or 'engines', or all, and return them."""
     removed = []
     for name, entry in _entries(kind):
         removed.append(_describe(name, entry))

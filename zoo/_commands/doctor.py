@@ -5,15 +5,17 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
+from zoo._commands.options import OverwriteOptions
 from zoo._core.errors import CheckFailed, ZooError, summary
 from zoo._core.files import cache_folder
 from zoo._core.installed import install_command, library_versions, onnx_runtime_problem
 from zoo._core.libraries import is_installed, require
 from zoo._core.machine import cpu_offers, this_machine
+from zoo._core.options import takes
 from zoo._core.records import Progress
 from zoo._core.workers import Worker
 from zoo._inference.opening import open_runner
@@ -32,11 +34,13 @@ _OTHER_NEEDS = {
 }
 
 
+@takes(OverwriteOptions)
 def doctor(
     *,
     gpu_report: str | os.PathLike[str] | None = None,
     software_adapter: bool = False,
     progress: Progress | None = None,
+    **options: Unpack[OverwriteOptions],
 ) -> dict[str, Any]:
     """Return the machine, the libraries, and for each runtime and device whether a convolution came out right on it.
 
@@ -57,7 +61,7 @@ def doctor(
     if not ways:
         raise ZooError("No GPU works here, so there is nothing to report. The table says what to install.", found)
     out = Path(gpu_report).expanduser()
-    found["gpu_report"] = write_gpu_report(ways, out, progress or (lambda _: None))
+    found["gpu_report"] = write_gpu_report(ways, out, options["overwrite"], progress or (lambda _: None))
     if not found["gpu_report"]["passed"]:
         raise CheckFailed(f"Not everything passed on the GPU. Please send us the folder {out}.", found)
     return found

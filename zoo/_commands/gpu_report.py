@@ -15,6 +15,7 @@ from zoo._commands.report import report
 from zoo._commands.verify import verify
 from zoo._core.errors import CheckFailed, ZooError
 from zoo._core.records import Precision, Progress
+from zoo._store.overwriting import WouldOverwrite
 from zoo.validation.results import ArtifactResult, ParityReport
 
 _NETWORKS: dict[str, dict[str, Any]] = {"multibox": {}, "hourglass": {"stacks": 4}}
@@ -22,7 +23,7 @@ _PRECISIONS: tuple[Precision, ...] = ("fp32", "fp16")
 _TIMING: dict[str, Any] = {"batch": (1, 8), "processes": 3, "seconds": 2.0}
 
 
-def write_gpu_report(ways: Sequence[dict[str, Any]], out: Path, progress: Progress) -> dict[str, Any]:
+def write_gpu_report(ways: Sequence[dict[str, Any]], out: Path, overwrite: bool, progress: Progress) -> dict[str, Any]:
     """`ways` are options of `verify` and `bench`. The weights are untrained, so it holds nothing of the user's."""
     with tempfile.TemporaryDirectory() as folder:
         results = list(_results(ways, Path(folder), progress))
@@ -30,7 +31,9 @@ def write_gpu_report(ways: Sequence[dict[str, Any]], out: Path, progress: Progre
         text = json.dumps(results).replace(json.dumps(str(Path(folder, "_")))[1:-2], "")
         text = re.sub(r"hostname=[\w.-]*", "", text)  # CUDA's errors hold it.
     try:
-        return report(*json.loads(text), out=out)
+        return report(*json.loads(text), out=out, overwrite=overwrite)
+    except WouldOverwrite as error:
+        raise WouldOverwrite(error.cause, "--gpu-report") from None
     except CheckFailed as error:
         return dict(error.result)
 
