@@ -3,10 +3,25 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import zoo
-from zoo._core.text import decode_text
+from zoo._core.text import decode_text, escape_formula, unescape_formula
 from zoo._inference.labels import read_listing
 
-WORDS = ["nose", "Rücken", "écureuil", "niño", "Fuß", "œil", "€5"]
+WORDS = [
+    "nose",
+    "Rücken",
+    "écureuil",
+    "niño",
+    "Fuß",
+    "œil",
+    "€5",
+    "café",
+    "Maus groß",
+    "tête",
+    "coração",
+    "pää",
+    "m²",
+    "20 °C",
+]
 
 
 @settings(derandomize=True, deadline=None)
@@ -23,7 +38,32 @@ def test_so_does_windows_western_text(text):
     assert decode_text(text.encode("cp1252")) == text
 
 
-def test_labels_in_another_encoding_are_refused(tmp_path):
-    (tmp_path / "labels.txt").write_bytes("鼻\n首\n尾、耳\n".encode("shift_jis"))
-    with pytest.raises(zoo.ZooError, match="encoding that zoo does not read"):
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("кошка, собака, мышь", "cp1251"),
+        ("id,name\n0,cat\n1,ёж", "cp1251"),
+        ('["ж", "д", "я"]', "cp1251"),
+        ("γάτα, σκύλος", "cp1253"),
+        ("głowa\nogon", "cp1250"),
+        ("鼻\n首\n尾、耳\n", "shift_jis"),
+        ("猫\n狗", "gbk"),
+        ("고양이\n개", "cp949"),
+    ],
+)
+def test_labels_in_another_encoding_are_refused(text, encoding, tmp_path):
+    (tmp_path / "labels.txt").write_bytes(text.encode(encoding))
+    with pytest.raises(zoo.ZooError, match=r"labels\.txt .* encoding that zoo does not read.* UTF-8"):
         read_listing(tmp_path / "labels.txt")
+
+
+def test_two_encodings_in_one_file_are_refused():
+    with pytest.raises(zoo.ZooError, match="line 2"):
+        decode_text("ear\ncafé\n".encode() + "Fuß\n".encode("cp1252"))
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.text("'=+-@ \ta1"))
+def test_a_formula_becomes_text_and_comes_back(name):
+    assert not escape_formula(name).lstrip().startswith(tuple("=+-@"))
+    assert unescape_formula(escape_formula(name)) == name

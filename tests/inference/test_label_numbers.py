@@ -62,3 +62,16 @@ def test_a_wrong_count_gives_both_counts(task, picture, outputs, needed, tmp_pat
     card = Card(model="", weights="", signature=signature, labels=("nose", "ear"))
     with pytest.raises(zoo.ZooError, match=f"carries 2 labels.* needs {needed}"):
         Usage.parse(None, None, False, task or "posenet", None).labels(signature, card)
+
+
+@pytest.mark.parametrize(
+    ("names", "count", "task"),
+    [
+        (("none", "helmet", "vest"), None, "detections"),
+        (("+", "-", "="), 3, "ssd"),
+        (("background", "cat", "dog"), None, "yolo"),
+        (("N/A", "person", "bicycle"), 3, "detr"),
+    ],
+)
+def test_a_first_class_is_not_taken_for_the_background(names, count, task, read):
+    assert read(names, count, task) == read(dict(enumerate(names)), count, task) == names

@@ -59,7 +59,6 @@ def test_convert_and_build_store_the_names(tmp_path):
         ",name,colour\n0,nose,red\n1,ear,blue\n2,tail,red",
         "label,text\n0,nose\n1,ear\n2,tail",
         "index,mid,display_name\n0,/m/09x0r,nose\n1,/m/0ytgt,ear\n2,/m/01h8n0,tail",
-        "id name count\n0 nose 12\n1 ear 7\n2 tail 30",
         "0,nose,12\n1,ear,7\n2,tail,30",
         "tail,2\nnose,0\near,1",
         "1,nose\n2,ear\n5,tail",
@@ -96,6 +95,7 @@ def test_forms_that_people_have(text, read):
         ("7-Eleven", "3D printer", "4x4"),
         ("tench, Tinca tinca", "goldfish, Carassius auratus", "shark, man-eater"),
         ("index", "middle", "ring"),
+        ("name", "date", "total"),
         ("[unknown]", "cat", "dog"),
     ],
 )
@@ -125,22 +125,25 @@ def test_classes_named_after_numbered_folders(read):
     ("text", "said"),
     [
         ("nose\near", "holds 2 labels, and the model needs 3"),
-        ("name\nnose\near", "holds 2 labels, and the model needs 3"),
+        ("id name count\n0 nose 12\n1 ear 7\n2 tail 30", "'id name count' lacks the number"),
+        ("id,index,name\n0,2,nose\n1,1,ear\n2,0,tail", "index and id number the labels in different orders"),
+        (["name", "nose", "ear", "tail"], "holds 4 labels, and the model needs 3"),
+        ("1,000 yen\n5,000 yen\n10,000 yen", "may be the label's number, or something else"),
         ("1,nose\n2,ear", "holds 2 labels, numbered 1 to 2, and the model needs 3"),
         ("1 cent\n2 euros\n5 pounds", "'1 cent' may be the label's number or part of its name"),
         ("nose,12\near,7\ntail,30", "'nose,12' may be the label's number, or something else"),
-        ("1,head,nose\n2,head,ear\n3,rear,tail", "more than one cell may be the name"),
+        ("1,head,nose\n2,head,ear\n3,rear,tail", "cannot tell the name and its number"),
         ("name,rank\nnose,2\near,1\ntail,3", "column 2 may hold the labels' numbers"),
         ("0,nose\n1,ear\n1,tail", "number 1 is given to more than one"),
         ("0,nose\n1,ear\ntail", "'tail' lacks the number"),
         ("id,name\n0,nose\n1,\n2,tail", "has no name"),
-        ("item { id: 1 name: 'nose' ", "ends before"),
+        ("item { id: 1 name: 'nose' ", 'Expected "}"'),
         ({"0": 1, "1": 2, "2": 0}, "either its keys or its values"),
         ({"model_type": "resnet"}, "neither its keys nor its values"),
-        ([{"id": 1, "colour": "red"}], "no single name"),
+        ([{"id": 1, "colour": "red"}], "has no name"),
         ("", "0 labels"),
         ("id,name,count", "0 labels"),
-        ("id,count\n0,12\n1,7\n2,30", "no column holds words"),
+        ("id,count\n0,12\n1,7\n2,30", "cannot tell the name and its number"),
         ("PK\3\4\0\0", "not a text file"),
     ],
     ids=str,
@@ -154,3 +157,41 @@ def test_a_doubt_is_named(text, said, read):
 def test_over_a_million(text, read):
     with pytest.raises(zoo.ZooError, match="1,000,000"):
         read(text, None)
+
+
+@pytest.mark.parametrize("count", [3, None])
+@pytest.mark.parametrize(
+    "text",
+    [
+        '["name", "date", "total"]',
+        "['name', 'date', 'total']",
+        "names: [name, date, total]",
+        "- name\n- date\n- total",
+        "0 name\n1 date\n2 total",
+        "name,0\ndate,1\ntotal,2",
+        "id,name\n0,name\n1,date\n2,total",
+        '"name"\ndate\ntotal',
+    ],
+)
+def test_a_label_may_be_spelt_like_a_heading(text, count, read):
+    assert read(text, count) == ("name", "date", "total")
+
+
+def test_yaml_is_read_as_yaml_and_its_names_stay_text(read):
+    assert read("names: [no, 007, 'a], b']") == read("names: {0: no, 2: 'a], b', 1: 007}") == ("no", "007", "a], b")
+
+
+@pytest.mark.parametrize(
+    ("text", "said", "corrected", "names"),
+    [
+        ("name\ndate", "may be a heading or a label", '"name"\ndate', ("name", "date")),
+        ("nose, ear", "may be one name or several", '"nose, ear"', ("nose, ear",)),
+        ("1 cent\n5 euros", "part of its name", '"1 cent"\n"5 euros"', ("1 cent", "5 euros")),
+        ("1,000 yen\n5,000 yen", "or something else", '"1,000 yen"\n"5,000 yen"', ("1,000 yen", "5,000 yen")),
+        ("1,head,nose\n2,rear,tail", "cannot tell", "id,end,name\n1,head,nose\n2,rear,tail", ("nose", "tail")),
+    ],
+)
+def test_without_a_count_to_settle_a_doubt_the_remedy_works(text, said, corrected, names, read):
+    with pytest.raises(zoo.ZooError, match=said):
+        read(text, None)
+    assert read(corrected, None) == names

@@ -2,23 +2,34 @@
 
 from __future__ import annotations
 
+import json
 import re
 
-# The first that fits is taken. The library's own ranking takes some UTF-8 for Windows-1252.
-_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
-_ANY_TEXT = float("inf")
+from zoo._core.errors import ZooError
+
+_ACCENTED = "À-ÖØ-öø-ÿŒœŠšŽžŸ"
+# What another code page gives when it is read as Windows-1252: "êîøêà", "g³owa", and UTF-8's "cafÃ©".
+_NOT_WESTERN = re.compile(
+    rf"[{_ACCENTED}]{{3}}|\b(?![àéè]\b)[{_ACCENTED}]+\b|[¢-©¬¯±³\xb8¹¼-¾][a-z{_ACCENTED}]|[ÂÃ][\xa0-¿]|[ƒ\ufffd]"
+)
 # Control characters, and those that reorder or break a line of text.
 _STEERING = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+# Apostrophes count too, so that the one that is added can be told from a name's own.
+_FORMULA = re.compile(r"['\s]*[-=+@]")
 
 
-def decode_text(content: bytes) -> str:
-    """Decode UTF-8, UTF-16 with a byte order mark, or else Windows' Western code page."""
-    import charset_normalizer  # Not above, where `zoo --help` would pay for it.
-
-    fitting = charset_normalizer.from_bytes(
-        content, cp_isolation=_ENCODINGS, threshold=_ANY_TEXT, preemptive_behaviour=False
-    )
-    return str(min(fitting, key=lambda match: _ENCODINGS.index(match.encoding)))
+def decode_text(content: bytes, name: object = "The file") -> str:
+    """Decode UTF-8 or UTF-16, or else Windows-1252. Nothing is detected: detectors misread a few short names."""
+    try:
+        return content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError:
+        text = content.decode("cp1252", "replace")
+    if found := _NOT_WESTERN.search(text):
+        line = text.count("\n", 0, found.start()) + 1
+        raise ZooError(
+            f"{name} is not text, or has an encoding that zoo does not read (line {line}). Save it as UTF-8."
+        )
+    return text
 
 
 def printable(text: object, keep: str = "") -> str:
@@ -26,9 +37,16 @@ def printable(text: object, keep: str = "") -> str:
     return _STEERING.sub(lambda match: match[0] if match[0] in keep else ascii(match[0])[1:-1], str(text))
 
 
+def escape_formula(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would take for a formula."""
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def unescape_formula(cell: str) -> str:
+    """Undo `escape_formula`."""
+    return cell.removeprefix("'") if _FORMULA.match(cell) else cell
+
+
 def spreadsheet_cell(value: object) -> object:
-    """CSV ends up in terminals and in spreadsheets, which take text that starts with one of these for a formula."""
-    if not isinstance(value, str):
-        return value
-    text = printable(value)
-    return f"'{text}" if text.lstrip(" ").startswith(("=", "+", "-", "@")) else text
+    """CSV ends up in terminals and in spreadsheets."""
+    return escape_formula(printable(value)) if isinstance(value, str) else value

@@ -13,8 +13,6 @@ from zoo._inference.labels.listing import Listing
 from zoo._inference.labels.numbering import in_model_order
 from zoo._inference.tasks import what_it_finds
 
-# Bytes that mean nothing in Windows-1252.
-_NOT_TEXT = re.compile(r"[\x00\x81\x8d\x8f\x90\x9d]")
 # A comment, Excel's note of the separator, or the fence around text that was copied from Markdown.
 _REMARK = re.compile(r"(?:^|(?<=\r))[ \t]*(#|//|sep=|```)[^\r\n]*", re.MULTILINE)
 
@@ -23,19 +21,17 @@ def read_labels(path: Path, count: int | None = None, task: str | None = None) -
     """`count` is how many names the model needs, where that is known. A detector's background is not among them."""
     listing = read_listing(path, task)
     with blamed_on(f"Cannot use the labels in {path}"):
-        return tuple(in_model_order(listing, count, what_it_finds(task)))
+        return tuple(in_model_order(listing, count, task))
 
 
 def read_listing(path: Path, task: str | None = None) -> Listing:
     """Read what the file says, which needs no model."""
     if not path.is_file():
         raise ZooError(f"The labels file {path} {'is a folder' if path.is_dir() else 'does not exist'}.")
-    text = _REMARK.sub("", decode_text(read_small(path))).strip()
+    text = _REMARK.sub("", decode_text(read_small(path), path)).replace("\ufeff", "")
     with blamed_on(f"Cannot read labels from {path}"):
-        if _NOT_TEXT.search(text):
-            raise ValueError(
-                "it is not a text file, or has an encoding that zoo does not read. Save it as CSV or as JSON, in UTF-8."
-            )
+        if "\0" in text:
+            raise ValueError("it is not a text file. Save it as CSV or as JSON, in UTF-8.")
         listing = documents.parse(text, wants_parts=what_it_finds(task) == "poses") or lines.parse(text)
         if not listing.names:
             raise ValueError("it holds 0 labels.")

@@ -1,180 +1,121 @@
-"""Label files with columns: finding the one of names and the one of numbers."""
+"""Label files with columns. A header says which holds the names; without one, only one column may hold words."""
 
 from __future__ import annotations
 
 import csv
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from zoo._inference.labels.listing import (
     NAME_KEYS,
     NUMBER_KEYS,
     Listing,
+    from_records,
     looks_like_numbering,
     plain,
-    unquoted,
     whole_number,
     whole_numbers,
 )
 
 MOST_TITLES = 8
-# Those that names seldom hold come first.
-_SEPARATORS = ("\t", ";", "|", ",")
 # A measurement, a colour or a WordNet identifier.
-_NOT_A_NAME = re.compile(r"[-+]?[\d.,]*\d%?|#[0-9a-fA-F]{3,8}|n\d+|/[mg]/\w+|")
+_NOT_A_NAME = re.compile(r"\s*+([-+]?[\d.,]*\d(%|e[-+]\d+)?|#[0-9a-fA-F]{3,8}|n\d+|/[mg]/\w+|)")
+_ADD_A_HEADER = "Add a header that calls the columns 'name' and 'id', or put each whole name in quotes."
 
 Row = list[str]
 
 
-def with_header(lines: Sequence[str]) -> Listing | None:
-    if len(lines) == 1 and {"id", "name"} <= set(map(plain, re.split("[\t;|,]", lines[0]))):
-        return Listing([])
-    for position, line in enumerate(lines[:-1][: MOST_TITLES + 1]):
-        for separator in (*_SEPARATORS, " "):
-            if _is_header(line, separator, lines[position + 1 :]):
-                header, *rows = _rows(lines[position:], separator)
-                return _by_headings(list(map(plain, header)), rows, separator)
-    return None
-
-
-def _is_header(line: str, separator: str, below: Sequence[str]) -> bool:
-    (cells,) = _rows([line], separator)
-    headings = set(map(plain, cells))
-    if len(cells) < 2 or headings.isdisjoint(NAME_KEYS) or any(whole_number(cell) is not None for cell in cells):
-        return False
-    if separator == " ":  # Or "class name" and "list of labels" would be headers.
-        is_columns = not re.search("[\t;|,]", line + below[0]) and not headings.isdisjoint(NUMBER_KEYS)
-        return is_columns and any(word.isdigit() for word in below[0].split())
-    # A title such as "Labels, version 2" has the real header under it.
-    next_cells = _rows(below[:1], separator)[0]
-    if len({plain(cell) for cell in next_cells} & {*NAME_KEYS, *NUMBER_KEYS}) > 1:
-        return False
-    return 2 * sum(separator in other for other in below) >= len(below)
-
-
-def _by_headings(headings: Sequence[str], rows: list[Row], separator: str) -> Listing:
-    def columns(keys: Sequence[str]) -> list[int]:
-        return [headings.index(key) for key in keys if key in headings]
-
-    def is_numbers(column: int) -> bool:
-        return 2 * sum(whole_number(_cell(row, column)) is not None for row in rows) > len(rows)
-
-    name = min(columns(NAME_KEYS), key=is_numbers)
-    if is_numbers(name) and columns(NAME_KEYS) == [name] and not columns(NUMBER_KEYS):
-        # "label,text": the known heading is that of the numbers.
-        name = next((column for column in range(len(headings)) if not is_numbers(column)), name)
-    rows = [_rejoined(row, name, len(headings), separator) for row in rows]
-    names = _names(rows, name, separator)
-    for column in columns((*NUMBER_KEYS, *NAME_KEYS)):
-        if column != name and is_numbers(column):
-            if bad := [row for row in rows if whole_number(_cell(row, column)) is None]:
-                raise ValueError(_unnumbered(separator.join(bad[0])))
-            return Listing(names, whole_numbers(row[column] for row in rows))
-    # Under any other heading, numbers may be a count or a rank as well as the classes' own.
-    for column in range(len(headings)):
-        numbers = whole_numbers(_cell(row, column) for row in rows)
-        if column != name and numbers and looks_like_numbering(numbers):
-            if numbers != sorted(numbers):
-                raise ValueError(
-                    f"column {column + 1} may hold the labels' numbers, in another order than the rows. "
-                    "Head it 'id' if it does, or remove it."
-                )
-            return Listing(names, numbers)
-    return Listing(names)
-
-
-def _rejoined(row: Row, name: int, width: int, separator: str) -> Row:
-    """A row is wider than its header where the name holds the separator and has no quotes."""
-    end = name + 1 + len(row) - width
-    if end <= name + 1:
-        return row
-    if name < width - 1 and not all(cell.startswith(" ") for cell in row[name + 1 : end]):
-        raise ValueError(f"the row '{separator.join(row)}' has more cells than the header. Put its name in quotes.")
-    return [*row[:name], separator.join(row[name:end]), *row[end:]]
-
-
-def without_header(lines: Sequence[str]) -> Listing | None:
-    """Lines are a table only if a column numbers them. Otherwise their commas are part of the names."""
-    for separator in _SEPARATORS:
-        if sum(separator in line for line in lines) < min(2, len(lines)):
-            continue
-        rows = [list(_with_phrases_joined(row, separator)) for row in _rows(lines, separator)]
-        for column in range(min(max(map(len, rows), default=0), 3)):
-            numbered = [len(row) > 1 and whole_number(_cell(row, column)) is not None for row in rows]
-            if (start := first_numbered(lines, numbered)) is not None:
-                return _by_content(rows[start:], column, separator, has_titles=start > 0)
-    return None
-
-
-def first_numbered(lines: Sequence[str], numbered: Sequence[bool]) -> int | None:
-    """Return where the numbered lines start, under any titles. None if this is not a numbered list."""
-    if sum(numbered) < max(min(2, len(lines)), 1):
+def parse(lines: Sequence[str]) -> Listing | None:
+    """None if there is neither a header nor a column of numbers. Commas are then part of the names."""
+    rows = rows_of(lines)
+    wide = [row for row in rows if len(row) > 1]
+    numbered = [row for row in wide if any(whole_number(cell) is not None for cell in row)]
+    start = rows.index(numbered[0]) if numbered else len(rows)
+    above = rows[: min(start, MOST_TITLES + 1)]
+    # Of several, the one with most known headings: a title may be "Labels, version 2".
+    headers = [row for row in above if len(row) > 1 and any(plain(cell) in NAME_KEYS for cell in row)]
+    if header := max(headers, key=lambda row: len({*map(plain, row)} & {*NAME_KEYS, *NUMBER_KEYS}), default=None):
+        body = rows[rows.index(header) + 1 :]
+        if body and 2 * sum(len(row) > 1 for row in body) >= len(body):
+            return _with_header(list(map(plain, header)), [row for row in body if row != header])
+        if not body and "id" in map(plain, header):
+            return Listing([])
+    if start > MOST_TITLES or 2 * len(numbered) <= len(rows) - start or len(numbered) < min(2, len(rows)):
         return None
-    start = numbered.index(True)
-    if all(numbered[start:]) and start <= MOST_TITLES:
-        return start
-    if 2 * sum(numbered) > len(lines):
-        raise ValueError(_unnumbered(lines[numbered.index(False, start if start <= MOST_TITLES else 0)]))
-    return None
+    return _without_header(rows[start:], has_titles=start > 0)
 
 
-def _by_content(rows: list[Row], number: int, separator: str, has_titles: bool) -> Listing:
-    others = [column for column in range(max(map(len, rows))) if column != number and _cell(rows[-1], column)]
-    texts = [column for column in others if not all(_NOT_A_NAME.fullmatch(_cell(row, column)) for row in rows)]
-    if has_titles and not texts:
-        raise ValueError("no column holds words. If the names are numbers, head their column 'name'.")
-    name, *rivals = texts or others or [number]
-    if rivals or any(not _NOT_A_NAME.fullmatch(cell.strip()) for row in rows for cell in row[name + 1 :]):
-        widest = max(rows, key=len)
-        raise ValueError(
-            f"in rows such as '{separator.join(widest)}', more than one cell may be the name. "
-            "Add a header that calls its column 'name', or put each whole name in quotes."
-        )
-    numbers = whole_numbers(row[number] for row in rows) or []
-    doubt = None
-    if not looks_like_numbering(numbers) and (number > name or not texts):
-        doubt = (
-            f"the number in '{separator.join(rows[0])}' may be the label's number, or something else. "
-            "Add a header that calls the columns 'name' and, if it is, 'id'."
-        )
-    return Listing(_names(rows, name, separator), numbers, doubt)
-
-
-def _with_phrases_joined(row: Row, separator: str) -> Iterator[str]:
-    """In "0,tench, Tinca tinca" the second comma is part of the name: words and a space are around it."""
-    phrase = ""
-    for position, cell in enumerate(row):
-        are_words = not _NOT_A_NAME.fullmatch(phrase.strip()) and not _NOT_A_NAME.fullmatch(cell.strip())
-        if are_words and cell.startswith(" ") and separator in ",;":
-            phrase += separator + cell
-            continue
-        if position:
-            yield phrase
-        phrase = cell
-    yield phrase
-
-
-def _rows(lines: Sequence[str], separator: str) -> list[Row]:
-    if separator == " ":
-        lines = [" ".join(line.split()) for line in lines]
+def rows_of(lines: Sequence[str]) -> list[Row]:
+    """Split at the separator that most lines have. Of equals, that which names seldom hold wins."""
+    separator = max("\t;|,", key=lambda each: sum(each in line for line in lines))
     # The space stands for the line break inside a quoted cell.
-    rows = list(csv.reader((f"{line} " if line.count('"') % 2 else line for line in lines), delimiter=separator))
+    rows = list(csv.reader((f"{line} " for line in lines), delimiter=separator))
     for row in rows:
         while row and not row[-1].strip():
             row.pop()
-    return rows
+    return [[cell.rstrip() for cell in row] for row in rows]
 
 
-def _cell(row: Row, column: int) -> str:
-    return unquoted(row[column]) if column < len(row) else ""
+def unquoted(text: str) -> str:
+    text = text.strip()
+    if len(text) > 1 and text[0] == text[-1] and text[0] in "\"'":
+        return text[1:-1].replace(text[0] * 2, text[0]).strip()
+    return text
 
 
-def _names(rows: Sequence[Row], column: int, separator: str) -> list[str]:
-    names = [_cell(row, column) for row in rows]
-    if "" in names:
-        raise ValueError(f"the row '{separator.join(rows[names.index('')])}' has no name.")
-    return names
+def _with_header(headings: Sequence[str], rows: list[Row]) -> Listing:
+    rows = [_cells(row, len(headings)) for row in rows]
+    if wide := [row for row in rows if len(row) > len(headings)]:
+        raise ValueError(f"the row '{','.join(wide[0])}' has more cells than the header. Put its name in quotes.")
+    columns = dict(zip(headings, zip(*rows, strict=True), strict=True))
+    if len(columns) == 2 and whole_numbers(columns.get("label", "-")) and not columns.keys() & {*NUMBER_KEYS}:
+        return _without_header(rows, has_titles=True)  # "label,text": the known heading is that of the numbers.
+    listing = from_records([dict(zip(headings, row, strict=True)) for row in rows])
+    if listing.numbers is not None:
+        return listing
+    # Under any other heading, numbers may be a count or a rank as well as the classes' own.
+    for heading, cells in columns.items():
+        if list(cells) != listing.names and (numbers := whole_numbers(cells)) and looks_like_numbering(numbers):
+            if numbers != sorted(numbers):
+                raise ValueError(
+                    f"column {headings.index(heading) + 1} may hold the labels' numbers, in another order than the "
+                    "rows. Head it 'id' if it does, or remove it."
+                )
+            return Listing(listing.names, numbers)
+    return listing
 
 
-def _unnumbered(line: str) -> str:
-    return f"the line '{line.strip()[:80]}' lacks the number and name that the others have. Complete it, or remove it."
+def _without_header(rows: list[Row], has_titles: bool) -> Listing:
+    if short := [row for row in rows if len(row) < 2]:
+        raise ValueError(
+            f"the line '{short[0][0][:80]}' lacks the number or name that others have. Complete or remove it."
+        )
+    rows = [_cells(row, 2) for row in rows]
+    if len({len(row) for row in rows}) > 1:
+        raise ValueError(f"the row '{','.join(max(rows, key=len))}' has more cells than others. {_ADD_A_HEADER}")
+    columns = list(zip(*rows, strict=True))
+    words = [cells for cells in columns if not all(map(_NOT_A_NAME.fullmatch, cells))]
+    numeric = [numbers for cells in columns if (numbers := whole_numbers(cells))]
+    if not words and len(columns) == 2 and not has_titles:
+        words, numeric = columns[1:], numeric[:1]
+    row = ",".join(rows[0])
+    if len(words) != 1 or "" in words[0] or not numeric:
+        raise ValueError(f"in rows such as '{row}', zoo cannot tell the name and its number. {_ADD_A_HEADER}")
+    # A count may follow a name, "1,000 yen" is one name, and of red, green and blue none numbers the labels.
+    is_first = numeric[0] == whole_numbers(columns[0]) and all(name[0].isalpha() for name in words[0])
+    is_sure = looks_like_numbering(numeric[0]) or (is_first and len(numeric) == 1)
+    doubt = f"the number in '{row}' may be the label's number, or something else. {_ADD_A_HEADER}"
+    if len(set(numeric[0])) < len(rows) and not is_sure:
+        raise ValueError(doubt)
+    return Listing(words[0], numeric[0], None if is_sure else doubt)
+
+
+def _cells(row: Row, width: int) -> Row:
+    """Fill the row up to `width`. In one that is wider, a comma and a space between words is part of the name."""
+    cells = row[:1]
+    for cell in row[1:]:
+        if len(row) > width and cell.startswith(" ") and not any(map(_NOT_A_NAME.fullmatch, (cells[-1], cell))):
+            cells[-1] += f",{cell}"
+        else:
+            cells.append(cell)
+    return [*map(unquoted, cells), *[""] * (width - len(cells))]
