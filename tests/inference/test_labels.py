@@ -68,6 +68,8 @@ def test_convert_and_build_store_the_names(tmp_path):
         "['nose', 'ear', 'tail']",
         "path: ../mice\nnames:\n  0: nose  # the tip\n  1: ear\n  2: tail\nnc: 3",
         "nc: 3\nnames: ['nose', 'ear', 'tail']\nval: images",
+        "path: mice\rnames:\r  0: nose\r  1: ear\r  2: tail",
+        "0E+00,nose\n1E+00,ear\n2E+00,tail",
         "names:\n- nose\n- ear\n- tail",
         '# parts\nitem { name: "/m/01" id: 2 display_name: "ear" }\nitem {id: 1, name: "nose"}\nitem{id:3 name:"tail"}',
         {"architectures": ["ResNet"], "id2label": {"2": "tail", "0": "nose", "1": "ear"}, "label2id": {}},
@@ -185,6 +187,7 @@ def test_yaml_is_read_as_yaml_and_its_names_stay_text(read):
     ("text", "said", "corrected", "names"),
     [
         ("name\ndate", "may be a heading or a label", '"name"\ndate', ("name", "date")),
+        ("O,nose\n1,ear\n2,tail", "or something else", "id,name\n0,nose\n1,ear\n2,tail", PARTS),
         ("nose, ear", "may be one name or several", '"nose, ear"', ("nose, ear",)),
         ("1 cent\n5 euros", "part of its name", '"1 cent"\n"5 euros"', ("1 cent", "5 euros")),
         ("1,000 yen\n5,000 yen", "or something else", '"1,000 yen"\n"5,000 yen"', ("1,000 yen", "5,000 yen")),

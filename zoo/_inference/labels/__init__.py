@@ -14,7 +14,7 @@ from zoo._inference.labels.numbering import in_model_order
 from zoo._inference.tasks import what_it_finds
 
 # A comment, Excel's note of the separator, or the fence around text that was copied from Markdown.
-_REMARK = re.compile(r"(?:^|(?<=\r))[ \t]*(#|//|sep=|```)[^\r\n]*", re.MULTILINE)
+_REMARK = re.compile(r"^[ \t]*(#|//|sep=|```).*", re.MULTILINE)
 
 
 def read_labels(path: Path, count: int | None = None, task: str | None = None) -> tuple[str, ...]:
@@ -28,7 +28,7 @@ def read_listing(path: Path, task: str | None = None) -> Listing:
     """Read what the file says, which needs no model."""
     if not path.is_file():
         raise ZooError(f"The labels file {path} {'is a folder' if path.is_dir() else 'does not exist'}.")
-    text = _REMARK.sub("", decode_text(read_small(path), path)).replace("\ufeff", "")
+    text = _REMARK.sub("", re.sub(r"\r\n?", "\n", decode_text(read_small(path), path)))
     with blamed_on(f"Cannot read labels from {path}"):
         if "\0" in text:
             raise ValueError("it is not a text file. Save it as CSV or as JSON, in UTF-8.")

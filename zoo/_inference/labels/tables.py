@@ -19,7 +19,7 @@ from zoo._inference.labels.listing import (
 
 MOST_TITLES = 8
 # A measurement, a colour or a WordNet identifier.
-_NOT_A_NAME = re.compile(r"\s*+([-+]?[\d.,]*\d(%|e[-+]\d+)?|#[0-9a-fA-F]{3,8}|n\d+|/[mg]/\w+|)")
+_NOT_A_NAME = re.compile(r"\s*+([-+]?[\d.,]*\d(%|[eE][-+]\d+)?|#[0-9a-fA-F]{3,8}|n\d+|/[mg]/\w+|)")
 _ADD_A_HEADER = "Add a header that calls the columns 'name' and 'id', or put each whole name in quotes."
 
 Row = list[str]
@@ -104,6 +104,8 @@ def _without_header(rows: list[Row], has_titles: bool) -> Listing:
     # A count may follow a name, "1,000 yen" is one name, and of red, green and blue none numbers the labels.
     is_first = numeric[0] == whole_numbers(columns[0]) and all(name[0].isalpha() for name in words[0])
     is_sure = looks_like_numbering(numeric[0]) or (is_first and len(numeric) == 1)
+    if has_titles and 0 not in numeric[0]:  # The title may be label 0, with its number mistyped.
+        is_sure = False
     doubt = f"the number in '{row}' may be the label's number, or something else. {_ADD_A_HEADER}"
     if len(set(numeric[0])) < len(rows) and not is_sure:
         raise ValueError(doubt)
