@@ -8,6 +8,8 @@ import time
 
 import numpy as np
 import pytest
+import yaml
+from PIL import Image
 from safetensors.numpy import load_file
 
 import zoo
@@ -15,6 +17,7 @@ from tests import support
 from tests.training.scenes import BLACK_AND_WHITE, FACE, Scene
 from zoo._commands.training.material import Material
 from zoo._inference.runner import Settings
+from zoo._store.pipeline_file import read_pipeline, write_pipeline
 from zoo._store.training import TrainingFolder
 
 PAIR = Scene(coats=BLACK_AND_WHITE, length=56, sizes=((200, 200),), missing=0.03)
@@ -213,3 +216,58 @@ def test_a_pipeline_and_its_parts_are_not_taken_for_each_other(head):
         zoo.load(head[0] / "out")
     with pytest.raises(zoo.ZooError, match="folder above it has one"):
         zoo.track(head[0] / "data", pipeline=head[0] / "out" / "pose")
+
+
+def test_twelve_bit_frames_need_their_depth(head, tmp_path):
+    data, frames = shutil.copytree(head[0] / "data", tmp_path / "data"), []
+    for path in sorted(data.rglob("*.png")):
+        frames.append(Image.fromarray(np.asarray(Image.open(path).convert("L"), np.uint16) * 16))
+        frames[-1].save(path)
+    frames[0].save(tmp_path / "stack.tif", save_all=True, append_images=frames[2::2])
+    for given, teacher in ((data, None), (data, head[0] / "out"), (tmp_path / "stack.tif", head[0] / "out")):
+        with pytest.raises(zoo.ZooError, match="--bit-depth 12"):
+            zoo.train(given, tmp_path / "out", teacher=teacher, **BRIEF)
+        assert not (tmp_path / "out" / "unfinished").exists()
+
+
+def test_a_change_anywhere_in_a_video_or_the_teacher_is_noticed(head, tmp_path):
+    teacher, video = shutil.copytree(head[0] / "out", tmp_path / "teacher"), tmp_path / "video.tif"
+
+    def identity(last):
+        first, *others = (Image.new("L", (1500, 1500), value) for value in (1, 2, last))
+        first.save(video, save_all=True, append_images=others)
+        return Material([video], [], teacher, tmp_path / "out", None).identity
+
+    before = identity(3)
+    assert identity(4)["data"] != before["data"]
+    (teacher / "pose" / "benchmark.json").write_text("{}")
+    assert identity(3) == before
+    (artifact,) = (teacher / "pose").glob("*.onnx")
+    artifact.write_bytes(artifact.read_bytes()[:-1] + b"!")
+    assert identity(3)["teacher"] != before["teacher"]
+
+
+@pytest.fixture
+def oddly_named(head, tmp_path, monkeypatch):
+    """The teacher's labels for a part and an animal with odd names."""
+    monkeypatch.setattr("zoo._commands.training.teacher._LEAST_SCORE", 0)
+    monkeypatch.setattr("zoo._commands.training.teacher._SURE_SHARE", 0)
+    plain = read_pipeline(head[0] / "out")
+    parts = ("=1+1", "a\x7fb", "c\x1b\x85\u2028d", 'e"\\f\U0001f42d', "'-g", *plain.parts[5:])
+    animals = (plain.animals[0].model_copy(update={"name": "@mouse"}),)
+    odd = plain.model_copy(update={"parts": parts, "animals": animals, "skeleton": (parts[:2], parts[2:4])})
+    write_pipeline(odd, tmp_path / "odd.toml")
+    folder = TrainingFolder(tmp_path / "out")
+    folder.begin({}, False)
+    material = Material([head[0] / "data"], [], tmp_path / "odd.toml", folder.path, None)
+    return odd, folder, material.lessons(folder, Settings(), lambda: True, print).training
+
+
+def test_odd_names_stay_text_in_every_file(oddly_named, tmp_path):
+    odd, folder, _ = oddly_named
+    assert read_pipeline(tmp_path / "odd.toml") == odd
+    with next(folder.model_labelled.rglob("*.csv")).open(encoding="utf-8", newline="") as file:
+        _, animals, parts, *_ = csv.reader(file)
+    assert (animals[1], parts[1]) == ("'@mouse", "'=1+1")
+    skeleton = yaml.safe_load((folder.model_labelled / "config.yaml").read_text("utf-8"))["skeleton"]
+    assert skeleton == [list(odd.parts[:2]), list(odd.parts[2:4])]

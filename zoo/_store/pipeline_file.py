@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import json
+import re
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,10 +11,14 @@ from typing import Annotated, Any, Literal
 from pydantic import ConfigDict, Field, ValidationError
 
 from zoo._core.errors import ZooError, unknown
-from zoo._core.files import replacing
+from zoo._core.files import content_hash, replacing
+from zoo._core.libraries import library
 from zoo._core.limits import read_small
 from zoo._core.records import Record
 from zoo._core.text import decode_text
+from zoo._store.build_folder import BuildFolder, is_build_folder
+from zoo._store.manifest import MANIFEST
+from zoo.converters.formats.detection import identify
 
 PIPELINE = "pipeline.toml"
 FORMAT_VERSION = 1
@@ -86,6 +90,20 @@ class Pipeline(_Table):
         return self.model_copy(update={"pose": self.pose.model_copy(update={"model": model})})
 
 
+def models_hash(pipeline: Pipeline) -> str:
+    """It changes with any file of the models, and not with those that timing or evaluating adds to a build."""
+    return content_hash(file for model in pipeline.models for file in _files_of(model) if file.exists())
+
+
+def _files_of(model: Path) -> list[Path]:
+    if not is_build_folder(model):
+        kind, path = identify(model)
+        return kind.source_files(path)
+    build = BuildFolder.open(model)
+    changed = filter(build.damage, build.manifest.artifacts)  # The manifest has the others' hashes.
+    return [model / MANIFEST, *(file for target in changed for file in build.files(target))]
+
+
 def mars_pipeline(detectors: Sequence[Path], pose: Path) -> Pipeline:
     """What `--detector` and `--pose` stand for."""
     animals = tuple(Animal(name=f"mouse {number}", detector=path) for number, path in enumerate(detectors))
@@ -123,7 +141,7 @@ def _parse(file: Path) -> Pipeline:
     if not file.is_file():
         raise ZooError(f"{file} does not exist.")
     try:
-        document = tomllib.loads("\n".join(decode_text(read_small(file)).splitlines()))
+        document = tomllib.loads(re.sub(r"\r\n?", "\n", decode_text(read_small(file), file)))
     except (ValueError, RecursionError) as error:
         raise ZooError(
             f"{file} is not valid TOML: {error}. It takes plain spaces, straight quotes, and forward slashes in paths."
@@ -167,14 +185,6 @@ def _problem_in(pipeline: Pipeline) -> str | None:
 
 
 def write_pipeline(pipeline: Pipeline, file: Path) -> None:
-    def lines(table: dict[str, Any]) -> list[str]:
-        # JSON's strings, numbers and lists are TOML's too.
-        return [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in table.items()]
-
-    document = pipeline.model_dump(mode="json", exclude_none=True)
-    pose, animals = document.pop("pose"), document.pop("animals")
-    text = [*lines(document), "", "[pose]", *lines(pose)]
-    for animal in animals:
-        text += ["", "[[animals]]", *lines(animal)]
+    text = library("tomlkit").dumps(pipeline.model_dump(mode="json", exclude_none=True))
     with replacing(file) as unfinished:
-        unfinished.write_bytes("\n".join([*text, ""]).encode())
+        unfinished.write_bytes(text.encode())

@@ -34,7 +34,7 @@ def build_network(folder: TrainingFolder, name: str, targets: Sequence[str], par
     """Build it as `zoo build --weights` does, and check each artifact on the network's own inputs."""
     names_file, labels = folder.scratch("labels") / "parts.json", None
     names_file.write_text(json.dumps(list(parts)), "utf-8")
-    # The pipeline file has the names in any case, also those that a list of labels cannot hold, such as numbers.
+    # The pipeline file has the names in any case, also those that a list of labels would change, as by trimming spaces.
     with contextlib.suppress(ZooError):
         if parts and read_labels(names_file, len(parts), "heatmaps") == tuple(parts):
             labels = names_file

@@ -6,7 +6,7 @@ import io
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -61,8 +61,8 @@ class Footage:
         self._sources += folders.values()
         self.names = [path.stem for path in dict.fromkeys(videos)] + [path.resolve().name for path in folders]
 
-    def identity(self) -> list[Any]:
-        return [source.outline if isinstance(source, Video) else content_hash(source) for source in self._sources]
+    def identity(self) -> list[str]:
+        return [source.sha256 if isinstance(source, Video) else content_hash(source) for source in self._sources]
 
     def candidates(self, count: int, progress: Progress) -> list[Candidate]:
         """About `count` frames, evenly spaced in time, with an equal share for each source."""

@@ -16,13 +16,11 @@ from zoo._commands.training import anatomy, held_out, teacher
 from zoo._commands.training.examples import frame_pixels
 from zoo._commands.training.footage import Footage
 from zoo._core.errors import ZooError, abridge
-from zoo._core.files import content_hash, file_hash
+from zoo._core.files import file_hash
 from zoo._core.records import Array, Progress
 from zoo._inference.runner import Settings
 from zoo._inference.video.finding import is_video_file
-from zoo._store.build_folder import is_build_folder
-from zoo._store.manifest import MANIFEST
-from zoo._store.pipeline_file import read_pipeline
+from zoo._store.pipeline_file import models_hash, read_pipeline
 from zoo._store.training import MODEL_LABELLED, TrainingFolder
 from zoo.validation.labelled import LabelledPoses, read_poses
 
@@ -54,9 +52,7 @@ class Material:
         if self._teacher:
             self._footage = Footage(data, bit_depth, self._test_hashes, out)
             self.identity["data"] = self._footage.identity()
-            # Timing or evaluating a build adds files to its folder, and leaves it the same teacher.
-            models = [path / MANIFEST if is_build_folder(path) else path for path in self._teacher.models]
-            self.identity["teacher"] = [self._teacher.without_paths(), content_hash(models)]
+            self.identity["teacher"] = [self._teacher.without_paths(), models_hash(self._teacher)]
             return
         if videos := [path for path in data if is_video_file(path)]:
             raise ZooError(f"{videos[0]} is a video, and has no labels. {_VIDEO_ADVICE}")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import csv
 import io
-import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -14,7 +13,9 @@ from PIL import Image
 from zoo._commands.loading.pipeline import LoadedPipeline
 from zoo._commands.training.footage import Candidate, Footage, most_different_first
 from zoo._core.errors import ZooError
+from zoo._core.libraries import library
 from zoo._core.records import Array, Progress
+from zoo._core.text import escape_formula
 from zoo._store.training import MODEL_LABELLED
 
 _CANDIDATES, _LEAST_FRAMES, _MOST_FRAMES = 2400, 40, 1000
@@ -61,7 +62,7 @@ def _write_project(
         (MODEL_LABELLED, animal, part, xy) for animal in teacher.animals for part in teacher.parts for xy in "xy"
     ]
     headings = zip(("scorer", "individuals", "bodyparts", "coords"), zip(*columns, strict=True), strict=True)
-    header = [[heading, *cells] for heading, cells in headings]
+    header = [[heading, *map(escape_formula, cells)] for heading, cells in headings]
     for source in dict.fromkeys(candidate.source for candidate, _ in frames):
         inside, rows = f"labeled-data/{source + 1:03}-{sources[source]}", []
         (folder / inside).mkdir(parents=True)
@@ -75,7 +76,6 @@ def _write_project(
     configuration = {
         "scorer": MODEL_LABELLED,
         "identity": teacher.description.has_identities,
-        "skeleton": teacher.description.skeleton,
+        "skeleton": list(map(list, teacher.description.skeleton)),
     }
-    # JSON is YAML too.
-    (folder / "config.yaml").write_text(json.dumps(configuration, ensure_ascii=False, indent=2), "utf-8")
+    (folder / "config.yaml").write_text(library("yaml").safe_dump(configuration), "utf-8")
