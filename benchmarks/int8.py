@@ -4,7 +4,8 @@ import numpy as np
 
 import zoo
 from benchmarks.common import PHOTOS, built, parity_of
-from zoo._inference.pictures.images import natural_order, read_picture
+from zoo._inference.pictures.images import read_picture
+from zoo._inference.pictures.picture_files import natural_order
 
 INT8 = ("--precision", "int8", "--calibration", PHOTOS)
 CROPS = 250

@@ -14,7 +14,7 @@ import numpy as np
 from zoo._core.errors import ZooError, blamed_on
 from zoo._core.files import file_hash
 from zoo._core.limits import check_zip
-from zoo._core.records import Array, Preprocessing, Progress, Signature, TensorSpec, format_shape
+from zoo._core.records import Array, Preprocessing, Signature, TensorSpec, format_shape
 from zoo._inference.pictures import framing, images
 
 _MOST_FROM_FILES = 64
@@ -42,7 +42,7 @@ class InputFiles:
     paths: Sequence[Path] = ()
     bit_depth: int | None = None
     notes: list[str] = field(default_factory=list)
-    """Which pictures were skipped, and the first that may not have been read as meant."""
+    """Which pictures were skipped, and which may not have been read as meant."""
 
     def __bool__(self) -> bool:
         return bool(self.paths)
@@ -51,7 +51,7 @@ class InputFiles:
         return InputFiles([path.absolute() for path in self.paths], self.bit_depth)
 
     def warn(self, text: str) -> None:
-        if not any("--bit-depth" in note for note in self.notes):
+        if text not in self.notes:
             self.notes.append(text)
 
 
@@ -76,23 +76,26 @@ def read_array(path: Path) -> Array:
 
 def as_batch(array: Array, spec: TensorSpec) -> Array | None:
     """Return the array as the model's own input, with a batch axis of any length. None if it is not one."""
-    if array.dtype.kind not in "fiub" or (array.dtype.kind == "u" and np.dtype(spec.dtype).kind == "f"):
+    if array.dtype.kind not in "fiub":
+        return None
+    wanted, pixel_kinds = np.dtype(spec.dtype), "iu" if len(spec.shape) == 4 else "u"
+    if wanted.kind == "f" and array.dtype.kind in pixel_kinds:
         return None  # Pixels, which still need the preprocessing.
-    if array.dtype.name == "uint16" and np.dtype(spec.dtype).itemsize == 1:
-        return None  # Pixels too, of which a cast would keep the low bytes.
+    if wanted.name in ("uint8", "int8") and array.dtype.name in {"uint8", "uint16", "int16"} - {wanted.name}:
+        return None  # Pixels too, which a cast would wrap around.
+    if wanted.kind != "f" and array.dtype != wanted and not np.array_equal(array, array.astype(wanted)):
+        return None  # Such as floats of 0 to 1, which a cast would make black.
     for candidate in (array, array[None]):
         sizes = zip(spec.shape[1:], candidate.shape[1:], strict=False)
-        if candidate.size and candidate.ndim == len(spec.shape) and all(wanted in (None, n) for wanted, n in sizes):
+        if candidate.size and candidate.ndim == len(spec.shape) and all(size in (None, n) for size, n in sizes):
             return candidate
     return None
 
 
-def pictures_in(
-    array: Array, name: str, spec: TensorSpec, bit_depth: int | None = None, warn: Progress | None = None
-) -> list[Array]:
-    if (picture := images.as_picture(array, bit_depth, warn, name)) is not None:
+def pictures_in(array: Array, name: str, spec: TensorSpec, bit_depth: int | None = None) -> list[Array]:
+    if (picture := images.as_picture(array, bit_depth, name=name)) is not None:
         return [picture]
-    found = (images.as_picture(item, bit_depth, warn, name) for item in (array if array.ndim > 2 else []))
+    found = (images.as_picture(item, bit_depth, name=name) for item in (array if array.ndim > 2 else []))
     pictures = [picture for picture in found if picture is not None]
     if not pictures:
         raise ZooError(
@@ -133,7 +136,7 @@ def _file_samples(
     if array is None:
         pictures = [images.read_picture(path, among.bit_depth, among.warn)]
     else:
-        pictures = pictures_in(array, str(path), spec, among.bit_depth, among.warn)
+        pictures = pictures_in(array, str(path), spec, among.bit_depth)
     how = need_scaling(how, path.name)
     for number, picture in enumerate(pictures):
         whole = f"{path.name}[{number}]" if len(pictures) > 1 else path.name

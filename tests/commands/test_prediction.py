@@ -85,7 +85,7 @@ def test_bit_depth_reaches_every_kind_of_input(small_build, pictures, tmp_path):
     model, inputs = small_build.artifacts["onnx"], [tmp_path, twelve, Image.fromarray(twelve)]
     right = scores(zoo.load(model).predict(grey, top=6))
     np.testing.assert_allclose(scores(zoo.load(model, bit_depth=12).predict(inputs, top=6)), [right[0]] * 4, atol=1e-5)
-    assert ["--bit-depth" in result["warning"] for result in zoo.load(model).predict(inputs)] == [True] * 4
+    assert ["--bit-depth" in result["error"] for result in zoo.load(model).predict(inputs)] == [True] * 4
     assert ["at least 12" in result["error"] for result in zoo.load(model, bit_depth=9).predict(inputs)] == [True] * 4
     with pytest.raises(zoo.ZooError, match="8 to 32"):
         zoo.load(model, bit_depth=4095)

@@ -36,8 +36,9 @@ def test_one_rule_for_every_format(kind, channels, tmp_path):
     assert np.array_equal(read_picture(path, 12, warnings.append), expected(twelve, 4095)) and not warnings
     with Image.open(path) as image:
         assert np.array_equal(pixels_of(image, 12), expected(twelve, 4095))
-    assert np.array_equal(read_picture(path, warn=warnings.append), expected(twelve, 65535))
-    assert len(warnings) == 1 and "--bit-depth" in warnings[0]
+    with pytest.raises(zoo.ZooError, match="--bit-depth 12, or --bit-depth 16"):
+        read_picture(path)
+    assert np.array_equal(read_picture(path, 16), expected(twelve, 65535))
 
 
 @pytest.mark.parametrize("brightest", [1, 200, 4095, 60000])
@@ -45,7 +46,7 @@ def test_one_rule_for_every_format(kind, channels, tmp_path):
 def test_a_pictures_own_range_does_not_count(dtype, brightest, tmp_path):
     values = levels(brightest, 1)
     netpbm(tmp_path / "a", values) if dtype == "pgm" else tiff(tmp_path / "a", values.astype(dtype))
-    assert np.array_equal(read_picture(tmp_path / "a"), expected(values, 65535))
+    assert np.array_equal(read_picture(tmp_path / "a", 16), expected(values, 65535))
 
 
 @pytest.mark.parametrize("plain", [False, True])
@@ -127,7 +128,11 @@ def test_a_turned_png_and_a_tiff_whose_zero_is_white(tmp_path):
 
 def test_arrays_and_pictures_of_eight_bits(tmp_path):
     assert np.array_equal(as_picture(levels(4095).astype(">u2"), 12), expected(levels(4095), 4095))
-    assert np.array_equal(as_picture(levels(4095, 1)), expected(levels(4095, 1), 65535))
+    assert np.array_equal(as_picture(levels(20000, 1)), expected(levels(20000, 1), 65535))
+    assert np.array_equal(as_picture(levels(20000, 1).astype("i2")), expected(levels(20000, 1), 32767))
+    for dtype in ("u2", "i2"):
+        with pytest.raises(zoo.ZooError, match="--bit-depth"):
+            as_picture(levels(16383).astype(dtype))
     Image.fromarray(levels(255).astype(np.uint8)).save(tmp_path / "a.png")
     assert np.array_equal(read_picture(tmp_path / "a.png", 12), levels(255))
 

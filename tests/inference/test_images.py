@@ -4,7 +4,8 @@ from PIL import Image
 
 import zoo
 from zoo._inference.pictures.framing import resize_nearest
-from zoo._inference.pictures.images import find_files, read_picture
+from zoo._inference.pictures.images import read_picture
+from zoo._inference.pictures.picture_files import find_inputs
 
 RGB = np.random.default_rng(0).integers(0, 256, (6, 9, 3), np.uint8)
 GREY = RGB[..., :1].repeat(3, 2)
@@ -49,7 +50,7 @@ def test_nearest_samples_corners_as_opencv_does():
 def test_folders_and_patterns(tmp_path):
     for name in ("f10.PNG", "f2.png", "._f2.png", "notes.txt", "[a].png"):
         (tmp_path / name).touch()
-    assert [path.name for path in find_files([tmp_path, tmp_path / "f*", tmp_path / "[a].png"])] == [
+    assert [path.name for path in find_inputs([tmp_path, tmp_path / "f*", tmp_path / "[a].png"]).files] == [
         "[a].png",
         *["f2.png", "f10.PNG"] * 2,
         "[a].png",

@@ -69,3 +69,37 @@ def test_a_float_models_scaling_is_refused_for_one_that_takes_bytes(tmp_path):
     net.inputs[0].type.tensor_type.elem_type = TensorProto.UINT8
     with pytest.raises(zoo.ZooError, match=r"takes uint8 pixels.*Leave out --mean"):
         zoo.load(net.save(tmp_path / "bytes.onnx"), mean=127.5, std=127.5)
+
+
+def test_the_channel_order_alone_gives_no_scaling():
+    with pytest.raises(zoo.ZooError, match="Give --mean and --std"):
+        zoo.load(MODEL.with_name("three_classes.onnx"), bgr=True)
+
+
+def passing_on(element, tmp_path):
+    """A model that answers with its input."""
+    net = net_of([1, 2, 2, 3], "Cast", to=TensorProto.FLOAT)
+    net.inputs[0].type.tensor_type.elem_type = element
+    return net.save(tmp_path / "same.onnx")
+
+
+@pytest.mark.parametrize(
+    ("element", "dtype", "options", "seen"),
+    [
+        (TensorProto.UINT8, "uint8", {"bgr": True}, [250, 130, 10]),
+        (TensorProto.INT8, "uint8", {}, [-118, 2, 122]),
+        (TensorProto.FLOAT, "int16", {"std": 10, "bit_depth": 8}, [1, 13, 25]),
+    ],
+)
+def test_pixels_of_the_inputs_very_shape_are_preprocessed_too(element, dtype, options, seen, tmp_path):
+    model = zoo.load(passing_on(element, tmp_path), **options)
+    (result,) = model.predict(np.full((2, 2, 3), (10, 130, 250), dtype))
+    assert [output[0, 0].tolist() for output in result["outputs"].values()] == [seen]
+
+
+@pytest.mark.parametrize(
+    ("element", "array"), [(TensorProto.UINT8, np.full((2, 2, 3), 0.5)), (TensorProto.FLOAT, np.full((2, 2, 3), 200))]
+)
+def test_an_array_that_is_neither_pixels_nor_the_input_is_refused(element, array, tmp_path):
+    with pytest.raises(zoo.ZooError, match="neither pictures"):
+        zoo.load(passing_on(element, tmp_path), std=1).predict(array)

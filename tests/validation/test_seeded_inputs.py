@@ -86,10 +86,11 @@ def test_samples_of_more_bits_and_those_that_are_skipped(tmp_path):
     np.save(folder / "deep.npy", np.random.default_rng(0).integers(4096, size=(2, 16, 16), dtype=np.uint16))
     (folder / "phone.heic").write_bytes(b"ftypheic")
     source = FAULTS / "picture.onnx"
-    guessed, stated = (verdict(source, source, samples=folder, bit_depth=bits, **PIXELS) for bits in (None, 12))
-    built = support.convert(source, "onnx", tmp_path / "out", samples=folder, **PIXELS).parity["results"][0]
-    assert ["--bit-depth" in " ".join(result["notes"]) for result in (guessed, stated, built)] == [True, False, True]
-    assert all("phone.heic" in " ".join(result["notes"]) for result in (guessed, stated, built))
+    with pytest.raises(zoo.ZooError, match="--bit-depth"):
+        zoo.verify(source, source, samples=folder, **PIXELS)
+    stated = verdict(source, source, samples=folder, bit_depth=12, **PIXELS)
+    built = support.convert(source, "onnx", tmp_path / "out", samples=folder, bit_depth=12, **PIXELS)
+    assert all("phone.heic" in " ".join(result["notes"]) for result in (stated, built.parity["results"][0]))
 
 
 def test_a_fault_that_is_under_the_tolerance_on_every_seeded_input_is_followed_uphill(tmp_path, monkeypatch):

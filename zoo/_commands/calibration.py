@@ -22,7 +22,7 @@ from zoo._core.records import Array, Progress, Signature
 from zoo._inference.pictures.picture_files import matches
 from zoo._inference.video import Video
 from zoo._inference.video.finding import find_recordings, is_video_file
-from zoo._store.pipeline_file import Pipeline, read_pipeline
+from zoo._store.pipeline_file import Pipeline, models_hash, read_pipeline
 from zoo._store.tracks.results import is_result
 from zoo.validation.samples import InputFiles
 
@@ -46,10 +46,11 @@ class Calibration:
                 raise ZooError("--pipeline cuts the pictures of --calibration from videos. Give those too.")
             videos = [recording.path for recording in find_recordings(names, is_result)]
             return cls(InputFiles((), bit_depth), videos, read_pipeline(Path(options["pipeline"]).expanduser()))
-        # A TIFF of several pages stays a picture here, as in earlier releases.
-        named = (path for name in names for path in matches(name) if path.suffix.lower() not in (".tif", ".tiff"))
-        if video := next(filter(is_video_file, named), None):
-            raise ZooError(f"{video} is a video. Give --pipeline too, which cuts from it what this network sees.")
+        if video := next((path for name in names for path in matches(name) if is_video_file(path)), None):
+            raise ZooError(
+                f"{video} is a video. Give --pipeline too, which cuts from it what this network sees, "
+                "or save its frames as single pictures."
+            )
         return cls(files_of(names, bit_depth))
 
     @property
@@ -57,7 +58,7 @@ class Calibration:
         """Of the videos and the pipeline, for the cache."""
         if self.pipeline is None:
             return []
-        return [self.pipeline.without_paths(), content_hash(self.videos), content_hash(self.pipeline.models)]
+        return [self.pipeline.without_paths(), content_hash(self.videos), models_hash(self.pipeline)]
 
     @contextlib.contextmanager
     def files_for(self, signature: Signature, progress: Progress) -> Iterator[InputFiles]:

@@ -33,7 +33,6 @@ class _Item(NamedTuple):
     content: Any
     """A path, a picture, a row of the model's own input, or the result that stands in for one that cannot be had."""
     is_input: bool = False
-    warnings: Sequence[str] = ()
 
 
 class Predictor:
@@ -137,17 +136,16 @@ class Predictor:
             raise ZooError(f"Cannot predict on a {type(given).__name__}. Give paths, PIL images or NumPy arrays.")
 
     def _image(self, name: str, image: Image.Image) -> _Item:
-        warnings: list[str] = []
-        return _Item(name, images.pixels_of(image, self._bit_depth, warnings.append, name), warnings=warnings)
+        return _Item(name, images.pixels_of(image, self._bit_depth, name=name))
 
     def _rows(self, name: str, array: Array) -> Iterator[_Item]:
-        spec, warnings = self._runner.signature.inputs[0], list[str]()
-        batch = samples.as_batch(array, spec)
-        rows = samples.pictures_in(array, name, spec, self._bit_depth, warnings.append) if batch is None else batch
+        spec = self._runner.signature.inputs[0]
+        # Bytes of the input's very shape are pictures too: they may still need a crop or another channel order.
+        are_pictures = array.dtype.name == "uint8" and self._how is not None and self._how.layout == "NHWC"
+        batch = None if are_pictures else samples.as_batch(array, spec)
+        rows = samples.pictures_in(array, name, spec, self._bit_depth) if batch is None else batch
         for index, row in enumerate(rows):
-            # The first picture of an array carries the first warning about any of them.
-            shown = [] if index else warnings[:1]
-            yield _Item(f"{name}[{index}]" if len(rows) > 1 else name, row, batch is not None, shown)
+            yield _Item(f"{name}[{index}]" if len(rows) > 1 else name, row, batch is not None)
 
     def _prepare(self, item: _Item) -> tuple[dict[str, Any], Array | None, framing.Region | None]:
         spec, result = self._runner.signature.inputs[0], dict[str, Any](input=item.name)
@@ -156,7 +154,7 @@ class Predictor:
             return result, np.asarray(item.content, spec.dtype), framing.Region(0, 0, width, height)
         if isinstance(item.content, dict):
             return result | item.content, None, None
-        pixels, warnings = item.content, list(item.warnings)
+        pixels, warnings = item.content, list[str]()
         if isinstance(item.content, Path):
             try:
                 pixels = images.read_picture(item.content, self._bit_depth, warnings.append)

@@ -68,6 +68,8 @@ class Usage:
             if not self.scaling:
                 return None
             raise _not_a_picture(signature)
+        if known is None and not takes_bytes and self.scaling.keys() == {"channels"}:
+            raise ZooError("--bgr does not say how pixels are scaled. Give --mean and --std too: 0 and 1 leave them.")
         result = Preprocessing.model_validate((dict(known) if known else {}) | (geometry or {}) | self.scaling)
         if max(len(result.mean), len(result.std)) > result.depth or result.depth != (
             1 if geometry and "channels" in geometry else 3

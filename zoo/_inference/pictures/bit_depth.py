@@ -1,7 +1,8 @@
 """The one rule by which values of more than 8 bits become pixels: 255 * value / white, rounded.
 
 White is the greatest value that the file declares, or a lower one that `bit_depth` gives. A picture's own range never
-counts: a frame would change its brightness whenever something bright came into view.
+counts: a frame would change its brightness whenever something bright came into view. Where 16 bits may hold a camera's
+12, `bit_depth` must be given.
 """
 
 from __future__ import annotations
@@ -13,12 +14,12 @@ import numpy as np
 from zoo._core.errors import ZooError
 from zoo._core.records import Array, Progress
 
-SIXTEEN_BITS = 65535
+SIXTEEN_BITS, _FOURTEEN_BITS = 65535, 16383
 _FEWEST_BITS, _MOST_BITS = 8, 32
 
 
 class BeyondDepth(ZooError):
-    """A picture holds a value below black or above white."""
+    """A picture holds a value below black or above white, or leaves its white in doubt."""
 
 
 class Stored(NamedTuple):
@@ -41,8 +42,8 @@ def from_sixteen_bits(values: Array, bits: int, mode: str) -> Stored:
     return Stored(values >> (16 - bits), 2**bits - 1, mode)
 
 
-def to_pixels(stored: Stored, name: str, bit_depth: int | None, warn: Progress | None) -> Array:
-    """Return the values as uint8. `warn` is told of a picture that looks as though it needs `bit_depth`."""
+def to_pixels(stored: Stored, name: str, bit_depth: int | None, warn: Progress | None = None) -> Array:
+    """Return the values as uint8."""
     check_bit_depth(bit_depth)
     values, white = stored.values, _white(stored, bit_depth)
     colours = values[..., :-1] if stored.mode.endswith(("A", "a")) else values  # Opaque may be any high value.
@@ -55,10 +56,10 @@ def to_pixels(stored: Stored, name: str, bit_depth: int | None, warn: Progress |
     if high > white + slack:
         raise BeyondDepth(f"{name} holds the value {high:.10g}, and white is {white}. {_remedy(stored, high)}")
     # Cameras of 10 to 14 bits fill at most a quarter of 16 bits.
-    if warn and bit_depth is None and white >= SIXTEEN_BITS // 2 and 0 < high <= white // 4:
-        warn(
-            f"{name} comes out almost black: its brightest value is {high}, and white is {white}. "
-            "If the camera has fewer bits, give --bit-depth, such as --bit-depth 12."
+    if bit_depth is None and white >= SIXTEEN_BITS // 2 and 0 < high <= _FOURTEEN_BITS:
+        raise BeyondDepth(
+            f"{name} would come out almost black: its brightest value is {high}, and white is {white}. "
+            "Give the camera's depth, such as --bit-depth 12, or --bit-depth 16 if it is that dark."
         )
     return np.asarray(np.rint(values * (255 / white)).clip(0, 255), np.uint8)
 

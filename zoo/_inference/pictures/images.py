@@ -14,11 +14,9 @@ from zoo._core.errors import ZooError, summary
 from zoo._core.installed import not_installed
 from zoo._core.limits import IMAGE_PIXELS
 from zoo._core.records import Array, Progress
-from zoo._inference.pictures.bit_depth import SIXTEEN_BITS, Stored, to_pixels
+from zoo._inference.pictures.bit_depth import Stored, to_pixels
 from zoo._inference.pictures.deep_pictures import stored_values
 from zoo._inference.pictures.picture_files import CAMERA_RAW, open_image
-from zoo._inference.pictures.picture_files import find_files as find_files
-from zoo._inference.pictures.picture_files import natural_order as natural_order
 
 _ARRAY_MODES: dict[tuple[int, ...], str] = {(): "L", (3,): "RGB", (4,): "RGBA"}
 _WITH_PAGES = ("TIFF", "GIF", "PNG", "WEBP", "AVIF")
@@ -43,7 +41,7 @@ def read_picture(path: Path, bit_depth: int | None = None, warn: Progress | None
                 raise too_large
             if warn and image.format in _WITH_PAGES and getattr(image, "is_animated", False):
                 warn(f"{path} holds several pages or frames, and only the first is read.")
-            return pixels_of(image, bit_depth, warn, str(path))
+            return pixels_of(image, bit_depth, name=str(path))
     except Image.DecompressionBombError:
         raise too_large from None
     except UnidentifiedImageError:
@@ -59,7 +57,7 @@ def pixels_of(
     image: Image.Image, bit_depth: int | None = None, warn: Progress | None = None, name: str = "The picture"
 ) -> Array:
     if stored := stored_values(image):
-        image = _in_eight_bits(image, stored, to_pixels(stored, name, bit_depth, warn))
+        image = _in_eight_bits(image, stored, to_pixels(stored, name, bit_depth))
     image.load()
     if image.getexif():
         image = ImageOps.exif_transpose(image)
@@ -93,8 +91,8 @@ def as_picture(
     """Return [H, W], [H, W, 1], [H, W, 3] or [H, W, 4] of 8 or 16 bits as RGB. None for any other array."""
     array = array[..., 0] if array.ndim == 3 and array.shape[2] == 1 else array
     mode = _ARRAY_MODES.get(array.shape[2:])
-    if array.dtype.name not in ("uint8", "uint16") or mode is None or array.ndim < 2 or not array.size:
+    if array.dtype.name not in ("uint8", "uint16", "int16") or mode is None or array.ndim < 2 or not array.size:
         return None
-    if array.dtype.name == "uint16":
-        array = to_pixels(Stored(array, SIXTEEN_BITS, mode), name, bit_depth, warn)
+    if array.dtype.itemsize == 2:
+        array = to_pixels(Stored(array, np.iinfo(array.dtype).max, mode), name, bit_depth)
     return array if mode == "RGB" else pixels_of(Image.fromarray(array))

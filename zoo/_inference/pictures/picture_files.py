@@ -83,11 +83,6 @@ def find_inputs(names: Iterable[str | os.PathLike[str]]) -> Found:
     return found
 
 
-def find_files(names: Iterable[str | os.PathLike[str]]) -> Iterator[Path]:
-    """As `find_inputs`, without the skipped pictures."""
-    return iter(find_inputs(names).files)
-
-
 def find_frames(folder: Path) -> Found:
     """The pictures of one folder, without those in its subfolders."""
     return _sort_out((file for file in folder.iterdir() if not file.name.startswith(".")), with_arrays=False)
