@@ -44,7 +44,7 @@ def test_shards_hold_every_model_once():
     [
         "nose\nleft ear, tip\nqueue é\n".encode(),
         "\r\nnose\r\n\r\nleft ear, tip\r\nqueue é".encode("utf-8-sig"),
-        "id;name\r\n0;nose\r\n1;left ear, tip\r\n2;queue é\r\n".encode("cp1252"),
+        "id;name\r\n0;nose\r\n1;left ear, tip\r\n2;queue é\r\n".encode("utf-8-sig"),
         '1,nose\n2,"left ear, tip"\n3,queue é\n'.encode("utf-16"),
         '{"0": "nose", "2": "queue é", "1": "left ear, tip"}'.encode(),
     ],

@@ -6,23 +6,6 @@ import zoo
 from zoo._core.text import decode_text, escape_formula, unescape_formula
 from zoo._inference.labels import read_listing
 
-WORDS = [
-    "nose",
-    "Rücken",
-    "écureuil",
-    "niño",
-    "Fuß",
-    "œil",
-    "€5",
-    "café",
-    "Maus groß",
-    "tête",
-    "coração",
-    "pää",
-    "m²",
-    "20 °C",
-]
-
 
 @settings(derandomize=True, deadline=None)
 @given(st.text(st.characters(codec="utf-8", exclude_characters="\0\ufeff")))
@@ -32,12 +15,6 @@ def test_unicode_comes_back_as_it_was_saved(text):
     assert {decode_text(text.encode(encoding)) for encoding in ("utf-8", "utf-8-sig", "utf-16")} == {text}
 
 
-@settings(derandomize=True, deadline=None)
-@given(st.lists(st.sampled_from(WORDS), min_size=1).map("\r\n".join))
-def test_so_does_windows_western_text(text):
-    assert decode_text(text.encode("cp1252")) == text
-
-
 @pytest.mark.parametrize(
     ("text", "encoding"),
     [
@@ -45,7 +22,9 @@ def test_so_does_windows_western_text(text):
         ("id,name\n0,cat\n1,ёж", "cp1251"),
         ('["ж", "д", "я"]', "cp1251"),
         ("γάτα, σκύλος", "cp1253"),
-        ("głowa\nogon", "cp1250"),
+        ("kočka\npes", "cp1250"),
+        ("kuş\nkedi", "cp1254"),
+        ("chèvre\nchat", "cp1252"),
         ("鼻\n首\n尾、耳\n", "shift_jis"),
         ("猫\n狗", "gbk"),
         ("고양이\n개", "cp949"),
@@ -58,7 +37,7 @@ def test_labels_in_another_encoding_are_refused(text, encoding, tmp_path):
 
 
 def test_two_encodings_in_one_file_are_refused():
-    with pytest.raises(zoo.ZooError, match="line 2"):
+    with pytest.raises(zoo.ZooError, match=r"near .*Fu\\xdf"):
         decode_text("ear\ncafé\n".encode() + "Fuß\n".encode("cp1252"))
 
 

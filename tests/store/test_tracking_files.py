@@ -133,8 +133,8 @@ def test_twelve_bit_video(models, tmp_path):
     frames = [np.uint16(4095) * (picture(n) // 255) for n in (1, 2)]
     assert_same(zoo.track(video(tmp_path / "12.mkv", frames, "gbrp12le", "gbrp12le"), *models), plain)
     in_sixteen = video(tmp_path / "16.mkv", frames, "gbrp16le", "gbrp16le")
-    dark = zoo.track(in_sixteen, *models)
-    assert len(list(dark)) == 2 and len(dark.notes) == 1 and "--bit-depth" in dark.notes[0]
+    with pytest.raises(zoo.ZooError, match=r"Frame 0 .* --bit-depth 12"):
+        list(zoo.track(in_sixteen, *models))
     with pytest.raises(zoo.ZooError, match=r"Frame 0 .* at least 12"):
         list(zoo.track(in_sixteen, *models, bit_depth=10, out=tmp_path))
     assert_same(zoo.track(in_sixteen, *models, bit_depth=12, out=tmp_path), plain)

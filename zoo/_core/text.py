@@ -7,11 +7,6 @@ import re
 
 from zoo._core.errors import ZooError
 
-_ACCENTED = "À-ÖØ-öø-ÿŒœŠšŽžŸ"
-# What another code page gives when it is read as Windows-1252: "êîøêà", "g³owa", and UTF-8's "cafÃ©".
-_NOT_WESTERN = re.compile(
-    rf"[{_ACCENTED}]{{3}}|\b(?![àéè]\b)[{_ACCENTED}]+\b|[¢-©¬¯±³\xb8¹¼-¾][a-z{_ACCENTED}]|[ÂÃ][\xa0-¿]|[ƒ\ufffd]"
-)
 # Control characters, and those that reorder or break a line of text.
 _STEERING = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 # Apostrophes count too, so that the one that is added can be told from a name's own.
@@ -19,17 +14,15 @@ _FORMULA = re.compile(r"['\s]*[-=+@]")
 
 
 def decode_text(content: bytes, name: object = "The file") -> str:
-    """Decode UTF-8 or UTF-16, or else Windows-1252. Nothing is detected: detectors misread a few short names."""
+    """Decode Unicode. A code page cannot be told from its bytes: one byte is è, č or и."""
     try:
         return content.decode(json.detect_encoding(content))
-    except UnicodeDecodeError:
-        text = content.decode("cp1252", "replace")
-    if found := _NOT_WESTERN.search(text):
-        line = text.count("\n", 0, found.start()) + 1
+    except UnicodeDecodeError as error:
+        near = error.object[max(error.start - 12, 0) : error.end + 12]
         raise ZooError(
-            f"{name} is not text, or has an encoding that zoo does not read (line {line}). Save it as UTF-8."
-        )
-    return text
+            f"{name} is not text, or has an encoding that zoo does not read, near {repr(near)[1:]}. "
+            "Save it as UTF-8; in Excel, as 'CSV UTF-8'."
+        ) from None
 
 
 def printable(text: object, keep: str = "") -> str:
