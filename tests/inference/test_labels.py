@@ -5,6 +5,7 @@ import pytest
 
 import zoo
 from tests import support
+from zoo._inference.labels import read_listing
 
 PARTS = ("nose", "ear", "tail")
 
@@ -198,3 +199,9 @@ def test_without_a_count_to_settle_a_doubt_the_remedy_works(text, said, correcte
     with pytest.raises(zoo.ZooError, match=said):
         read(text, None)
     assert read(corrected, None) == names
+
+
+def test_broken_json_is_named_with_its_place(tmp_path):
+    (tmp_path / "labels.json").write_text('["nose",\n"ear"\n"tail"]')
+    with pytest.raises(zoo.ZooError, match=r"not valid JSON.* line 3"):
+        read_listing(tmp_path / "labels.json")

@@ -32,13 +32,20 @@ _FORMS = "Give a list of names, an object of numbers and names, or records with 
 def parse(text: str, wants_parts: bool) -> Listing | None:
     """None if the text is none of these. With `wants_parts`, a category's keypoints stand for its name."""
     if _JSON.match(text) and not _PYTHON.match(text):
-        return _listing(json.loads(text), wants_parts)
+        return _listing(_json(text), wants_parts)
     for syntax, load in ((_JSON.match, _literal), (_LABEL_MAP.search, _label_map), (_YAML.search, _yaml)):
         if syntax(text):
             if len(text) > _LONGEST_SOURCE:
                 raise ValueError("it is longer than 4 MiB. Save it as JSON or as CSV.")
             return _listing(load(text), wants_parts)
     return None
+
+
+def _json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"it is not valid JSON. {error}. Check the commas and quotes there.") from None
 
 
 def _literal(text: str) -> Any:
