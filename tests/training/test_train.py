@@ -222,7 +222,7 @@ def test_twelve_bit_frames_need_their_depth(head, tmp_path):
     data, frames = shutil.copytree(head[0] / "data", tmp_path / "data"), []
     for path in sorted(data.rglob("*.png")):
         frames.append(Image.fromarray(np.asarray(Image.open(path).convert("L"), np.uint16) * 16))
-        frames[-1].save(path)
+        frames[-1].copy().save(path)  # Pillow keeps PNG's options on the image, and TIFF fails on them.
     frames[0].save(tmp_path / "stack.tif", save_all=True, append_images=frames[2::2])
     for given, teacher in ((data, None), (data, head[0] / "out"), (tmp_path / "stack.tif", head[0] / "out")):
         with pytest.raises(zoo.ZooError, match="--bit-depth 12"):

@@ -92,7 +92,8 @@ def _without_header(rows: list[Row], has_titles: bool) -> Listing:
         )
     rows = [_cells(row, 2) for row in rows]
     if len({len(row) for row in rows}) > 1:
-        raise ValueError(f"the row '{','.join(max(rows, key=len))}' has more cells than others. {_ADD_A_HEADER}")
+        widest = max(rows, key=len)
+        raise ValueError(f"the row '{','.join(widest)}' has more cells than others. {_ADD_A_HEADER}")
     columns = list(zip(*rows, strict=True))
     words = [cells for cells in columns if not all(map(_NOT_A_NAME.fullmatch, cells))]
     numeric = [numbers for cells in columns if (numbers := whole_numbers(cells))]
