@@ -3,10 +3,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import zoo
-from zoo._core.text import decode_text
+from zoo._core.text import decode_text, escape_formula, unescape_formula
 from zoo._inference.labels import read_listing
-
-WORDS = ["nose", "Rücken", "écureuil", "niño", "Fuß", "œil", "€5"]
 
 
 @settings(derandomize=True, deadline=None)
@@ -17,13 +15,34 @@ def test_unicode_comes_back_as_it_was_saved(text):
     assert {decode_text(text.encode(encoding)) for encoding in ("utf-8", "utf-8-sig", "utf-16")} == {text}
 
 
-@settings(derandomize=True, deadline=None)
-@given(st.lists(st.sampled_from(WORDS), min_size=1).map("\r\n".join))
-def test_so_does_windows_western_text(text):
-    assert decode_text(text.encode("cp1252")) == text
-
-
-def test_labels_in_another_encoding_are_refused(tmp_path):
-    (tmp_path / "labels.txt").write_bytes("鼻\n首\n尾、耳\n".encode("shift_jis"))
-    with pytest.raises(zoo.ZooError, match="encoding that zoo does not read"):
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("кошка, собака, мышь", "cp1251"),
+        ("id,name\n0,cat\n1,ёж", "cp1251"),
+        ('["ж", "д", "я"]', "cp1251"),
+        ("γάτα, σκύλος", "cp1253"),
+        ("kočka\npes", "cp1250"),
+        ("kuş\nkedi", "cp1254"),
+        ("chèvre\nchat", "cp1252"),
+        ("鼻\n首\n尾、耳\n", "shift_jis"),
+        ("猫\n狗", "gbk"),
+        ("고양이\n개", "cp949"),
+    ],
+)
+def test_labels_in_another_encoding_are_refused(text, encoding, tmp_path):
+    (tmp_path / "labels.txt").write_bytes(text.encode(encoding))
+    with pytest.raises(zoo.ZooError, match=r"labels\.txt .* encoding that zoo does not read.* UTF-8"):
         read_listing(tmp_path / "labels.txt")
+
+
+def test_two_encodings_in_one_file_are_refused():
+    with pytest.raises(zoo.ZooError, match=r"near .*Fu\\xdf"):
+        decode_text("ear\ncafé\n".encode() + "Fuß\n".encode("cp1252"))
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.text("'=+-@ \ta1"))
+def test_a_formula_becomes_text_and_comes_back(name):
+    assert not escape_formula(name).lstrip().startswith(tuple("=+-@"))
+    assert unescape_formula(escape_formula(name)) == name
