@@ -75,4 +75,4 @@ def test_the_light_install_has_the_projects_ranges():
     listed = (ROOT / "requirements" / "run.txt").read_text("utf-8").splitlines()[1:]
     assert set(listed) < set(PROJECT["dependencies"])
     manual = (ROOT / "docs" / "installing.md").read_text("utf-8")
-    assert re.findall(r'"(.*?)"', re.search(r'pip install "charset.*', manual)[0]) == listed
+    assert re.findall(r'"(.*?)"', re.search(r'pip install "filelock.*', manual)[0]) == listed
