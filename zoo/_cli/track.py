@@ -8,6 +8,8 @@ from zoo._cli import options
 from zoo._cli.terminal import Terminal, outcome, terminal
 from zoo._commands.options import TrackOptions
 
+_FLAWS = {"unread": "with gaps", "damaged": "damaged", "truncated": "cut short"}
+
 
 @options.flags(TrackOptions)
 def command(
@@ -34,6 +36,13 @@ def command(
     piece_frames: Annotated[
         int | None, Option(metavar="N", help="How much of a long video a worker takes at once.")
     ] = None,
+    mean: Annotated[
+        str | None, Option(metavar="NUMBERS", help="For models that do not say it: the input is (pixel - mean) / std.")
+    ] = None,
+    std: Annotated[
+        str | None, Option(metavar="NUMBERS", help="See --mean. One number, or one for each channel.")
+    ] = None,
+    bgr: Annotated[bool, Option("--bgr", help="Those models take blue, green, red.")] = False,
     as_json: options.Json = False,
     debug: options.Debug = False,
     **shared: Any,
@@ -42,12 +51,12 @@ def command(
     interrupted = "Interrupted. The same command goes on from here."
     with terminal(as_json, debug, interrupted, can_stop_at_once=True) as screen, outcome() as attempt:
         sharing = {"workers": workers, "scheduler": scheduler, "piece_frames": piece_frames}
+        shared |= {"mean": mean, "std": std, "bgr": bgr}
         summary = attempt(
             zoo.track_all, videos, detector, pose, out=out, view=view, progress=screen.progress, **sharing, **shared
         )
         _show(screen, summary)
-        first, *others = summary["videos"]
-        screen.document(summary | ({} if others else {key: first[key] for key in ("truncated", "files", "notes")}))
+        screen.document(summary)
 
 
 def _show(screen: Terminal, summary: dict[str, Any]) -> None:
@@ -55,7 +64,7 @@ def _show(screen: Terminal, summary: dict[str, Any]) -> None:
     rows = [
         (
             video["video"],
-            video["status"] + (", cut short" if video.get("truncated") else ""),
+            ", ".join([video["status"], *(words for key, words in _FLAWS.items() if video.get(key))]),
             video.get("frames", ""),
             f"{video['low_confidence']:.1%}" if "low_confidence" in video else "",
         )

@@ -14,6 +14,8 @@ from zoo._commands.tracking.run import Run
 from zoo._core.errors import ZooError, abridge
 from zoo._core.options import takes
 from zoo._core.records import Progress
+from zoo._inference.scaling import Numbers
+from zoo._inference.tracking.networks import Scaling
 from zoo._inference.video import Video
 from zoo._inference.video.finding import find_recordings
 from zoo._store.tracks.layouts import place_for
@@ -27,6 +29,7 @@ class Tracking:
 
     A result holds `frame` and its `time` in seconds. For each animal it has `keypoints` [x or y][part] in pixels,
     `scores`, the normalised `bbox`, `bscores`, whether its detector ran (`detected`), and whether that `found` it.
+    A frame that cannot be read has a result too, in which no animal is found.
     """
 
     def __init__(self, run: Run) -> None:
@@ -38,6 +41,10 @@ class Tracking:
         self.notes = run.notes
         self.truncated = False
         """Whether the video ended early. The notes say why."""
+        self.unread: list[list[int]] = []
+        """The ranges [A, B], without B, of the frames that are missing or cannot be read."""
+        self.damaged: list[list[int]] = []
+        """Those of the frames that were decoded from damaged data."""
         self._rows = self._all_rows(run)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
@@ -60,7 +67,7 @@ class Tracking:
                 yield from journal.rows()
                 yield from _reported(run.recorded_rows(journal), run)
             self.files = run.results.files
-        self.truncated = run.about["truncated"]
+        self.truncated, self.unread, self.damaged = (run.about[key] for key in ("truncated", "unread", "damaged"))
 
 
 def _reported(rows: Iterator[dict[str, Any]], run: Run) -> Iterator[dict[str, Any]]:
@@ -80,6 +87,9 @@ def track(
     pose: PathLike | None = None,
     *,
     out: PathLike | None = None,
+    mean: Numbers = None,
+    std: Numbers = None,
+    bgr: bool = False,
     progress: Progress | None = None,
     **options: Unpack[TrackOptions],
 ) -> Tracking:
@@ -89,7 +99,7 @@ def track(
     the layout is MARS's. A run that was interrupted goes on where it stopped, and the iterator still starts at the
     first frame. Another video's results are never replaced.
     """
-    job, path = Job.parse(detectors, pose, options), Path(video).expanduser()
+    job, path = Job.parse(detectors, pose, options, Scaling.parse(mean, std, bgr)), Path(video).expanduser()
     if out is None and job.layout == "mars":
         out = path.absolute().parent
     if out is None and job.kinds != ("csv",):

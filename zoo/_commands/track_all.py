@@ -23,6 +23,8 @@ from zoo._core.errors import ZooError, abridge, unknown
 from zoo._core.libraries import quiet, require, usable_cores
 from zoo._core.options import takes
 from zoo._core.records import Progress
+from zoo._inference.scaling import Numbers
+from zoo._inference.tracking.networks import Scaling
 from zoo._inference.video import Video
 from zoo._inference.video.finding import Recording, find_recordings
 from zoo._store.tracks.layouts import MARS_PARTS, Place, mars_view, name_of, place_for
@@ -42,15 +44,19 @@ def track_all(
     workers: int | None = None,
     scheduler: str | None = None,
     piece_frames: int | None = None,
+    mean: Numbers = None,
+    std: Numbers = None,
+    bgr: bool = False,
     progress: Progress | None = None,
     **options: Unpack[TrackOptions],
 ) -> dict[str, Any]:
     """Track every video in these files, patterns and folders, and mirror their tree under `out`. Return a summary.
 
-    The arguments are those of `zoo track`. A finished video is skipped, and an unfinished one goes on. If some fail,
-    the others are still tracked, and the ZooError has the summary as its `result`.
+    The arguments are those of `zoo track`. A finished video is skipped, and an unfinished one goes on. If some fail or
+    cannot be read whole, the rest is still tracked, and the ZooError has the summary as its `result`.
     """
-    job = _shared_among(Job.parse(detectors, pose, options), workers, scheduler, piece_frames)
+    job = Job.parse(detectors, pose, options, Scaling.parse(mean, std, bgr))
+    job = _shared_among(job, workers, scheduler, piece_frames)
     recordings = _recordings(listed_paths(videos), view)
     ledger = Ledger([each.path for each in recordings], progress or (lambda _: None))
     work = _plan(job, recordings, None if out is None else Path(out).expanduser(), ledger)
@@ -63,12 +69,23 @@ def track_all(
         else:
             _run_here(work, ledger)
     summary = ledger.summary()
-    if failed := [entry for entry in summary["videos"] if entry["status"] == "failed"]:
-        if len(recordings) == 1:
-            raise ZooError(failed[0]["error"])
-        names = abridge([entry["video"] for entry in failed])
-        raise ZooError(f"{len(failed)} of {len(recordings)} videos could not be tracked: {names}.", summary)
+    _check_whole(summary)
     return summary
+
+
+def _check_whole(summary: dict[str, Any]) -> None:
+    videos, said = summary["videos"], []
+    if failed := [entry["video"] for entry in videos if entry["status"] == "failed"]:
+        if len(videos) == 1:
+            raise ZooError(videos[0]["error"])
+        said.append(f"{len(failed)} of {len(videos)} videos could not be tracked: {abridge(failed)}.")
+    if flawed := [entry["video"] for entry in videos if any(map(entry.get, ("truncated", "unread", "damaged")))]:
+        said.append(
+            f"Frames are missing or damaged in {abridge(flawed)}. The results hold the rest. "
+            "If there is a sound copy, track that into another --out."
+        )
+    if said:
+        raise ZooError(" ".join(said), summary)
 
 
 def _shared_among(job: Job, workers: int | None, scheduler: str | None, piece_frames: int | None) -> Job:
@@ -123,8 +140,9 @@ def _plan(job: Job, recordings: Sequence[Recording], out: Path | None, ledger: L
 
 
 def _expected_frames(path: Path, job: Job) -> int:
-    expected = Video(path, job.bit_depth).reader.expected
-    return expected and max(min(expected, job.stop or expected) - job.first, 1)
+    reader = Video(path, job.bit_depth).reader
+    expected = reader.expected
+    return expected and max(min(expected, job.stop or expected) - max(job.first, reader.first), 1)
 
 
 def _run_here(work: dict[int, Task], ledger: Ledger) -> None:

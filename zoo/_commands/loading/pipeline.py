@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import functools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from zoo._core.files import content_hash
 from zoo._core.records import Array, Progress
 from zoo._inference.runner import Runner, Settings
 from zoo._inference.tracking.detectors import Detector, Locator, Sought, WholeFrame, box_detector
-from zoo._inference.tracking.networks import Network
+from zoo._inference.tracking.networks import MARS_SCALING, Network, Scaling
 from zoo._inference.tracking.pose_models import CentredPose, MarsPose, PoseModel
 from zoo._inference.tracking.tracker import Finder, Mouse
 from zoo._store.pipeline_file import Animal, Pipeline, read_pipeline
@@ -42,6 +43,7 @@ class LoadedPipeline:
     finders: Sequence[Finder]
     """One for each animal."""
     pose: PoseModel
+    notes: Sequence[str] = ()
 
     @property
     def animals(self) -> list[str]:
@@ -65,6 +67,18 @@ class LoadedPipeline:
     def hashes(self) -> list[str]:
         artifacts = [identify(network.path) for network in self.networks]
         return [content_hash(kind.source_files(path)) for kind, path in artifacts]
+
+    @property
+    def has_mars_models(self) -> bool:
+        return self.description.pose.geometry == "mars" and any(each.is_scaled_as_in_mars for each in self.networks)
+
+    def red_first(self) -> LoadedPipeline:
+        """For a colour JPEG .seq, which MARS decodes with Pillow and not with OpenCV."""
+        own: dict[Any, Any] = {each: each.red_first() for each in self.networks if each.is_scaled_as_in_mars}
+        finders = [finder._replace(detector=own.get(finder.detector, finder.detector)) for finder in self.finders]
+        changed = copy.copy(self)
+        vars(changed).update(finders=finders, pose=own.get(self.pose, self.pose), hashes=self.hashes)
+        return changed
 
     def crops(self, picture: Array) -> list[Array]:
         """Return what the pose model sees of each animal that is found."""
@@ -92,28 +106,41 @@ def open_pipeline(
     may_tune: bool = False,
     parallel: bool = False,
     progress: Progress | None = None,
+    scaling: Scaling | None = None,
+    defined_by_file: Collection[Path] | None = None,
 ) -> LoadedPipeline:
-    """Open a pipeline file or its folder, for evaluate and the rest. The other arguments are `open_for_use`'s."""
-    pipeline = read_pipeline(source) if isinstance(source, Path) else source
+    """Open a pipeline file or its folder, for evaluate and the rest. The next four arguments are `open_for_use`'s.
 
-    def opened(path: Path) -> tuple[Runner, Path]:
+    `scaling` is for the models that do not say theirs. Version 1 of the file defines that of the models that it names
+    as MARS's. Those are all, unless `defined_by_file` lists them.
+    """
+    pipeline = read_pipeline(source) if isinstance(source, Path) else source
+    named = pipeline.models if defined_by_file is None else defined_by_file
+    of_version_1 = named if pipeline.format_version == 1 and scaling is None else ()
+
+    def opened(path: Path) -> tuple[Runner, Path, Scaling | None]:
         if progress:
             progress(f"Loading {path.name}")
-        return open_for_use(path, settings or Settings(), may_tune, parallel)
+        runner, artifact = open_for_use(path, settings or Settings(), may_tune, parallel)
+        return runner, artifact, MARS_SCALING if path in of_version_1 else scaling
 
     places: dict[str, tuple[Detector, int]] = {}
     for path in dict.fromkeys(animal.detector for animal in pipeline.animals):
         served = [animal for animal in pipeline.animals if animal.detector == path]
         detector = _detector(*opened(path), served) if path else WholeFrame()
         places |= {animal.name: (detector, place) for place, animal in enumerate(served)}
-    runner, path = opened(pipeline.pose.model)
+    model = opened(pipeline.pose.model)
     margin = pipeline.pose.margin if pipeline.animals[0].detector else None
-    pose = MarsPose(runner, path) if pipeline.pose.geometry == "mars" else CentredPose(runner, path, margin)
+    pose = MarsPose(*model) if pipeline.pose.geometry == "mars" else CentredPose(*model, margin)
     finders = [
         Finder(*places[animal.name], kind, _maps_of(animal, len(pipeline.parts), pose))
         for animal, kind in zip(pipeline.animals, pipeline.kinds, strict=True)
     ]
-    return LoadedPipeline(pipeline, finders, pose)
+    loaded = LoadedPipeline(pipeline, finders, pose)
+    if not scaling and (names := dict.fromkeys(each.path.name for each in loaded.networks if not each.states_scaling)):
+        note = f"{', '.join(names)}: scaled as in MARS ({MARS_SCALING}), which version 1 of the pipeline file defines."
+        return LoadedPipeline(pipeline, finders, pose, [note])
+    return loaded
 
 
 def _maps_of(animal: Animal, parts: int, pose: PoseModel) -> slice:
@@ -129,8 +156,8 @@ def _maps_of(animal: Animal, parts: int, pose: PoseModel) -> slice:
     return slice(animal.pose_channel, animal.pose_channel + parts)
 
 
-def _detector(runner: Runner, path: Path, animals: Sequence[Animal]) -> Detector:
+def _detector(runner: Runner, path: Path, scaling: Scaling | None, animals: Sequence[Animal]) -> Detector:
     sought = [Sought(a.channel, a.size, a.size_channel) for a in animals if a.channel is not None and a.size]
     if len(sought) == len(animals):
-        return Locator(runner, path, sought)
-    return box_detector(runner, path, [animal.label for animal in animals])
+        return Locator(runner, path, scaling, sought)
+    return box_detector(runner, path, scaling, [animal.label for animal in animals])

@@ -17,6 +17,7 @@ from zoo._core.libraries import require
 from zoo._core.records import Progress
 from zoo._inference.pictures.bit_depth import check_bit_depth
 from zoo._inference.runner import Settings
+from zoo._inference.tracking.networks import MARS_SCALING, Scaling
 from zoo._store.pipeline_file import Pipeline, mars_pipeline, read_pipeline
 from zoo._store.tracks.layouts import Layout
 
@@ -28,6 +29,12 @@ _QUICK_BATCH = 8
 class Job:
     pipeline: Pipeline
     is_from_file: bool
+    scaling: Scaling | None
+    """For the models that do not say theirs."""
+    is_scaling_given: bool
+    """By --mean, --std or --bgr."""
+    defined_by_file: tuple[Path, ...]
+    """The models that a pipeline file names, and not the command."""
     settings: Settings
     may_tune: bool
     detect_every: int
@@ -45,7 +52,11 @@ class Job:
 
     @classmethod
     def parse(
-        cls, detectors: PathLike | Iterable[PathLike] | None, pose: PathLike | None, options: TrackOptions
+        cls,
+        detectors: PathLike | Iterable[PathLike] | None,
+        pose: PathLike | None,
+        options: TrackOptions,
+        scaling: Scaling | None = None,
     ) -> Job:
         pipeline = _described(options["pipeline"], detectors or (), pose)
         every, batch, layout = options["detect_every"], options["batch"], options["layout"].lower()
@@ -77,6 +88,11 @@ class Job:
         return cls(
             pipeline=pipeline,
             is_from_file=options["pipeline"] is not None,
+            scaling=scaling or (MARS_SCALING if layout == "mars" else None),
+            is_scaling_given=scaling is not None,
+            defined_by_file=()
+            if options["pipeline"] is None
+            else tuple(pipeline.models[: None if pose is None else -1]),
             settings=settings,
             may_tune=leaves_the_choice(options),
             detect_every=every,
@@ -96,13 +112,16 @@ class Job:
         return self.detect_every == 1 and self.pipeline.has_identities
 
     def open(self, progress: Progress | None = None) -> LoadedPipeline:
-        if self.cores:
-            # One run on each core wastes less than all of them on one run.
-            settings = dataclasses.replace(self.settings, threads=1, streams=self.cores)
-            return open_pipeline(self.pipeline, settings, self.may_tune, False, progress)
         # Following one animal leaves nothing to run beside it.
-        parallel = self.detect_every == 1 or len(self.pipeline.animals) > 1
-        return open_pipeline(self.pipeline, self.settings, self.may_tune, parallel, progress)
+        settings, parallel = self.settings, self.detect_every == 1 or len(self.pipeline.animals) > 1
+        if self.cores:  # One run on each core wastes less than all of them on one run.
+            settings, parallel = dataclasses.replace(settings, threads=1, streams=self.cores), False
+        loaded = open_pipeline(
+            self.pipeline, settings, self.may_tune, parallel, progress, self.scaling, self.defined_by_file
+        )
+        if self.is_scaling_given and all(network.states_scaling for network in loaded.networks):
+            raise ZooError("Each of these models says how its input is scaled. Leave out --mean, --std and --bgr.")
+        return loaded
 
 
 def _described(pipeline: PathLike | None, detectors: PathLike | Iterable[PathLike], pose: PathLike | None) -> Pipeline:

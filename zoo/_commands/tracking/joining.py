@@ -3,6 +3,7 @@
 A worker tracks a piece as if the video began there, after seeking to it. Joining the pieces checks both assumptions.
 A piece counts only if its first frame is the one that follows the frames before it. And its first frames are tracked
 again while an animal that was seen earlier has not been found in it, since that animal's box stays where it last was.
+From a spot that a decoder finds damaged, the rest is tracked in one pass.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ from dataclasses import dataclass
 
 from zoo._commands.tracking.job import Job
 from zoo._commands.tracking.stretch import Piece, Stretch
-from zoo._inference.video.reader import Anchor
+from zoo._inference.video.reader import Anchor, NeedsWholePass
 from zoo._store.tracks.journal import Journal, Line, OtherRun
 from zoo._store.tracks.results import Results
 
@@ -40,6 +41,13 @@ class Joining:
         return self.job.first + self.journal.count
 
     def __iter__(self) -> Iterator[Line]:
+        try:
+            yield from self._joined()
+        except NeedsWholePass:
+            self._anchor = None
+            yield from self._track(None)
+
+    def _joined(self) -> Iterator[Line]:
         for start in self.results.pieces():
             if start > self._position or (start == self._position and self.journal.count and not self._next_mark):
                 yield from self._track(start)
@@ -78,7 +86,7 @@ class Joining:
         if stale := min(-(-stale // batch) * batch, piece.count):
             yield from self._track(start + stale)
         yield from itertools.islice(piece.lines(), stale, None)
-        if piece.end:
-            self._reached(piece.end["mark"], piece.end["problem"])
+        if piece.end and not piece.end["problem"]:  # An early end is looked at again: reading may go on past it.
+            self._reached(piece.end["mark"], None)
         elif stale < piece.count:
             self._next_mark = None

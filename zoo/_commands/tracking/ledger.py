@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from zoo._commands.tracking.outputs import frames_in
 from zoo._commands.tracking.tasks import Finished
 from zoo._core.errors import ZooError, summary
 from zoo._core.records import Progress
@@ -62,8 +63,10 @@ class Ledger:
         if isinstance(result, Finished):
             about = result.about
             entry["status"] = "skipped" if result.was_there else "tracked"
-            entry |= {"frames": about["frames"], "low_confidence": about["low_confidence"]["share"]}
-            entry |= {"truncated": about["truncated"], "files": self.files[index], "notes": result.notes}
+            entry["frames"] = about["frames"] - frames_in(about["unread"])
+            entry["low_confidence"] = about["low_confidence"]["share"]
+            entry |= {key: about[key] for key in ("truncated", "unread", "damaged")}
+            entry |= {"files": self.files[index], "notes": result.notes}
             return
         entry |= {"status": "failed", "error": _cause(result)}
         if len(self.entries) > 1:

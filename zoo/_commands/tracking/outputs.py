@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,12 @@ from PIL import Image
 
 from zoo._commands.loading.pipeline import LoadedPipeline
 from zoo._commands.tracking.job import Job
+from zoo._core.errors import ZooError, abridge
 from zoo._core.records import Array
 from zoo._inference.drawing import Canvas
 from zoo._inference.video import Video
 from zoo._inference.video.writing import write_video
+from zoo._store.tracks.journal import Flaws
 from zoo._store.tracks.layouts import MARS_PARTS, MARS_TOP_EDGES, MARS_TOP_PARTS, Place
 from zoo._store.tracks.tables import Names, Row, Rows
 
@@ -25,14 +28,35 @@ def untrained_notes(pipeline: LoadedPipeline) -> list[str]:
     return [f"{n.path} is untrained: its answers mean nothing." for n in pipeline.networks if not n.is_trained]
 
 
-def first_notes(pipeline: LoadedPipeline, video: Video, place: Place | None) -> list[str]:
-    notes = [*untrained_notes(pipeline), *filter(None, [video.reader.note])]
+def first_notes(pipeline: LoadedPipeline, video: Video) -> list[str]:
+    return [*untrained_notes(pipeline), *pipeline.notes, *filter(None, [video.reader.note])]
+
+
+def check_view(pipeline: LoadedPipeline, video: Video, place: Place | None) -> None:
     view, count = place and place.view, len(pipeline.parts)
     if view and count != MARS_PARTS[view] and count in MARS_PARTS.values():
-        notes.append(
-            f"MARS's {view} view has {MARS_PARTS[view]} parts, and this pose model gives {count}. --view keeps a "
-            "pipeline to the videos of one view."
+        raise ZooError(
+            f"{video.path} is a {view} view, for which MARS has {MARS_PARTS[view]} parts, and this pose model gives "
+            f"the other view's {count}. --view keeps to the videos of one view."
         )
+
+
+def frames_in(ranges: Sequence[Sequence[int]]) -> int:
+    return sum(stop - start for start, stop in ranges)
+
+
+def flaw_notes(video: Video, flaws: Flaws) -> list[str]:
+    def listed(ranges: Sequence[Sequence[int]]) -> str:
+        names = [str(start) if stop == start + 1 else f"{start} to {stop - 1}" for start, stop in ranges]
+        return f"{frames_in(ranges)} of the frames of {video.path.name} ({abridge(names)})"
+
+    notes = []
+    if flaws.unread:
+        notes.append(
+            f"{listed(flaws.unread)} are missing or unreadable, and have no poses. {flaws.cause or ''}".strip()
+        )
+    if flaws.damaged:
+        notes.append(f"{listed(flaws.damaged)} were decoded from damaged data, so their poses may be wrong.")
     return notes
 
 
@@ -65,6 +89,8 @@ def write_annotated(rows: Rows, path: Path, video: Video, job: Job, names: Names
             canvas.pose(sure, edges, animal)
         return canvas.image
 
-    write_video(
-        map(annotated, rows(), video.frames(job.first)), path, video.reader.rate, (row["time"] for row in rows())
-    )
+    pairs = zip(rows(), video.read(job.first), strict=False)
+    drawn, timed = itertools.tee((row, frame.pixels) for row, frame in pairs if frame.pixels is not None)
+    rate = video.reader.rate
+    times = (float(row["frame"] / rate) if row["time"] is None else row["time"] for row, _ in timed)
+    write_video(itertools.starmap(annotated, drawn), path, rate, times)

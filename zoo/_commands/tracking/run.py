@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import bisect
+import contextlib
 import copy
+import dataclasses
 import itertools
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -16,25 +18,34 @@ from zoo._commands.tracking.joining import Joining
 from zoo._commands.tracking.stretch import Piece, Stretch
 from zoo._core.errors import ZooError
 from zoo._core.records import Progress
+from zoo._inference.tracking.networks import MARS_SCALING
 from zoo._inference.video import Video
+from zoo._inference.video.reader import NeedsWholePass
 from zoo._store.tracks import tables
-from zoo._store.tracks.journal import Journal, OtherRun
+from zoo._store.tracks.journal import Flaws, Journal, OtherRun
 from zoo._store.tracks.layouts import Place
 from zoo._store.tracks.results import Results
 
 _PIECE_FRAMES, _KEY_FRAMES_IN_A_PIECE = 512, 4
 """The frames since the last key frame are decoded for nothing, so a piece spans several."""
-_IDENTITY = ("video", "video_sha256", "models", "detect_every", "pipeline", "bit_depth", "range")
+_IDENTITY = (
+    *("video", "video_sha256", "reading", "models", "scaling", "red_first"),
+    *("detect_every", "pipeline", "bit_depth", "range"),
+)
 
 
 class Run:
     def __init__(self, job: Job, pipeline: LoadedPipeline, video: Video, place: Place | None) -> None:
-        self.job, self.pipeline, self.video, self.place = job, pipeline, video, place
+        outputs.check_view(pipeline, video, place)
+        self._asked = None if (job.first, job.stop) == (0, None) else [job.first, job.stop]
+        self._is_red_first = video.reader.is_colour_jpeg_seq and pipeline.has_mars_models
+        self.job = dataclasses.replace(job, first=max(job.first, video.reader.first))
+        self.pipeline, self.video, self.place = pipeline.red_first() if self._is_red_first else pipeline, video, place
         self.results = place and Results(place.stem, video, job.kinds)
         self.on_frame: Callable[[], None] = lambda: None
         """Called for each frame that the networks have seen."""
         self.progress: Progress = lambda _: None
-        self.notes = outputs.first_notes(pipeline, video, place)
+        self.notes = outputs.first_notes(pipeline, video)
         self.about: dict[str, Any] = {}
         """Once it is finished: what its .json says of itself."""
 
@@ -48,11 +59,14 @@ class Run:
         identity = {
             "video": self.video.outline,
             "video_sha256": self.video.sha256,
+            "reading": self.video.reading,
             "models": self.pipeline.hashes,
+            "scaling": None if job.scaling in (None, MARS_SCALING) else str(job.scaling),
+            "red_first": self._is_red_first or None,
             "detect_every": job.detect_every,
             "pipeline": job.pipeline.without_paths() if job.is_from_file else None,
             "bit_depth": job.bit_depth and int(job.bit_depth),
-            "range": None if (job.first, job.stop) == (0, None) else [job.first, job.stop],
+            "range": self._asked,
         }
         return {key: value for key, value in identity.items() if value is not None}
 
@@ -66,18 +80,19 @@ class Run:
         return Stretch(self.job, self.pipeline, copy.copy(self.video), piece, self.on_frame)
 
     def unrecorded_rows(self) -> Iterator[tables.Row]:
-        stretch, count = self._stretch(Piece(self.job.first, None, None)), 0
+        stretch, count, flaws = self._stretch(Piece(self.job.first, None, None)), 0, Flaws()
         for line in stretch.lines(None):
             count += 1
+            flaws.add(line)
             yield line["row"]
-        self._conclude(count, stretch.video.warning, stretch.video.problem)
+        self._conclude(count, flaws, stretch.video.warning, stretch.video.problem)
 
-    def _conclude(self, count: int, warning: str | None, problem: str | None) -> None:
-        if not count:
-            asked = f" from {self.job.first} on" if self.job.first else ""
-            raise ZooError(problem or f"{self.video.path} has no frames{asked}.")
-        self.notes += filter(None, [warning, problem])
-        self.about = {"truncated": problem is not None}
+    def _conclude(self, count: int, flaws: Flaws, warning: str | None, problem: str | None) -> None:
+        if count == outputs.frames_in(flaws.unread):
+            asked = f" in {self._asked[0]}:{self._asked[1] or ''}" if self._asked else ""
+            raise ZooError(problem or flaws.cause or f"{self.video.path} has no frames{asked}.")
+        self.notes += filter(None, [warning, *outputs.flaw_notes(self.video, flaws), problem])
+        self.about = {"truncated": problem is not None, "unread": flaws.unread, "damaged": flaws.damaged}
 
     def reuse(self) -> bool:
         """Return whether the result is there already. Files that it lacks are then made from it."""
@@ -85,9 +100,12 @@ class Run:
         present = results.check_replaceable().keys() - set(about.get("outdated", ()))
         if self.job.restart or any(about.get(key) != value for key, value in self._same_result().items()):
             return False
+        if about["truncated"] and "unread" not in about:  # Its zoo stopped at the first damaged spot.
+            return False
         if results.journal.exists():
             Journal(results.journal, self._identity(), restart=False)  # Another run's is not discarded.
-        self.about, self.notes = about, list(about["notes"])
+        self.about = {"unread": [], "damaged": []} | about
+        self.notes = list(dict.fromkeys([*about["notes"], *filter(None, [self.video.reader.note])]))
         if present >= set(self.job.kinds) and about["low_confidence"]["min_score"] == self.job.min_score:
             results.discard_unfinished()
         else:
@@ -128,7 +146,7 @@ class Run:
             journal = self._piece_journal(piece.start, restart=True)
         if journal.end is None:
             stretch = self._stretch(piece._replace(start=piece.start + journal.count))
-            with journal.appending() as append:
+            with journal.appending() as append, contextlib.suppress(NeedsWholePass):  # Joining goes on from there.
                 for line in stretch.lines(journal.state):
                     append(line)
                 append({"end": {"mark": stretch.next_mark, "problem": stretch.video.problem, "anchor": piece.anchor}})
@@ -141,9 +159,9 @@ class Run:
             for line in lines:
                 append({key: value for key, value in line.items() if key != "mark"})
                 yield line["row"]
-        if not journal.count:
+        if journal.count == outputs.frames_in(journal.flaws.unread):
             self._results.discard_unfinished()
-        self._conclude(journal.count, journal.warning, lines.problem)
+        self._conclude(journal.count, journal.flaws, journal.warning, lines.problem)
         self._write(journal.rows)
         if resumed:
             self.notes.append(f"Resumed after {resumed} frames.")
@@ -158,7 +176,7 @@ class Run:
             **outputs.summary(rows, self.job.min_score),
             "started": self.video.reader.started,
             **names._asdict(),
-            "truncated": self.about["truncated"],
+            **{key: self.about[key] for key in ("truncated", "unread", "damaged")},
             "notes": list(self.notes),
             "outdated": list(outdated),
         }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import functools
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +17,7 @@ from zoo._commands.loading.pipeline import LoadedPipeline
 from zoo._commands.tracking.job import Job
 from zoo._core.records import Array
 from zoo._inference.tracking.tracker import Inline, Mouse, Tracker
-from zoo._inference.video import Video
+from zoo._inference.video import Decoded, Video
 from zoo._inference.video.reader import Anchor
 from zoo._store.tracks.journal import Line
 
@@ -45,40 +46,60 @@ class Stretch:
         mice = [Mouse(**saved) for saved in state or [{}] * len(self.pipeline.animals)]
         # A GPU needs a second thread, which prepares the next frames meanwhile.
         lanes = 1 if job.cores == 1 and settings.device == "cpu" else max(settings.streams, 2)
-        extras: collections.deque[tuple[float | None, Line]] = collections.deque()
+        pending: collections.deque[tuple[Decoded, Line]] = collections.deque()
+        after = [dict(vars(mouse)) for mouse in mice]
+
+        def unread() -> Iterator[Line]:
+            while pending and pending[0][0].pixels is None:
+                frame, extra = pending.popleft()
+                yield {"row": {"frame": frame.number, "time": None, **self._empty_row}, "state": after, **extra}
+
         with contextlib.ExitStack() as stack:
             pool = Inline() if lanes == 1 else ThreadPoolExecutor(lanes)
             stack.callback(pool.shutdown, cancel_futures=True)
             tracker, frames = (
                 Tracker(self.pipeline.finders, self.pipeline.pose, pool, lanes, mice),
-                self._frames(extras),
+                self._frames(pending),
             )
             every = job.detect_every
             results = tracker.following(frames, every) if every > 1 else tracker.every_frame(frames, job.batch)
-            for number, (row, after) in enumerate(results, self.piece.start):
-                time, extra = extras.popleft()
+            for row, state_after in results:
+                yield from unread()
+                (frame, extra), after = pending.popleft(), state_after
                 self.on_frame()
-                yield {"row": {"frame": number, "time": time, **row}, "state": after, **extra}
+                yield {"row": {"frame": frame.number, "time": frame.time, **row}, "state": after, **extra}
+            yield from unread()
 
-    def _frames(self, extras: collections.deque[tuple[float | None, Line]]) -> Iterator[Array]:
-        if self.piece.start == self.job.stop:
+    @functools.cached_property
+    def _empty_row(self) -> dict[str, Any]:
+        """An unread frame keeps its place, with no animal found. Only a run tells the parts of some pose models."""
+        animals, parts = self.pipeline.estimate([np.zeros((64, 64, 3), np.uint8)]).scores.shape[1:]
+        shapes = {"keypoints": (2, parts), "scores": (parts,), "bbox": (4,), "bscores": ()}
+        row = {key: np.zeros((animals, *shape)).tolist() for key, shape in shapes.items()}
+        return row | {"detected": [False] * animals, "found": [False] * animals}
+
+    def _frames(self, pending: collections.deque[tuple[Decoded, Line]]) -> Iterator[Array]:
+        if self.job.stop is not None and self.piece.start >= self.job.stop:
             return
         has_warned = False
-        for number, (time, pixels) in enumerate(
-            self.video.timed(self.piece.start, self.piece.anchor), self.piece.start
-        ):
-            if number == self.piece.stop:
-                self.next_mark = _mark(time, pixels)
+        for frame in self.video.read(self.piece.start, self.piece.anchor):
+            if frame.number == self.piece.stop:
+                self.next_mark = _mark(frame)
                 return
-            extra = {"mark": _mark(time, pixels)} if number == self.piece.start else {}
+            extra = {"mark": _mark(frame)} if frame.number == self.piece.start else {}
             if self.video.warning and not has_warned:
                 has_warned, extra["warning"] = True, self.video.warning
-            extras.append((time, extra))
-            yield pixels
-            if number + 1 == self.job.stop:  # What follows is not asked for, and may be damaged.
+            if frame.pixels is None or frame.is_damaged:
+                extra["flaw"] = "unread" if frame.pixels is None else "damaged"
+            if frame.cause:
+                extra["cause"] = frame.cause
+            pending.append((frame, extra))
+            if frame.pixels is not None:
+                yield frame.pixels
+            if frame.number + 1 == self.job.stop:  # What follows is not asked for, and may be damaged.
                 return
 
 
-def _mark(time: float | None, pixels: Array) -> str:
+def _mark(frame: Decoded) -> str:
     """Two readers that give a frame the same mark have reached the same place."""
-    return f"{time} {zlib.crc32(np.ascontiguousarray(pixels).data)}"
+    return f"{frame.time} {None if frame.pixels is None else zlib.crc32(np.ascontiguousarray(frame.pixels).data)}"

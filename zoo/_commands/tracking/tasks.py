@@ -106,7 +106,7 @@ def begin(task: Task, listener: Listener, may_split: bool = False, piece_frames:
             return Finished(run.about, run.notes, was_there=True)
         journal = run.open_journal()
         if may_split and (pieces := run.plan(journal, piece_frames)):
-            known = {"sha256": run.video.sha256, "outline": run.video.outline}
+            known = {"sha256": run.video.sha256, "outline": run.video.outline, "reading": run.video.reading}
             return Split(
                 dataclasses.replace(task, job=dataclasses.replace(task.job, restart=False), known=known), pieces
             )

@@ -17,8 +17,7 @@ from zoo._inference.pictures.framing import fit
 from zoo._inference.runner import Runner
 from zoo._inference.tasks import what_it_finds
 from zoo._inference.tracking import centred, geometry
-from zoo._inference.tracking.networks import HeatmapNetwork, Network
-from zoo._inference.usage import Usage
+from zoo._inference.tracking.networks import MARS_SCALING, HeatmapNetwork, Network, Scaling
 
 Found: TypeAlias = tuple[Array, float] | None
 """A normalised box and its score."""
@@ -43,8 +42,8 @@ class WholeFrame:
 class MarsDetector(Network):
     """MultiBox as the lab reads it: the one most confident box."""
 
-    def __init__(self, runner: Runner, path: Path, animals: int) -> None:
-        super().__init__(runner, path)
+    def __init__(self, runner: Runner, path: Path, scaling: Scaling | None, animals: int) -> None:
+        super().__init__(runner, path, scaling)
         self._animals, outputs = animals, runner.signature.outputs
         sizes = sorted(math.prod(filter(None, spec.shape)) for spec in outputs)
         if len(outputs) != 2 or sizes[1] != 4 * sizes[0]:
@@ -65,13 +64,12 @@ class MarsDetector(Network):
 class BoxDetector(Network):
     """Any other box task. Animals of one class take its boxes in the order of their scores."""
 
-    def __init__(self, runner: Runner, path: Path, decoder: Decoder, labels: Sequence[str | int | None]) -> None:
-        super().__init__(runner, path)
-        how = Usage({}, None, None).preprocessing(runner.signature, runner.card)
-        if how is None:
-            raise ZooError(
-                f"{path} does not say how to scale its input. Run `zoo convert` on it with --mean and --std."
-            )
+    def __init__(
+        self, runner: Runner, path: Path, scaling: Scaling | None, decoder: Decoder, labels: Sequence[str | int | None]
+    ) -> None:
+        # It is none of MARS's models, whatever the layout says of the others.
+        super().__init__(runner, path, None if scaling == MARS_SCALING else scaling)
+        how = self._preprocessing
         whole_frame = {"crop": 1.0, "rule": "letterbox" if how.rule == "letterbox" else None}
         self.how, self._decoder = how.model_copy(update=whole_frame), decoder
         self._classes = [self._class_of(label) for label in labels]
@@ -99,13 +97,15 @@ class BoxDetector(Network):
         return found
 
 
-def box_detector(runner: Runner, path: Path, labels: Sequence[str | int | None]) -> MarsDetector | BoxDetector:
+def box_detector(
+    runner: Runner, path: Path, scaling: Scaling | None, labels: Sequence[str | int | None]
+) -> MarsDetector | BoxDetector:
     card = runner.card
     how = (card.built_in or card.preprocessing) if card else None
     decoder = Decoder.of(card.task if card else None, runner.signature, how, runner.quantization)
     if decoder and decoder.task != "multibox" and what_it_finds(decoder.task) == "boxes":
-        return BoxDetector(runner, path, decoder, labels)
-    detector = MarsDetector(runner, path, len(labels))
+        return BoxDetector(runner, path, scaling, decoder, labels)
+    detector = MarsDetector(runner, path, scaling, len(labels))
     if any(label is not None for label in labels):
         raise ZooError(f"{path} finds one class only. Remove its `label` from the pipeline file.")
     return detector
@@ -122,8 +122,8 @@ class Sought(NamedTuple):
 class Locator(HeatmapNetwork):
     """A whole-frame network with a peak at each animal's centre."""
 
-    def __init__(self, runner: Runner, path: Path, sought: Sequence[Sought]) -> None:
-        super().__init__(runner, path, "locator")
+    def __init__(self, runner: Runner, path: Path, scaling: Scaling | None, sought: Sequence[Sought]) -> None:
+        super().__init__(runner, path, scaling, "locator")
         self._sought = sought
         highest = max(max(animal.channel, animal.size_channel or 0) for animal in sought)
         if self.channels and highest >= self.channels:

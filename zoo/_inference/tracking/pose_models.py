@@ -11,12 +11,12 @@ import numpy as np
 from zoo._core.records import Array
 from zoo._inference.runner import Runner
 from zoo._inference.tracking import centred, geometry
-from zoo._inference.tracking.networks import HeatmapNetwork
+from zoo._inference.tracking.networks import HeatmapNetwork, Scaling
 
 
 class PoseModel(HeatmapNetwork, ABC):
-    def __init__(self, runner: Runner, path: Path) -> None:
-        super().__init__(runner, path, "pose model")
+    def __init__(self, runner: Runner, path: Path, scaling: Scaling | None) -> None:
+        super().__init__(runner, path, scaling, "pose model")
 
     @abstractmethod
     def window(self, box: Array, frame: Array) -> Array:
@@ -59,9 +59,9 @@ class MarsPose(PoseModel):
 
 
 class CentredPose(PoseModel):
-    def __init__(self, runner: Runner, path: Path, margin: float | None) -> None:
+    def __init__(self, runner: Runner, path: Path, scaling: Scaling | None, margin: float | None) -> None:
         """Without a `margin` it sees the box as it is: the whole frame."""
-        super().__init__(runner, path)
+        super().__init__(runner, path, scaling)
         self._margin = margin
 
     def _fitted(self, picture: Array) -> Array:

@@ -20,6 +20,8 @@ class Frame(NamedTuple):
     """Seconds since the first frame. None where the recording does not say."""
     pixels: Callable[[int | None, Progress], Array]
     """Upright RGB, for a bit depth and with a place for warnings. It costs nothing to skip a frame."""
+    is_damaged: bool = False
+    """It was decoded from damaged data, or rests on a frame that was."""
 
 
 class Anchor(NamedTuple):
@@ -35,17 +37,38 @@ class CutShort(Exception):
     """No further frame can be had. With the cause."""
 
 
+class Unreadable(Exception):
+    """This frame's pixels cannot be had, and those of the next may."""
+
+
+def unreadable(_bit_depth: int | None, _warn: Progress) -> Array:
+    """The `pixels` of a frame that is known to be lost."""
+    raise Unreadable
+
+
+class NeedsWholePass(Exception):
+    """Reading from an anchor met damage. What a decoder makes of that depends on all that it has seen."""
+
+
 class Reader(ABC):
     """It keeps no state between calls, so threads may share it."""
 
     files: list[Path]
     rate: Fraction = USUAL_RATE
     declared: int = 0
-    """How many frames it says that it has, if it does."""
+    """The number after its last frame's, if it says so."""
     note: str | None = None
     """What the user should know before it is read."""
     started: float | None = None
     """The first frame's time, in seconds since 1970."""
+    first: int = 0
+    """The first frame's number."""
+    is_colour_jpeg_seq: bool = False
+
+    @property
+    def reading(self) -> int | None:
+        """Marks a recording that the releases without this mark misread, so that their results are not taken up."""
+        return None
 
     @property
     def expected(self) -> int:
@@ -54,11 +77,11 @@ class Reader(ABC):
 
     @abstractmethod
     def read(self, anchor: Anchor | None) -> Iterator[Frame]:
-        """From the anchor on, or else from the start."""
+        """From the anchor on, or else from the start. The numbers of lost frames are left out."""
 
     def index(self) -> tuple[list[Anchor], int]:
-        """Return some anchors in order, and the number of frames, without decoding any."""
-        return [Anchor(number) for number in range(0, self.declared, _ANCHOR_EVERY)], self.declared
+        """Return some anchors in order, and the number of the frame up to which they serve, without decoding any."""
+        return [Anchor(number) for number in range(self.first, self.declared, _ANCHOR_EVERY)], self.declared
 
     def spread(self, count: int) -> Iterator[Frame]:
         """Yield up to about `count` evenly spaced frames."""

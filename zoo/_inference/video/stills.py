@@ -2,39 +2,85 @@
 
 from __future__ import annotations
 
+import bisect
 import functools
 import itertools
 import re
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
 from PIL import Image
 from PIL.TiffImagePlugin import IMAGEDESCRIPTION, PLANAR_CONFIGURATION
 
-from zoo._core.errors import ZooError, blamed_on, summary
+from zoo._core.errors import ZooError, abridge, blamed_on, summary
 from zoo._core.limits import IMAGE_PIXELS
 from zoo._core.records import Array, Progress
 from zoo._inference.pictures import images
 from zoo._inference.pictures.bit_depth import BeyondDepth
 from zoo._inference.pictures.picture_files import find_frames, open_image
-from zoo._inference.video.reader import Anchor, CutShort, Frame, Reader
+from zoo._inference.video.reader import Anchor, CutShort, Frame, Reader, Unreadable
+from zoo._inference.video.series import Series, series_in
 
 TIFF_MARKS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _DAMAGE = (OSError, ValueError, TypeError, SyntaxError, KeyError, OverflowError, Image.DecompressionBombError)
 
 
 class Folder(Reader):
+    """Its names are read as a series only when the order matters, which it does not for a sample."""
+
     def __init__(self, path: Path) -> None:
-        found = find_frames(path)
-        self.files, self.declared = found.files, len(found.files)
-        if not self.files:
-            raise ZooError(f"The folder {path} holds no frames. {found.note or ''}".strip())
-        if found.note:
-            self.note = f"{found.note} They are not counted as frames, so the frames after them come early."
+        self._path, self._found = path, find_frames(path)
+        if not self._found.files:
+            raise ZooError(f"The folder {path} holds no frames. {self._found.note or ''}".strip())
+
+    @functools.cached_property
+    def _series(self) -> Series:
+        """A picture that cannot be read keeps its place, unless it is the camera's raw copy of one that can."""
+        files, skipped = self._found
+        stems = {file.stem for file in files}
+        return series_in(self._path, [*files, *(file for file in skipped if file.stem not in stems)])
+
+    @functools.cached_property
+    def _numbers(self) -> list[int]:
+        skipped = set(self._found.skipped)
+        if not (numbers := [number for number, file in self._series.frames.items() if file not in skipped]):
+            raise ZooError(f"The folder {self._path} holds no frames. {self._found.note}")
+        return numbers
+
+    @functools.cached_property
+    def files(self) -> list[Path]:  # type: ignore[override]
+        return [self._series.frames[number] for number in self._numbers]
+
+    @functools.cached_property
+    def first(self) -> int:  # type: ignore[override]
+        return min(self._series.frames)
+
+    @functools.cached_property
+    def declared(self) -> int:  # type: ignore[override]
+        return self._numbers[-1] + 1
+
+    @functools.cached_property
+    def note(self) -> str | None:  # type: ignore[override]
+        others = abridge([file.name for file in self._series.others])
+        left_out = others and f"Left out of {self._path.name}, since they are not named as its frames are: {others}."
+        return " ".join(filter(None, [self._found.note, left_out])) or None
+
+    @property
+    def reading(self) -> int | None:
+        """They counted the files from 0. A checksum, since the same pictures under other numbers are another result."""
+        return None if self.declared == len(self.files) else zlib.crc32(str(self._numbers).encode())
 
     def read(self, anchor: Anchor | None) -> Iterator[Frame]:
-        for number in range(anchor.number if anchor else 0, len(self.files)):
-            yield Frame(number, None, functools.partial(_picture, self.files[number]))
+        for place in range(bisect.bisect_left(self._numbers, anchor.number if anchor else 0), len(self.files)):
+            yield Frame(self._numbers[place], None, functools.partial(_picture, self.files[place]))
+        if (last := max(self._series.frames)) >= self.declared:
+            raise CutShort(f"{self._series.frames[last].name} cannot be read")
+
+    def spread(self, count: int) -> Iterator[Frame]:
+        files = self._found.files
+        for place in range(0, len(files), -(-len(files) // count)):
+            yield Frame(place, None, functools.partial(_picture, files[place]))
 
 
 def _picture(file: Path, bit_depth: int | None, warn: Progress) -> Array:
@@ -43,7 +89,7 @@ def _picture(file: Path, bit_depth: int | None, warn: Progress) -> Array:
     except BeyondDepth:
         raise  # The frames before it are in doubt too.
     except ZooError as error:
-        raise CutShort(str(error).rstrip(".")) from error
+        raise Unreadable(str(error)) from error
 
 
 def is_stack(path: Path) -> bool:
@@ -102,4 +148,4 @@ class Stack(Reader):
         try:
             return images.pixels_of(image, bit_depth, warn, f"Frame {number} of {self._path}")
         except _DAMAGE as error:
-            raise CutShort(f"page {number} cannot be read ({summary(error)})") from error
+            raise Unreadable(f"Page {number} of {self._path} cannot be read ({summary(error)}).") from error

@@ -6,6 +6,7 @@ import contextlib
 import json
 import os
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,34 @@ from zoo._inference.video import Video
 
 FORMAT_VERSION = 1
 Line = dict[str, Any]
-"""A frame's `row` and the `state` after it. A piece's first also has a `mark`, and its last line is an `end` alone."""
+"""A frame's `row` and the `state` after it. A piece's first also has a `mark`, and its last line is an `end` alone.
+
+A frame that is `unread` or `damaged` has that word as its `flaw`, and perhaps a `cause`."""
 
 
 class OtherRun(ZooError):
     """The journal belongs to other models or options."""
+
+
+@dataclass
+class Flaws:
+    """The frames that are not as they were recorded, as ranges [A, B] without B."""
+
+    unread: list[list[int]] = field(default_factory=list)
+    damaged: list[list[int]] = field(default_factory=list)
+    """They were tracked, though the decoder made them from damaged data."""
+    cause: str | None = None
+    """Of the first that has one."""
+
+    def add(self, line: Line) -> None:
+        if "flaw" not in line:
+            return
+        ranges, frame = self.unread if line["flaw"] == "unread" else self.damaged, line["row"]["frame"]
+        self.cause = self.cause or line.get("cause")
+        if ranges and ranges[-1][1] == frame:
+            ranges[-1][1] += 1
+        else:
+            ranges.append([frame, frame + 1])
 
 
 class Journal:
@@ -29,6 +53,7 @@ class Journal:
         self.path, self.count = path, 0
         self.state: list[dict[str, Any]] | None = None
         self.warning: str | None = None
+        self.flaws = Flaws()
         self.end: dict[str, Any] | None = None
         header = json.loads(_line({"format_version": FORMAT_VERSION, **identity}))
         found = None if restart else _header(path)
@@ -36,8 +61,8 @@ class Journal:
             path.write_bytes(_line(header))
         elif {"video_sha256": header["video_sha256"]} | found != header:  # Earlier releases did not record the hash.
             raise OtherRun(
-                f"{path} holds an unfinished run with other models or other options. "
-                "Repeat that command to finish it, or give --restart to discard it."
+                f"{path} holds an unfinished run with other models or other options, or of a zoo that read this "
+                "recording otherwise. Repeat that command to finish it, or give --restart to discard it."
             )
         with path.open("r+b") as file:
             file.readline()
@@ -55,6 +80,7 @@ class Journal:
             self.end = line["end"]
         else:
             self.count, self.state, self.warning = self.count + 1, line["state"], self.warning or line.get("warning")
+            self.flaws.add(line)
 
     @contextlib.contextmanager
     def appending(self) -> Iterator[Callable[[Line], None]]:

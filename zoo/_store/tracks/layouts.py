@@ -10,7 +10,7 @@ from zoo._core.errors import ZooError
 
 Layout: TypeAlias = Literal["zoo", "mars"]
 MARS_FOLDER = "output_v1_8"
-_MARS_NAME = re.compile(r"(?P<name>.+)_(?:(?P<top>Top(?:_J85)?|t)|Front(?:_J85)?|s)", re.IGNORECASE)
+_MARS_NAME = re.compile(r"(?P<name>.+)_(?:(?P<top>Top(?:_J85)?|t)|Front(?:_J85)?|s)")
 MARS_PARTS = {"top": 7, "front": 11}
 MARS_TOP_PARTS = ("nose", "right ear", "left ear", "neck", "right hip", "left hip", "tail base")
 MARS_TOP_EDGES = ((0, 1), (0, 2), (1, 3), (2, 3), (3, 4), (3, 5), (4, 6), (5, 6))
@@ -40,7 +40,7 @@ def place_for(video: Path, out: Path, layout: Layout, name: str | None = None) -
     if (match := _MARS_NAME.fullmatch(name_of(video))) is None:
         raise ZooError(
             f"MARS would not find {video}: its name must end in _Top, _Top_J85 or _t, or for a front view in _Front, "
-            "_Front_J85 or _s. Rename it, or leave out --layout mars."
+            "_Front_J85 or _s, with these capitals. Rename it, or leave out --layout mars."
         )
     view = mars_view(video)
     return Place(out / MARS_FOLDER / match["name"] / f"{match['name']}_pose_{view}_v1_8", view)
