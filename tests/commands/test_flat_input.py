@@ -25,7 +25,7 @@ def test_it_converts_and_then_runs_and_tracks_alike(tmp_path):
     build = support.convert(bare, "onnx", **SCALING)
     assert support.statuses(build.parity) == {"pass"}
     converted, video, poses = build.artifacts["onnx"], write_video(tmp_path / "v.mkv"), pose(tmp_path / "pose.onnx")
-    theirs, ours = (list(zoo.track(video, [model], poses)) for model in (bare, converted))
+    theirs, ours = list(zoo.track(video, [bare], poses, **SCALING)), list(zoo.track(video, [converted], poses))
     for key in ("keypoints", "scores", "bbox", "bscores"):
         np.testing.assert_allclose([row[key] for row in ours], [row[key] for row in theirs], atol=1e-4)
     for model in (zoo.load(bare, **SCALING), zoo.load(converted)):

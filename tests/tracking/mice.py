@@ -1,7 +1,10 @@
 """A drawn video of two mice, and small networks that find them. Like MARS's, those take blue first."""
 
+import json
+
 import av
 import numpy as np
+import onnx
 
 from tests.nets import Net
 
@@ -22,6 +25,22 @@ def picture(frame):
     return pixels
 
 
+def with_card(path, size, layout="NHWC"):
+    """Make an ONNX file say that it is scaled as MARS's models are."""
+    model = onnx.load(path)
+
+    def specs(values):
+        shapes = ([side.dim_value or None for side in value.type.tensor_type.shape.dim] for value in values)
+        return [{"name": value.name, "shape": shape} for value, shape in zip(values, shapes, strict=True)]
+
+    signature = {"inputs": specs(model.graph.input), "outputs": specs(model.graph.output)}
+    preprocessing = {"size": [size, size], "layout": layout, "channels": "BGR", "mean": [128], "std": [128]}
+    card = {"model": path.stem, "weights": "drawn", "signature": signature, "preprocessing": preprocessing}
+    onnx.helper.set_model_props(model, {"zoo": json.dumps(card)})
+    onnx.save(model, path)
+    return path
+
+
 def detector(path, channel):
     """Each cell's confidence is how much of the colour lies around it."""
     net = Net(("N", 299 * 299 * 3))
@@ -39,7 +58,7 @@ def detector(path, channel):
     centres = (np.indices((GRID - 2, GRID - 2)).reshape(2, -1).T[:, ::-1] + 1.5) / GRID
     net.add("Mul", 0.0)
     net.outputs = [net.add("Add", np.hstack([centres - 0.13, centres + 0.13]), name="predicted_locations"), scores]
-    return net.save(path)
+    return with_card(net.save(path), 299, "flat")
 
 
 def pose(path):
@@ -54,7 +73,7 @@ def pose(path):
         pads=[18] * 4,
     )
     net.add("Transpose", perm=[0, 2, 3, 1], name="output_heatmaps")
-    return net.save(path)
+    return with_card(net.save(path), 256)
 
 
 def write_video(path, **options):

@@ -11,18 +11,21 @@ from PIL import Image
 START = 1_700_000_000
 
 
-def seq(path, frames, kind=200, *, milliseconds=None, padded=False, declares_count=True):
+def seq(path, frames, kind=200, *, milliseconds=None, padded=False, declares_count=True, version=3):
     """Norpix: 100 is raw grey, 200 raw blue-green-red, 102 and 201 JPEG, 1 and 2 PNG. The header says 15 a second."""
     frames = [np.asarray(Image.fromarray(frame).convert("L")) if kind in (100, 102, 1) else frame for frame in frames]
     (height, width), size = frames[0].shape[:2], frames[0].size
     stored = (size + 8 + 511) // 512 * 512
     header = bytearray(1024)
     header[:24] = struct.pack("<I", 0xFEED) + "Norpix seq".encode("utf-16-le")
-    struct.pack_into("<iI", header, 28, 3, 1024)
+    struct.pack_into("<iI", header, 28, version, 1024)
     fields = (width, height, 8 * size // (width * height), 8, size, kind, len(frames) * declares_count, 0, stored)
     struct.pack_into("<9Id", header, 548, *fields, 15.0)
+    if version >= 5 and kind in (102, 201):
+        struct.pack_into("<I", header, 568, kind // 100 * 100)
+        struct.pack_into("<I", header, 620, 1)
     with path.open("wb") as file:
-        file.write(header)
+        file.write(header.ljust(8192 if version >= 5 and kind in (100, 200) else 0, b"\0"))
         for number, frame in enumerate(frames):
             seconds, rest = divmod(40 * number if milliseconds is None else milliseconds[number], 1000)
             stamp = struct.pack("<IHH", START + seconds, rest, 0)

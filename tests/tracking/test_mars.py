@@ -15,6 +15,7 @@ from tests.tracking import plain_mars, recordings
 
 WIDTH, HEIGHT, FRAMES, PARTS, PATCH = 1024, 570, 50, 7, 20
 KEYS = ("keypoints", "scores", "bbox", "bscores")
+SCALING = {"mean": 128, "std": 128, "bgr": True}
 # In levels, of which 21 is just under 0 and 234 just over 1. One level is 0.0047.
 SCRIPT = [
     (60, 60, 120, 120, 0),  # Nothing has been found yet.
@@ -101,14 +102,56 @@ def test_the_video_holds_the_hard_cases(expected):
 
 @pytest.mark.parametrize("batch", [1, 4])
 def test_all_four_arrays_equal_the_plain_implementations(batch, mars, expected):
-    assert_equal(arrays(zoo.track(*mars, batch=batch)), expected)
+    assert_equal(arrays(zoo.track(*mars, batch=batch, **SCALING)), expected)
 
 
 @pytest.mark.parametrize("bgr", [True, False])
 def test_colour_order_follows_the_card(bgr, mars, expected, tmp_path):
     pose = support.convert(mars[2], "onnx", tmp_path, mean=128, std=128, bgr=bgr).folder
-    points = arrays(zoo.track(mars[0], mars[1], pose, frames=":10"))["keypoints"]
+    points = arrays(zoo.track(mars[0], mars[1], pose, frames=":10", **SCALING))["keypoints"]
     assert np.allclose(points, expected["keypoints"][:10]) == bgr
+
+
+def test_models_without_a_card_are_not_taken_for_mars(mars, expected, tmp_path):
+    video, detectors, pose = mars
+    with pytest.raises(zoo.ZooError, match=r"0\.onnx does not say .* --mean and --std.* --layout mars"):
+        zoo.track(*mars)
+    converted = [support.convert(path, "onnx", tmp_path / path.stem, **SCALING).folder for path in (*detectors, pose)]
+    with pytest.raises(zoo.ZooError, match=r"pose\.onnx does not say"):
+        zoo.track(video, converted[:2], pose)
+    first = {key: values[:3] for key, values in expected.items()}
+    assert_equal(arrays(zoo.track(video, converted[:2], converted[2], frames=":3")), first)
+    with pytest.raises(zoo.ZooError, match="Leave out --mean"):
+        zoo.track(video, converted[:2], converted[2], std=255)
+
+
+def test_another_scaling_is_another_result(mars, tmp_path):
+    def status(**scaling):
+        out = tmp_path / "out"
+        return zoo.track_all(*mars, frames=":2", out=out, **scaling)["videos"][0]["status"]
+
+    assert [status(**SCALING), status(**SCALING)] == ["tracked", "skipped"]
+    stored = (tmp_path / "out" / "Mouse7_Top_pose.json").read_text()
+    zoo.track_all(*mars, frames=":2", out=tmp_path / "other", mean=0, std=255)
+    other = json.loads((tmp_path / "other" / "Mouse7_Top_pose.json").read_text())
+    assert other["zoo"]["scaling"] == "--mean 0 --std 255" and other["bbox"] != json.loads(stored)["bbox"]
+
+
+@pytest.mark.parametrize(("kind", "version"), [(201, 3), (201, 5), (200, 3), (2, 3)])
+def test_only_a_jpeg_seq_comes_red_first(kind, version, models, tmp_path):
+    """The first detector looks at its last channel: red if blue comes first, and else blue."""
+    frame = np.zeros((120, 160, 3), np.uint8)
+    frame[20:50, 20:50, 0] = frame[70:100, 110:140, 2] = 255
+    path = recordings.seq(tmp_path / "a.seq", [frame], kind, version=version)
+    (row,) = zoo.track(path, models[0][:1], models[1])
+    centre = np.reshape(row["bbox"], (2, 2)).mean(axis=0) * (160, 120)
+    assert centre == pytest.approx((125, 85) if kind == 201 else (35, 35), abs=10)
+
+
+def test_a_model_of_the_other_view_is_refused(mars, tmp_path):
+    video = recordings.film(tmp_path / "Mouse7_Front.avi", [np.zeros((32, 32, 3), np.uint8)])
+    with pytest.raises(zoo.ZooError, match="front view, for which MARS has 11 parts"):
+        zoo.track_all(video, *mars[1:], layout="mars")
 
 
 def test_the_layout(mars, expected, tmp_path):
@@ -138,5 +181,7 @@ def test_names_that_mars_knows(name, written, models, tmp_path):
 def test_what_mars_would_misread_is_refused(lab, tmp_path):
     with pytest.raises(zoo.ZooError, match="must end in _Top"):
         zoo.track_all(*lab, layout="mars", out=tmp_path)
+    with pytest.raises(zoo.ZooError, match="these capitals"):
+        zoo.track_all(shutil.copy(lab[0], tmp_path / "a_top.mkv"), *lab[1:], layout="mars")
     with pytest.raises(zoo.ZooError, match="whole video"):
         zoo.track_all(*lab, layout="mars", frames="2:5", out=tmp_path)

@@ -26,7 +26,7 @@ RED, GREEN = (
 
 
 def brightness(path, colours):
-    """Each map is a cell's mean of one colour, from 0 to 1. A file without a card is given blue first."""
+    """Each map is a cell's mean of one colour, from 0 to 1. It has no card, and takes what MARS's models take."""
     net = Net(("N", 64, 64, 3))
     net.add("Transpose", perm=[0, 3, 1, 2])
     net.add("Conv", np.eye(3)[colours, ::-1, None, None] * np.ones((4, 4)) / 32, [0.5] * len(colours), strides=[4, 4])
@@ -92,6 +92,21 @@ def test_an_animal_without_a_detector_takes_the_whole_frame(pipeline):
     assert row["bbox"] == [[0, 0, 1, 1]] and spots([row])[0, 0] == pytest.approx((80, 56), abs=2)
 
 
+def test_maps_whose_layout_is_not_the_inputs(pipeline, tmp_path):
+    net = Net(("N", 64, 64, 3))
+    net.add("Transpose", perm=[0, 3, 1, 2])
+    net.add("Conv", np.eye(3)[[0], :, None, None] * np.ones((4, 4)) / 32, [0.5], strides=[4, 4])
+    net.save(tmp_path / "blue.onnx")
+    (row,) = tracked(pipeline(HEADER + '[[animals]]\nname = "head"'), [[(0, 80, 56)]])
+    assert spots([row])[0, 0] == pytest.approx((80, 56), abs=2)
+
+
+def test_a_pipeline_file_does_not_speak_for_another_pose_model(pipeline, tmp_path):
+    other = shutil.copy(tmp_path / "blue.onnx", tmp_path / "other.onnx")
+    with pytest.raises(zoo.ZooError, match=r"other\.onnx does not say"):
+        tracked(pipeline(HEADER + RED), [[(0, 80, 56)]], pose=other)
+
+
 def test_a_picture_does_not_depend_on_the_one_before(pipeline):
     found = open_pipeline(pipeline(HEADER + RED)).estimate([picture((0, 90, 70)), picture(), picture((0, 30, 40))[:99]])
     assert found.keypoints[::2, 0, 0] == pytest.approx(np.array([(90, 70), (30, 40)]), abs=0.2)
@@ -107,8 +122,9 @@ def test_the_labs_models_give_the_same_through_a_file(tmp_path):
     text = 'format_version = 1\nparts = ["nose", "body"]\nskeleton = [["nose", "body"]]\n[pose]\nmodel = "pose.onnx"\n'
     text += "".join(f"[[animals]]\nname = 'M{n}'\ndetector = '.\\{n}.onnx'\n" for n in (0, 1))
     (tmp_path / "lab.toml").write_text(text, "utf-8-sig", newline="\r\n")
-    done = support.cli("track", lab[0], "--pipeline", tmp_path / "lab.toml", "--annotate", "--json", "--out", tmp_path)
-    stored, rows = json.loads((tmp_path / done.json["files"]["json"]).read_text()), list(zoo.track(*lab))
+    done = support.cli("track", lab[0], "--pipeline", tmp_path / "lab.toml", "--annotate", "--out", tmp_path)
+    assert done.returncode == 0
+    stored, rows = json.loads((tmp_path / "mice_pose.json").read_text()), list(zoo.track(*lab))
     assert all(stored[key] == [row[key] for row in rows] for key in ("keypoints", "scores", "bbox", "bscores"))
     assert [animal["name"] for animal in stored["zoo"]["pipeline"]["animals"]] == ["M0", "M1"]
     assert ",nose," in (tmp_path / "mice_pose.csv").read_text()

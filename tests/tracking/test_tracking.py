@@ -87,8 +87,10 @@ def test_the_labs_files(lab, tracked, tmp_path):
         "--json",
         cwd=tmp_path,
     )
-    stored = json.loads((tmp_path / done.json["files"]["json"]).read_text())
-    assert np.shape(stored["keypoints"]) == (FRAMES, 2, 2, 2) and not done.json["truncated"]
+    (entry,) = done.json["videos"]
+    assert done.json.keys() == {"videos", "frames", "seconds", "frames_per_second"}
+    stored = json.loads((tmp_path / entry["files"]["json"]).read_text())
+    assert np.shape(stored["keypoints"]) == (FRAMES, 2, 2, 2) and not entry["truncated"]
     assert all(stored[key] == [row[key] for row in tracked] for key in ("keypoints", "scores", "bbox", "bscores"))
     assert len((tmp_path / "mice_pose.csv").read_text().splitlines()) == 1 + FRAMES * 4
     with av.open(str(tmp_path / "mice_pose.mp4")) as container:
@@ -105,7 +107,7 @@ def test_a_truncated_video_keeps_its_frames(name, options, lab, tracked, tmp_pat
     path.write_bytes(path.read_bytes()[:cut])
     tracking = zoo.track(path, *lab[1:], out=tmp_path)
     assert_same(tracking, tracked[:8])
-    assert tracking.truncated and "8 frames" in tracking.notes[0]
+    assert tracking.truncated and "from 8 on" in tracking.notes[0]
 
 
 def test_models_in_the_wrong_place(lab):

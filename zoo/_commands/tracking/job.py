@@ -31,8 +31,6 @@ class Job:
     is_from_file: bool
     scaling: Scaling | None
     """For the models that do not say theirs."""
-    is_scaling_given: bool
-    """By --mean, --std or --bgr."""
     defined_by_file: tuple[Path, ...]
     """The models that a pipeline file names, and not the command."""
     settings: Settings
@@ -89,7 +87,6 @@ class Job:
             pipeline=pipeline,
             is_from_file=options["pipeline"] is not None,
             scaling=scaling or (MARS_SCALING if layout == "mars" else None),
-            is_scaling_given=scaling is not None,
             defined_by_file=()
             if options["pipeline"] is None
             else tuple(pipeline.models[: None if pose is None else -1]),
@@ -119,7 +116,7 @@ class Job:
         loaded = open_pipeline(
             self.pipeline, settings, self.may_tune, parallel, progress, self.scaling, self.defined_by_file
         )
-        if self.is_scaling_given and all(network.states_scaling for network in loaded.networks):
+        if self.scaling and self.scaling.is_given and all(network.states_scaling for network in loaded.networks):
             raise ZooError("Each of these models says how its input is scaled. Leave out --mean, --std and --bgr.")
         return loaded
 

@@ -61,7 +61,7 @@ class Run:
             "video_sha256": self.video.sha256,
             "reading": self.video.reading,
             "models": self.pipeline.hashes,
-            "scaling": None if job.scaling in (None, MARS_SCALING) else str(job.scaling),
+            "scaling": None if str(job.scaling or MARS_SCALING) == str(MARS_SCALING) else str(job.scaling),
             "red_first": self._is_red_first or None,
             "detect_every": job.detect_every,
             "pipeline": job.pipeline.without_paths() if job.is_from_file else None,

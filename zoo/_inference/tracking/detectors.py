@@ -17,7 +17,7 @@ from zoo._inference.pictures.framing import fit
 from zoo._inference.runner import Runner
 from zoo._inference.tasks import what_it_finds
 from zoo._inference.tracking import centred, geometry
-from zoo._inference.tracking.networks import MARS_SCALING, HeatmapNetwork, Network, Scaling
+from zoo._inference.tracking.networks import HeatmapNetwork, Network, Scaling
 
 Found: TypeAlias = tuple[Array, float] | None
 """A normalised box and its score."""
@@ -67,8 +67,8 @@ class BoxDetector(Network):
     def __init__(
         self, runner: Runner, path: Path, scaling: Scaling | None, decoder: Decoder, labels: Sequence[str | int | None]
     ) -> None:
-        # It is none of MARS's models, whatever the layout says of the others.
-        super().__init__(runner, path, None if scaling == MARS_SCALING else scaling)
+        # It is none of MARS's models, whatever a layout or a pipeline file says of those.
+        super().__init__(runner, path, scaling if scaling and scaling.is_given else None)
         how = self._preprocessing
         whole_frame = {"crop": 1.0, "rule": "letterbox" if how.rule == "letterbox" else None}
         self.how, self._decoder = how.model_copy(update=whole_frame), decoder

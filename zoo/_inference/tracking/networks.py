@@ -28,6 +28,8 @@ class Scaling(NamedTuple):
     mean: tuple[float, ...] = (0.0,)
     std: tuple[float, ...] = (1.0,)
     bgr: bool = False
+    is_given: bool = True
+    """By its numbers, and not by naming MARS."""
 
     @classmethod
     def parse(cls, mean: Numbers, std: Numbers, bgr: bool) -> Scaling | None:
@@ -38,7 +40,7 @@ class Scaling(NamedTuple):
         return f"--mean {mean} --std {std}" + (" --bgr" if self.bgr else "")
 
 
-MARS_SCALING = Scaling((128.0,), (128.0,), bgr=True)
+MARS_SCALING = Scaling((128.0,), (128.0,), bgr=True, is_given=False)
 """MARS reads its videos with OpenCV, so blue comes first."""
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import functools
+import mmap
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -35,6 +36,7 @@ class Container(Reader):
             stream, *others = _video_streams(container)
             self.rate, self.declared = stream.guessed_rate or stream.average_rate or USUAL_RATE, stream.frames
             self._is_matroska = "matroska" in container.format.name
+            self._can_have_gaps = self._is_matroska or container.format.name == "mpegts"
             # Matroska's duration counts from 0, also in a piece of a longer recording.
             self._seconds = max((container.duration or 0) - self._is_matroska * (container.start_time or 0), 0) / 1e6
             is_bare = bool(container.format.flags & library("av.format").Flags.no_timestamps.value)
@@ -55,10 +57,10 @@ class Container(Reader):
 
     @property
     def reading(self) -> int | None:
-        """They made up the times of a bare stream, and counted on across a gap in Matroska."""
-        if self._is_matroska:
+        """They made up the times of a bare stream, and counted on across a gap."""
+        if self._can_have_gaps:
             with self._open() as container:
-                if any(packet.follows_a_gap for packet in Packets(container, _video_streams(container)[0])):
+                if any(packet.follows_a_gap for packet in Packets(self._path, container, _video_streams(container)[0])):
                     return 2
         return None if self._has_rate else 2
 
@@ -81,7 +83,7 @@ class Container(Reader):
         """The key frames before any damage. A frame's number is its rank in time, if each packet is one frame."""
         times, keys = [], []
         with self._open() as container:
-            for packet, is_corrupt, follows_a_gap in Packets(container, _video_streams(container)[0]):
+            for packet, is_corrupt, follows_a_gap in Packets(self._path, container, _video_streams(container)[0]):
                 if is_corrupt or follows_a_gap:
                     break
                 if not packet.is_discard:
@@ -100,7 +102,7 @@ class Container(Reader):
             period, hides_losses = 1 / (self.rate * stream.time_base), not (self.declared or self._is_matroska)
             numbering, packets = (
                 Numbering(start, origin, period, self.expected, hides_losses),
-                Packets(container, stream),
+                Packets(self._path, container, stream),
             )
             if anchor:
                 # The first packet names the encoder. Without that, FFmpeg garbles 4:4:4 video from an old x264.
@@ -124,6 +126,10 @@ class Container(Reader):
                 raise CutShort(f"it ends {missing:.1f} s before its declared end")
             if self._is_matroska and (missing := _missing_matroska_bytes(self._path)) > 0:
                 raise CutShort(f"it ends {missing:,} bytes before its declared end")
+            # An MP4 in fragments counts none of their frames, and FFmpeg ends silently at a damaged one.
+            is_fragmented = "mp4" in container.format.name and numbering.next > self.declared
+            if is_fragmented and _holds_a_fragment(self._path, packets.end):
+                raise CutShort("a fragment cannot be read")
 
     def _decoded(self, stream: Any, packets: Packets, numbering: Numbering, anchor: Anchor | None) -> Iterator[Any]:
         def is_wanted(each: Any) -> bool:
@@ -190,6 +196,12 @@ def _decode(stream: Any, packet: Any) -> list[Any] | None:
         if isinstance(error, MemoryError):
             raise
         return None
+
+
+def _holds_a_fragment(path: Path, start: int) -> bool:
+    """Whether an MP4 has the header of a fragment after this byte."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return content.find(b"moof\0\0\0\x10mfhd", start) >= 0
 
 
 def _missing_matroska_bytes(path: Path) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from zoo._core.errors import summary
@@ -11,20 +12,23 @@ from zoo._core.libraries import library
 
 _MOST_MATROSKA_FRAMING = 96
 """Bytes between two packets: the end of a block group, and the headers of a cluster and a block."""
+_TRANSPORT_SIZES, _SYNC_BYTE = (188, 192, 204), b"G"
 
 
 class Packet(NamedTuple):
     content: Any
     is_corrupt: bool
     follows_a_gap: bool
-    """FFmpeg passed over bytes before it, as it silently does to find the next cluster of a damaged Matroska file."""
+    """Data before it is lost. FFmpeg passes over that silently in Matroska, and often in a transport stream."""
 
 
 class Packets:
     """For one pass, from where the container stands."""
 
-    def __init__(self, container: Any, stream: Any) -> None:
-        self._container, self._stream = container, stream
+    def __init__(self, path: Path, container: Any, stream: Any) -> None:
+        self._path, self._container, self._stream = path, container, stream
+        self.end = 0
+        """The byte after the last packet of any stream."""
         self.problem: str | None = None
         """After the last: why the file ended early."""
         self.seconds = 0.0
@@ -42,18 +46,37 @@ class Packets:
             was_corrupt = packet.is_corrupt
 
     def _demuxed(self) -> Iterator[Packet]:
-        is_matroska, end, has_gap = "matroska" in self._container.format.name, None, False
+        kind, has_gap, previous = self._container.format.name, False, None
         try:
             for packet in self._container.demux():
                 if not packet.size:
+                    if packet.dts is None:  # PyAV's own, at the end. It fails on those of streams that came late.
+                        return
                     continue
-                if is_matroska and packet.pos is not None:
-                    has_gap |= end is not None and packet.pos - end > _MOST_MATROSKA_FRAMING
-                    end = max(end or 0, packet.pos) + packet.size  # Laced packets share their position.
+                if packet.pos is not None:
+                    has_gap |= "matroska" in kind and 0 < self.end < packet.pos - _MOST_MATROSKA_FRAMING
+                    self.end = max(self.end, packet.pos) + packet.size  # Laced packets share their position.
                 if packet.pts is not None:
                     self.seconds = max(self.seconds, (packet.pts + (packet.duration or 0)) * float(packet.time_base))
                 if packet.stream.index == self._stream.index:
+                    if kind == "mpegts" and packet.pos is not None and packet.dts is not None:
+                        is_late = previous and packet.dts - previous.dts > 1.5 * (previous.duration or 0)
+                        has_gap = bool(is_late) and not self._is_continuous(previous, packet)
+                        previous = packet
                     yield Packet(packet, packet.is_corrupt, has_gap)
                     has_gap = False
         except library("av").error.InvalidDataError as error:
             self.problem = error.strerror or summary(error)
+
+    def _is_continuous(self, first: Any, second: Any) -> bool:
+        """Tell a camera's pause from a loss: each transport packet of a stream counts on by one, modulo 16."""
+        distance = second.pos - first.pos
+        with self._path.open("rb") as file:
+            file.seek(first.pos)
+            content = file.read(max(distance, 0) + 8)
+        for size, start in itertools.product(_TRANSPORT_SIZES, (0, 4)):  # An .m2ts has four bytes before each.
+            if distance % size == 0 and not content[start::size].strip(_SYNC_BYTE):
+                headers = (int.from_bytes(content[at : at + 4]) for at in range(start, len(content), size))
+                counts = [each & 15 for each in headers if each >> 8 & 0x1FFF == self._stream.id and each & 16]
+                return all((b - a) % 16 <= 1 for a, b in itertools.pairwise(counts))
+        return False
