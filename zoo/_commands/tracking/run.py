@@ -94,13 +94,28 @@ class Run:
         self.notes += filter(None, [warning, *outputs.flaw_notes(self.video, flaws), problem])
         self.about = {"truncated": problem is not None, "unread": flaws.unread, "damaged": flaws.damaged}
 
+    def _misreading(self, about: dict[str, Any]) -> str | None:
+        """Say what is wrong with a result of the releases that did not record `unread`."""
+        if not about or "unread" in about:
+            return None
+        if about["truncated"]:
+            return "stopped at the first spot that it took for damage"
+        if self.video.reading is not None:
+            return "gave this recording's frames other numbers, times or pixels"
+        return "gave MARS's models this recording with blue first" if self._is_red_first else None
+
     def reuse(self) -> bool:
         """Return whether the result is there already. Files that it lacks are then made from it."""
         results, about = self._results, self._results.about
         present = results.check_replaceable().keys() - set(about.get("outdated", ()))
-        if self.job.restart or any(about.get(key) != value for key, value in self._same_result().items()):
+        if self.job.restart:
             return False
-        if about["truncated"] and "unread" not in about:  # Its zoo stopped at the first damaged spot.
+        if mistake := self._misreading(about):
+            raise ZooError(
+                f"{results.files['json']} comes from an earlier zoo, which {mistake}. It is kept. "
+                "Give another --out, or --restart to replace it."
+            )
+        if any(about.get(key) != value for key, value in self._same_result().items()):
             return False
         if results.journal.exists():
             Journal(results.journal, self._identity(), restart=False)  # Another run's is not discarded.
