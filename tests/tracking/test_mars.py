@@ -116,6 +116,8 @@ def test_models_without_a_card_are_not_taken_for_mars(mars, expected, tmp_path):
     video, detectors, pose = mars
     with pytest.raises(zoo.ZooError, match=r"0\.onnx does not say .* --mean and --std.* --layout mars"):
         zoo.track(*mars)
+    with pytest.raises(zoo.ZooError, match="Give --mean and --std"):
+        zoo.track(*mars, bgr=True)
     converted = [support.convert(path, "onnx", tmp_path / path.stem, **SCALING).folder for path in (*detectors, pose)]
     with pytest.raises(zoo.ZooError, match=r"pose\.onnx does not say"):
         zoo.track(video, converted[:2], pose)

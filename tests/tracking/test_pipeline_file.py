@@ -6,6 +6,7 @@ from fractions import Fraction
 
 import av
 import numpy as np
+import onnx
 import pytest
 from PIL import Image
 
@@ -205,3 +206,17 @@ def test_the_files_of_every_released_version_open(tmp_path):
     for path in paths:
         (animal,) = read_pipeline(shutil.copyfile(path, tmp_path / path.name)).animals
         assert (animal.detector, animal.channel, animal.size_channel) == (tmp_path / "locator", 0, 1)
+
+
+@pytest.mark.parametrize(("bgr", "spot"), [(False, (40, 56)), (True, (120, 56))])
+def test_a_model_of_bytes_gets_the_pixels_in_the_order_given(bgr, spot, pipeline, tmp_path):
+    net = Net(("N", 64, 64, 3))
+    net.add("Cast", to=onnx.TensorProto.FLOAT)
+    net.add("Transpose", perm=[0, 3, 1, 2])
+    net.add("Conv", np.eye(3)[[0], :, None, None] * np.ones((4, 4)) / 16 / 255, strides=[4, 4])
+    model = onnx.load(net.save(tmp_path / "bytes.onnx"))
+    model.graph.input[0].type.tensor_type.elem_type = onnx.TensorProto.UINT8
+    onnx.save(model, tmp_path / "bytes.onnx")
+    file = pipeline(HEADER + '[[animals]]\nname = "head"')
+    (row,) = tracked(file, [[(0, 40, 56), (2, 120, 56)]], pose=tmp_path / "bytes.onnx", bgr=bgr)
+    assert spots([row])[0, 0] == pytest.approx(spot, abs=2)

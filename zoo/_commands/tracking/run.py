@@ -89,7 +89,8 @@ class Run:
 
     def _conclude(self, count: int, flaws: Flaws, warning: str | None, problem: str | None) -> None:
         if count == outputs.frames_in(flaws.unread):
-            asked = f" in {self._asked[0]}:{self._asked[1] or ''}" if self._asked else ""
+            first, stop = self._asked or (0, None)
+            asked = f" from {first} to {stop - 1}" if stop else f" from {first} on" if first else ""
             raise ZooError(problem or flaws.cause or f"{self.video.path} has no frames{asked}.")
         self.notes += filter(None, [warning, *outputs.flaw_notes(self.video, flaws), problem])
         self.about = {"truncated": problem is not None, "unread": flaws.unread, "damaged": flaws.damaged}
@@ -102,7 +103,13 @@ class Run:
             return "stopped at the first spot that it took for damage"
         if self.video.reading is not None:
             return "gave this recording's frames other numbers, times or pixels"
-        return "gave MARS's models this recording with blue first" if self._is_red_first else None
+        if self._is_red_first:
+            return "gave MARS's models this recording with blue first"
+        if about["frames"] != self.video.reader.expected:  # Only then is it worth decoding.
+            frames = itertools.islice(copy.copy(self.video).read(), about.get("first_frame", 0) + about["frames"])
+            if any(frame.pixels is None for frame in frames):
+                return "numbered the frames on across a damaged spot"
+        return None
 
     def reuse(self) -> bool:
         """Return whether the result is there already. Files that it lacks are then made from it."""

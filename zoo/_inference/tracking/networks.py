@@ -6,7 +6,7 @@ import copy
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -30,10 +30,13 @@ class Scaling(NamedTuple):
     bgr: bool = False
     is_given: bool = True
     """By its numbers, and not by naming MARS."""
+    is_order_only: bool = False
+    """--bgr alone, which is enough only for an input of bytes."""
 
     @classmethod
     def parse(cls, mean: Numbers, std: Numbers, bgr: bool) -> Scaling | None:
-        return cls(**given, bgr=bgr) if (given := parse_scaling(mean, std)) or bgr else None
+        given: dict[str, Any] = parse_scaling(mean, std)
+        return cls(**given, bgr=bgr, is_order_only=not given) if given or bgr else None
 
     def __str__(self) -> str:
         mean, std = (",".join(f"{value:.9g}" for value in values) for values in (self.mean, self.std))
@@ -58,7 +61,7 @@ def _told(runner: Runner, path: Path, scaling: Scaling | None) -> Preprocessing:
     inputs = runner.signature.inputs
     if (shape := picture_geometry([spec.shape for spec in inputs], is_picture=True)) is None:
         raise ZooError(f"{path} takes {'; '.join(map(str, inputs))}, which is not one picture of a fixed size.")
-    if scaling is None:
+    if scaling is None or scaling.is_order_only:
         raise ZooError(
             f"{path} does not say how a frame becomes its input. Give --mean and --std, and --bgr if blue comes first, "
             f"to `zoo track`, or to `zoo convert`, which stores them in the model. MARS's own models take "
@@ -74,6 +77,8 @@ class Network:
     def __init__(self, runner: Runner, path: Path, scaling: Scaling | None) -> None:
         self.runner, self.path, card, stated = runner, path, runner.card, _stated(runner)
         self.states_scaling, self._preprocessing = stated is not None, stated or _told(runner, path, scaling)
+        if stated and not (card and card.preprocessing) and scaling and scaling.bgr:  # Bytes do not say their order.
+            self.states_scaling, self._preprocessing = False, stated.model_copy(update={"channels": "BGR"})
         self.how = self._preprocessing.model_copy(update={"resize": "nearest", "crop": 1.0, "rule": None})
         self.is_trained = card is None or card.weights != UNTRAINED
         self.labels = card.labels if card else ()

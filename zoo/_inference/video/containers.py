@@ -36,7 +36,7 @@ class Container(Reader):
             stream, *others = _video_streams(container)
             self.rate, self.declared = stream.guessed_rate or stream.average_rate or USUAL_RATE, stream.frames
             self._is_matroska = "matroska" in container.format.name
-            self._can_have_gaps = self._is_matroska or container.format.name == "mpegts"
+            self._can_have_gaps = self._is_matroska or container.format.name in ("mpegts", "nut")
             # Matroska's duration counts from 0, also in a piece of a longer recording.
             self._seconds = max((container.duration or 0) - self._is_matroska * (container.start_time or 0), 0) / 1e6
             is_bare = bool(container.format.flags & library("av.format").Flags.no_timestamps.value)

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from zoo._core.errors import summary
 from zoo._core.libraries import library
 
-_MOST_MATROSKA_FRAMING = 96
-"""Bytes between two packets: the end of a block group, and the headers of a cluster and a block."""
+_MOST_FRAMING = 96
+"""Bytes between two packets. In Matroska: the end of a block group, and the headers of a cluster and a block."""
 _TRANSPORT_SIZES, _SYNC_BYTE = (188, 192, 204), b"G"
 
 
@@ -19,7 +19,7 @@ class Packet(NamedTuple):
     content: Any
     is_corrupt: bool
     follows_a_gap: bool
-    """Data before it is lost. FFmpeg passes over that silently in Matroska, and often in a transport stream."""
+    """Data before it is lost. FFmpeg passes over that silently in Matroska and NUT, and often in a transport stream."""
 
 
 class Packets:
@@ -54,14 +54,15 @@ class Packets:
                         return
                     continue
                 if packet.pos is not None:
-                    has_gap |= "matroska" in kind and 0 < self.end < packet.pos - _MOST_MATROSKA_FRAMING
+                    has_gap |= kind in ("matroska,webm", "nut") and 0 < self.end < packet.pos - _MOST_FRAMING
                     self.end = max(self.end, packet.pos) + packet.size  # Laced packets share their position.
                 if packet.pts is not None:
                     self.seconds = max(self.seconds, (packet.pts + (packet.duration or 0)) * float(packet.time_base))
                 if packet.stream.index == self._stream.index:
-                    if kind == "mpegts" and packet.pos is not None and packet.dts is not None:
-                        is_late = previous and packet.dts - previous.dts > 1.5 * (previous.duration or 0)
-                        has_gap = bool(is_late) and not self._is_continuous(previous, packet)
+                    if kind in ("mpegts", "nut") and packet.pos is not None and packet.dts is not None:
+                        is_late = bool(previous and packet.dts - previous.dts > 1.5 * (previous.duration or 0))
+                        # NUT repeats its headers between packets, so a distance alone is no loss.
+                        has_gap = is_late and (has_gap if kind == "nut" else not self._is_continuous(previous, packet))
                         previous = packet
                     yield Packet(packet, packet.is_corrupt, has_gap)
                     has_gap = False
