@@ -134,7 +134,7 @@ class Seq(Reader):
     def _length_at(self, file: BinaryIO, offset: int) -> int:
         """Of the frame that starts there. 0 if none does."""
         if not self._codec:
-            return self._image_bytes
+            return int(self._image_bytes)
         file.seek(offset)
         length, opening = int.from_bytes(file.read(_LENGTH.size), "little"), _SIGNATURES[self._codec][0]
         return length if length > _LENGTH.size and file.read(len(opening)) == opening else 0
