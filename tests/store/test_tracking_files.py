@@ -2,9 +2,12 @@
 
 import hashlib
 import json
+import os
 import shutil
+from pathlib import Path
 
 import av
+import filelock
 import numpy as np
 import pytest
 from PIL import Image
@@ -73,12 +76,15 @@ def test_the_same_video_again_copied_and_with_other_models(models, tmp_path):
     source, out = recording(tmp_path / "s.mkv", [1, 2]), tmp_path / "out"
     list(zoo.track(source, *models, out=out, annotate=True))
     (tmp_path / "copy").mkdir()
-    again = zoo.track(shutil.copy(source, tmp_path / "copy"), models[0] * 2, models[1], out=out)
+    with pytest.raises(zoo.ZooError, match="results of other models"):
+        zoo.track(source, models[0] * 2, models[1], out=out, restart=True)
+    list(zoo.track(copy := shutil.copy(source, tmp_path / "copy"), *models, out=out))
+    again = zoo.track(copy, models[0] * 2, models[1], out=out, overwrite=True)
     assert len(list(again)) == 2 and "s_pose.mp4 shows an earlier run" in again.notes[0]
     stored = json.loads((out / "s_pose.json").read_text())
     assert np.shape(stored["bbox"]) == (2, 2, 4)
     assert stored["zoo"]["video_sha256"] == hashlib.sha256(source.read_bytes()).hexdigest()
-    list(zoo.track(source, *models, out=out, annotate=True))
+    list(zoo.track(source, models[0] * 2, models[1], out=out, annotate=True))
     assert set(contents(out)) == {"s_pose.json", "s_pose.csv", "s_pose.mp4"}
 
 
@@ -92,9 +98,78 @@ def test_a_file_that_zoo_did_not_write_stays(kind, earlier, models, tmp_path):
     if earlier != "running":
         tracking.close()
     theirs.write_text("mine")
-    with pytest.raises(zoo.ZooError, match=f"s_pose.{kind} was not written by zoo"):
+    with pytest.raises(zoo.ZooError, match=f"s_pose.{kind} is not (part of a result|as zoo wrote it)"):
         list(tracking) if earlier == "running" else zoo.track(source, *models, out=tmp_path, annotate=True)
     assert theirs.read_text() == "mine"
+
+
+def test_a_preview_gives_way_to_the_whole_video_and_not_the_reverse(models, tmp_path):
+    source, out = recording(tmp_path / "s.mkv", range(6)), tmp_path / "out"
+    for frames, counted in (("2:4", 2), ("1:4", 3), (None, 6), ("0:100", 6)):
+        assert zoo.track_all(source, *models, out=out, frames=frames)["videos"][0]["frames"] == counted
+        before = contents(out)
+        for fewer in ("0:3", "3:"):
+            with pytest.raises(zoo.ZooError, match="would be lost"):
+                zoo.track_all(source, *models, out=out, frames=fewer, restart=True)
+        assert contents(out) == before
+
+
+@pytest.mark.parametrize("change", ["cut", "edited"])
+def test_a_changed_result_is_not_finished(change, models, tmp_path):
+    source, stored = recording(tmp_path / "s.mkv", range(6)), tmp_path / "s_pose.json"
+    zoo.track_all(source, *models, out=tmp_path)
+    written = stored.read_bytes()
+    stored.write_bytes(changed := written[:-200] if change == "cut" else written.replace(b"true]", b"false]", 1))
+    for restart in (False, True):
+        with pytest.raises(zoo.ZooError, match="is not as zoo wrote it"):
+            zoo.track_all(source, *models, out=tmp_path, restart=restart)
+    assert stored.read_bytes() == changed != written
+    zoo.track_all(source, *models, out=tmp_path, overwrite=True)
+    assert stored.read_bytes() == written
+
+
+def test_a_result_without_a_seal_gets_new_tables_and_keeps_its_edits(models, tmp_path):
+    source, stored = recording(tmp_path / "s.mkv", range(3)), tmp_path / "s_pose.json"
+    zoo.track_all(source, *models, out=tmp_path)
+    document = json.loads(stored.read_text())
+    del document["zoo"]["own_sha256"]
+    document["keypoints"][0][0][0][0] = 123.5
+    stored.write_text(json.dumps(document | {"my notes": ["groomed"]}))
+    with pytest.raises(zoo.ZooError, match="cannot show that nobody edited"):
+        zoo.track_all(source, *models, out=tmp_path, restart=True)
+    zoo.track_all(source, *models, out=tmp_path, deeplabcut=True)
+    assert json.loads(stored.read_text())["my notes"] == ["groomed"]
+    assert "123.5" in stored.read_text() and "123.5" in (tmp_path / "s_pose.dlc.csv").read_text()
+    stored.write_bytes(stored.read_bytes()[:-40])
+    with pytest.raises(zoo.ZooError, match="is not as zoo wrote it"):
+        zoo.track_all(source, *models, out=tmp_path)
+
+
+def test_nothing_is_left_where_an_open_file_cannot_be_deleted(models, tmp_path, monkeypatch):
+    """As on Windows, where filelock deletes its file once it has closed it."""
+    held, unlink = set(), Path.unlink
+
+    class WindowsLock(filelock.BaseFileLock):
+        def _acquire(self):
+            Path(self.lock_file).parent.mkdir(parents=True, exist_ok=True)
+            self._context.lock_file_fd = os.open(self.lock_file, os.O_RDWR | os.O_CREAT)
+            held.add(self.lock_file)
+
+        def _release(self):
+            os.close(self._context.lock_file_fd)
+            self._context.lock_file_fd = None
+            held.remove(self.lock_file)
+            Path(self.lock_file).unlink()
+
+    def refusing(path, missing_ok=False):
+        if str(path) in held:
+            raise PermissionError(13, "The process cannot access the file because it is being used", str(path))
+        unlink(path, missing_ok)
+
+    monkeypatch.setattr(filelock, "FileLock", WindowsLock)
+    monkeypatch.setattr(Path, "unlink", refusing)
+    zoo.track_all(recording(tmp_path / "s.mkv", [1, 2]), *models, out=tmp_path / "out")
+    assert {path.name for path in (tmp_path / "out").iterdir()} == {"s_pose.json", "s_pose.csv"}
 
 
 def test_files_of_the_first_release(models, tmp_path):

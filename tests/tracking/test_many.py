@@ -53,7 +53,10 @@ def test_what_is_finished_is_skipped_unless_the_request_differs(track, tmp_path)
     track("in/a", "in/b/deep")
     assert sorted(track("in")[1]) == ["skipped", "skipped", "tracked"]
     assert set(track("in", deeplabcut=True)[1]) == {"skipped"} and (tmp_path / "out/a/s_pose.dlc.csv").is_file()
-    assert set(track("in", detect_every=2)[1]) == set(track("in", detect_every=2, restart=True)[1]) == {"tracked"}
+    with pytest.raises(zoo.ZooError, match="3 of 3 videos"):
+        track("in", detect_every=2)
+    for way, status in (("overwrite", "tracked"), ("overwrite", "skipped"), ("restart", "tracked")):
+        assert set(track("in", detect_every=2, **{way: True})[1]) == {status}
 
 
 def test_annotated_videos_among_the_recordings_are_not_tracked(track, models, tmp_path):

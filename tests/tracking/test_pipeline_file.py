@@ -147,7 +147,7 @@ def test_a_detector_of_many_classes_finds_the_labelled_one(shared, pipeline):
 @pytest.mark.parametrize(
     ("right", "wrong", "said"),
     [
-        ("format_version = 1", "format_version = 2", "Upgrade zoo"),
+        ("format_version = 1", "format_version = 3", "Upgrade zoo"),
         ("format_version = 1", "", "has no format_version"),
         ("margin", "margn", "Did you mean 'margin'"),
         ("model =", "modl =", "Did you mean 'model'"),

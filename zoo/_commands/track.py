@@ -62,7 +62,6 @@ class Tracking:
             yield from _reported(run.unrecorded_rows(), run)
         else:
             with run.results.locked():
-                run.results.check_replaceable()  # Another run may have ended since `track` was called.
                 journal = run.open_journal()
                 yield from journal.rows()
                 yield from _reported(run.recorded_rows(journal), run)
@@ -97,7 +96,7 @@ def track(
 
     The arguments are those of `zoo track`, and `track_all` takes many videos. Nothing is written without `out`, unless
     the layout is MARS's. A run that was interrupted goes on where it stopped, and the iterator still starts at the
-    first frame. Another video's results are never replaced.
+    first frame. Only `overwrite` replaces the results of another video, of other models, or of more frames.
     """
     job, path = Job.parse(detectors, pose, options, Scaling.parse(mean, std, bgr)), Path(video).expanduser()
     if out is None and job.layout == "mars":
@@ -112,7 +111,9 @@ def track(
     place = place_for(path, Path(out).expanduser(), job.layout) if out else None
     if place:
         progress(f"Reading {path.name}")
-        Results(place.stem, frames, job.kinds).check_replaceable()
+        Results(place.stem, frames, job.kinds, job.overwrite).check_replaceable()
     run = Run(job, job.open(progress), frames, place)
     run.progress = progress
+    if place:
+        run.check_replaceable()
     return Tracking(run)

@@ -42,7 +42,7 @@ def track_all(
     out: PathLike | None = None,
     view: str | None = None,
     workers: int | None = None,
-    scheduler: str | None = None,
+    scheduler: Any = None,
     piece_frames: int | None = None,
     mean: Numbers = None,
     std: Numbers = None,
@@ -52,7 +52,9 @@ def track_all(
 ) -> dict[str, Any]:
     """Track every video in these files, patterns and folders, and mirror their tree under `out`. Return a summary.
 
-    The arguments are those of `zoo track`. A finished video is skipped, and an unfinished one goes on. If some fail or
+    The arguments are those of `zoo track`, and `scheduler` may also be a Dask cluster or client.
+
+    A finished video is skipped, and an unfinished one goes on. If some fail or
     cannot be read whole, the rest is still tracked, and the ZooError has the summary as its `result`.
     """
     job = Job.parse(detectors, pose, options, Scaling.parse(mean, std, bgr))
@@ -88,7 +90,7 @@ def _check_whole(summary: dict[str, Any]) -> None:
         raise ZooError(" ".join(said), summary)
 
 
-def _shared_among(job: Job, workers: int | None, scheduler: str | None, piece_frames: int | None) -> Job:
+def _shared_among(job: Job, workers: int | None, scheduler: Any, piece_frames: int | None) -> Job:
     if workers is not None and scheduler:
         raise ZooError("Give --workers for this machine or --scheduler for a cluster, not both.")
     if workers is not None and not 1 <= workers <= _MOST_WORKERS:

@@ -21,7 +21,7 @@ from zoo._store.manifest import MANIFEST
 from zoo.converters.formats.detection import identify
 
 PIPELINE = "pipeline.toml"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MOST_ANIMALS, _MOST_PARTS = 256, 4096
 
 _Name = Annotated[str, Field(min_length=1)]
@@ -56,7 +56,8 @@ class Pose(_Table):
 
 
 class Pipeline(_Table):
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 1
+    """Version 1 says that a model without a card takes MARS's scaling. In version 2, zoo asks."""
     parts: Annotated[tuple[_Name, ...], Field(max_length=_MOST_PARTS)] = ()
     """Without them, the pose model's own labels, or else numbers."""
     skeleton: tuple[tuple[str, str], ...] = ()

@@ -45,6 +45,7 @@ class Job:
     """The suffixes of the files beside the .json."""
     min_score: float
     restart: bool
+    overwrite: bool
     cores: int | None = None
     """Of a worker. Without it, the run takes the whole machine."""
 
@@ -101,6 +102,7 @@ class Job:
             kinds=kinds,
             min_score=options["min_score"],
             restart=options["restart"],
+            overwrite=options["overwrite"],
         )
 
     @property

@@ -21,17 +21,25 @@ from zoo._core.records import Progress
 from zoo._inference.tracking.networks import MARS_SCALING
 from zoo._inference.video import Video
 from zoo._inference.video.reader import NeedsWholePass
+from zoo._store.overwriting import SEAL_KEY, WouldOverwrite
 from zoo._store.tracks import tables
 from zoo._store.tracks.journal import Flaws, Journal, OtherRun
 from zoo._store.tracks.layouts import Place
-from zoo._store.tracks.results import Results
+from zoo._store.tracks.results import Results, Writers
 
 _PIECE_FRAMES, _KEY_FRAMES_IN_A_PIECE = 512, 4
 """The frames since the last key frame are decoded for nothing, so a piece spans several."""
-_IDENTITY = (
-    *("video", "video_sha256", "reading", "models", "scaling", "red_first"),
-    *("detect_every", "pipeline", "bit_depth", "range"),
-)
+_IDENTITY = {
+    "video_sha256": "of another video",
+    "reading": "of another reading of this video",
+    "red_first": "of another reading of this video",
+    "models": "of other models, or of these before `zoo tune`",
+    "pipeline": "of another pipeline",
+    "scaling": "with another scaling",
+    "detect_every": "with another --detect-every",
+    "bit_depth": "with another --bit-depth",
+}
+"""What makes a result the same, apart from its frames, and how to say that it differs."""
 
 
 class Run:
@@ -41,7 +49,7 @@ class Run:
         self._is_red_first = video.reader.is_colour_jpeg_seq and pipeline.has_mars_models
         self.job = dataclasses.replace(job, first=max(job.first, video.reader.first))
         self.pipeline, self.video, self.place = pipeline.red_first() if self._is_red_first else pipeline, video, place
-        self.results = place and Results(place.stem, video, job.kinds)
+        self.results = place and Results(place.stem, video, job.kinds, job.overwrite)
         self.on_frame: Callable[[], None] = lambda: None
         """Called for each frame that the networks have seen."""
         self.progress: Progress = lambda _: None
@@ -73,7 +81,7 @@ class Run:
     def _same_result(self) -> dict[str, Any]:
         """What a .json must say to hold this very result. One without `first_frame` has an earlier geometry."""
         identity = self._identity() | {"first_frame": self.job.first}
-        return {key: identity.get(key) for key in (*_IDENTITY, "first_frame") if key != "video"}
+        return {key: identity.get(key) for key in (*_IDENTITY, "range", "first_frame")}
 
     def _stretch(self, piece: Piece) -> Stretch:
         """Each gets a video of its own, in which it finds its own end and its own first warning."""
@@ -111,33 +119,55 @@ class Run:
                 return "numbered the frames on across a damaged spot"
         return None
 
+    def _loss(self) -> str | None:
+        """Say what the result that is there holds, and tracking again would not."""
+        about = self._results.about
+        if mistake := self._misreading(about):
+            return f"results of an earlier zoo, which {mistake}"
+        ours = self._same_result()
+        if differences := [words for key, words in _IDENTITY.items() if about.get(key) != ours[key]]:
+            return f"results {differences[0]}"
+        (first, stop), last = about.get("range") or (0, None), about.get("first_frame", 0) + about["frames"]
+        if self.job.first > max(first, self.video.reader.first) or last > (self.job.stop or last):
+            return f"the results of frames {first}:{stop or ''}" if "range" in about else "the whole video's results"
+        return None if SEAL_KEY in about else "results of zoo 0.1, which cannot show that nobody edited them"
+
+    def check_replaceable(self) -> None:
+        self._results.check_replaceable(self._loss)
+
     def reuse(self) -> bool:
         """Return whether the result is there already. Files that it lacks are then made from it."""
         results, about = self._results, self._results.about
-        present = results.check_replaceable().keys() - set(about.get("outdated", ()))
-        if self.job.restart:
+        results.check_replaceable()
+        if self.job.restart or any(about.get(key) != value for key, value in self._same_result().items()):
             return False
-        if mistake := self._misreading(about):
-            raise ZooError(
-                f"{results.files['json']} comes from an earlier zoo, which {mistake}. It is kept. "
-                "Give another --out, or --restart to replace it."
-            )
-        if any(about.get(key) != value for key, value in self._same_result().items()):
+        if (self.job.overwrite and not results.is_whole) or self._misreading(about):
             return False
         if results.journal.exists():
-            Journal(results.journal, self._identity(), restart=False)  # Another run's is not discarded.
+            self._journal()  # Another run's is not discarded.
         self.about = {"unread": [], "damaged": []} | about
         self.notes = list(dict.fromkeys([*about["notes"], *filter(None, [self.video.reader.note])]))
+        present = results.unchanged().keys() - set(about.get("outdated", ()))
         if present >= set(self.job.kinds) and about["low_confidence"]["min_score"] == self.job.min_score:
             results.discard_unfinished()
         else:
-            self._write(tables.stored_rows(results.files["json"]))
+            self._write(tables.stored_rows(results.files["json"]), is_new=False)
         return True
 
     def open_journal(self) -> Journal:
+        self.check_replaceable()
         if self.job.restart:
             self._results.discard_unfinished()
-        return Journal(self._results.journal, self._identity(), self.job.restart)
+        return self._journal()
+
+    def _journal(self) -> Journal:
+        try:
+            return Journal(self._results.journal, self._identity(), self.job.restart)
+        except (OtherRun, WouldOverwrite):
+            if not self.job.overwrite:
+                raise
+        self._results.discard_unfinished()
+        return Journal(self._results.journal, self._identity(), restart=True)
 
     def plan(self, journal: Journal, length: int | None) -> list[Piece]:
         """Return the pieces that workers can track at the same time. None for a video that is not worth splitting."""
@@ -184,18 +214,19 @@ class Run:
         if journal.count == outputs.frames_in(journal.flaws.unread):
             self._results.discard_unfinished()
         self._conclude(journal.count, journal.flaws, journal.warning, lines.problem)
-        self._write(journal.rows)
+        self._write(journal.rows, is_new=True)
         if resumed:
             self.notes.append(f"Resumed after {resumed} frames.")
 
-    def _write(self, rows: tables.Rows) -> None:
+    def _write(self, rows: tables.Rows, is_new: bool) -> None:
         """The files hold nothing of how the work was shared or interrupted."""
         results, outdated = self._results, self._results.outdated(self._same_result())
         names, edges = outputs.names_and_edges(self.pipeline, self.place)
+        summary = outputs.summary(rows, self.job.min_score)
         self.about = self._identity() | {
             "video": self.video.path.resolve().name,
             "first_frame": self.job.first,
-            **outputs.summary(rows, self.job.min_score),
+            **summary,
             "started": self.video.reader.started,
             **names._asdict(),
             **{key: self.about[key] for key in ("truncated", "unread", "damaged")},
@@ -207,13 +238,16 @@ class Run:
             self.progress(f"Drawing {results.files['mp4'].name}")
             outputs.write_annotated(rows, path, copy.copy(self.video), self.job, names, edges)
 
-        writers = {
+        writers: Writers = {
             "csv": lambda path: tables.write_csv(rows, path, names),
             "dlc.csv": lambda path: tables.write_deeplabcut(rows, path, names),
             "mat": lambda path: tables.write_mat(rows, path),
             "mp4": draw,
         }
-        results.write(rows, self.about, writers)
+        if is_new:
+            results.write(rows, self.about, writers, self._loss)
+        else:
+            results.amend(summary | {"outdated": list(outdated)}, writers)
         for kind, path in outdated.items():
             remedy = {"mp4": " Give --annotate to draw it again.", "dlc.csv": " Give --deeplabcut to write it again."}
             self.notes.append(f"{path} shows an earlier run.{remedy.get(kind, '')}")

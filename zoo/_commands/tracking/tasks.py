@@ -91,7 +91,7 @@ def _run_of(task: Task, listener: Listener) -> Run:
     video = copy.copy(_opened(task.video, task.job.bit_depth, task.night))
     vars(video).update(task.known)
     if not task.known:  # Before the models are loaded, which takes longer.
-        Results(task.place.stem, video, task.job.kinds).check_replaceable()
+        Results(task.place.stem, video, task.job.kinds, task.job.overwrite).check_replaceable()
     run = Run(task.job, pipeline_of(task.job, task.night), video, task.place)
     run.on_frame, run.progress = listener
     return run

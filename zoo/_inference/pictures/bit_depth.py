@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from zoo._core.errors import ZooError
-from zoo._core.records import Array, Progress
+from zoo._core.records import Array
 
 SIXTEEN_BITS, _FOURTEEN_BITS = 65535, 16383
 _FEWEST_BITS, _MOST_BITS = 8, 32
@@ -42,7 +42,7 @@ def from_sixteen_bits(values: Array, bits: int, mode: str) -> Stored:
     return Stored(values >> (16 - bits), 2**bits - 1, mode)
 
 
-def to_pixels(stored: Stored, name: str, bit_depth: int | None, warn: Progress | None = None) -> Array:
+def to_pixels(stored: Stored, name: str, bit_depth: int | None) -> Array:
     """Return the values as uint8."""
     check_bit_depth(bit_depth)
     values, white = stored.values, _white(stored, bit_depth)

@@ -53,9 +53,7 @@ def read_picture(path: Path, bit_depth: int | None = None, warn: Progress | None
         raise ZooError(f"Cannot read {path}: {summary(error)}") from error
 
 
-def pixels_of(
-    image: Image.Image, bit_depth: int | None = None, warn: Progress | None = None, name: str = "The picture"
-) -> Array:
+def pixels_of(image: Image.Image, bit_depth: int | None = None, name: str = "The picture") -> Array:
     if stored := stored_values(image):
         image = _in_eight_bits(image, stored, to_pixels(stored, name, bit_depth))
     image.load()
@@ -85,9 +83,7 @@ def _in_eight_bits(original: Image.Image, stored: Stored, pixels: Array) -> Imag
     return image.convert("RGBA") if stored.mode == "RGBa" else image
 
 
-def as_picture(
-    array: Array, bit_depth: int | None = None, warn: Progress | None = None, name: str = "The array"
-) -> Array | None:
+def as_picture(array: Array, bit_depth: int | None = None, name: str = "The array") -> Array | None:
     """Return [H, W], [H, W, 1], [H, W, 3] or [H, W, 4] of 8 or 16 bits as RGB. None for any other array."""
     array = array[..., 0] if array.ndim == 3 and array.shape[2] == 1 else array
     mode = _ARRAY_MODES.get(array.shape[2:])

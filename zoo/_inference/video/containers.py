@@ -221,13 +221,13 @@ class _Decoding:
         self._path, self._converter = path, RgbConverter()
         self._matrix: Array | None = None
 
-    def pixels(self, frame: Any, number: int, bit_depth: int | None, warn: Progress) -> Array:
+    def pixels(self, frame: Any, number: int, bit_depth: int | None, _warn: Progress) -> Array:
         layout = frame.format
         bits = layout.bits_per_pixel if layout.is_bayer else max(component.bits for component in layout.components)
         if bits <= 8:
             return self._upright(self._converter.convert(frame), frame)
         stored = from_sixteen_bits(frame.to_ndarray(format="rgb48le"), min(bits, 16), "RGB")
-        return self._upright(to_pixels(stored, f"Frame {number} of {self._path}", bit_depth, warn), frame)
+        return self._upright(to_pixels(stored, f"Frame {number} of {self._path}", bit_depth), frame)
 
     def _upright(self, pixels: Array, frame: Any) -> Array:
         """A phone stores a picture on its side, with a matrix by which (x, y) is shown at (ax + cy, bx + dy)."""

@@ -216,7 +216,7 @@ class Seq(Reader):
                     yield Frame(number, ((stamp or 0) - self._origin) / _MICROSECONDS, pixels)
 
     def _pixels(
-        self, file: BinaryIO, number: int, place: int, length: int, bit_depth: int | None, warn: Progress
+        self, file: BinaryIO, number: int, place: int, length: int, bit_depth: int | None, _warn: Progress
     ) -> Array:
         file.seek(place)
         content, name = file.read(length), f"Frame {number} of {self._path}"
@@ -225,7 +225,7 @@ class Seq(Reader):
                 image = Image.open(io.BytesIO(content[_LENGTH.size :]), formats=[self._codec])
                 if image.width * image.height > IMAGE_PIXELS:
                     raise Unreadable(f"{name} has more than {IMAGE_PIXELS:,} pixels.")
-                return images.pixels_of(image, bit_depth, warn, name)
+                return images.pixels_of(image, bit_depth, name)
             except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
                 raise Unreadable(f"{name} cannot be decoded ({summary(error).partition(' <')[0]}).") from error
         channels, size = self._depth
@@ -234,6 +234,6 @@ class Seq(Reader):
         rows = np.frombuffer(content, np.uint8, self._height * (padded if length == self._height * padded else row))
         values = np.ascontiguousarray(rows.reshape(self._height, -1)[:, :row]).view(f"<u{size}")
         depth = bit_depth or (self._real_bits if 8 <= self._real_bits <= 16 else None)
-        picture = images.as_picture(values.reshape(self._height, self._width, channels)[..., ::-1], depth, warn, name)
+        picture = images.as_picture(values.reshape(self._height, self._width, channels)[..., ::-1], depth, name)
         assert picture is not None
         return picture

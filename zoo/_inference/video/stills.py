@@ -144,8 +144,8 @@ class Stack(Reader):
         if number < self.declared:
             raise CutShort(f"it counts {self.declared} pictures")
 
-    def _pixels(self, image: Image.Image, number: int, bit_depth: int | None, warn: Progress) -> Array:
+    def _pixels(self, image: Image.Image, number: int, bit_depth: int | None, _warn: Progress) -> Array:
         try:
-            return images.pixels_of(image, bit_depth, warn, f"Frame {number} of {self._path}")
+            return images.pixels_of(image, bit_depth, f"Frame {number} of {self._path}")
         except _DAMAGE as error:
             raise Unreadable(f"Page {number} of {self._path} cannot be read ({summary(error)}).") from error

@@ -13,6 +13,7 @@ from typing import Any
 from zoo._core.errors import ZooError
 from zoo._core.limits import TEXT_BYTES
 from zoo._inference.video import Video
+from zoo._store.overwriting import WouldOverwrite
 
 FORMAT_VERSION = 1
 Line = dict[str, Any]
@@ -111,10 +112,7 @@ def check_journal(path: Path, video: Video) -> None:
     if header is None:
         return
     if header.get("video") != video.outline or header.get("video_sha256", video.sha256) != video.sha256:
-        raise ZooError(
-            f"{path} holds an unfinished run of another video. Give another folder or a FILE.json as --out, "
-            "or delete that file to discard the run."
-        )
+        raise WouldOverwrite(f"{path} holds an unfinished run of another video, which would be lost.")
 
 
 def _header(path: Path) -> dict[str, Any] | None:
@@ -130,7 +128,7 @@ def _header(path: Path) -> dict[str, Any] | None:
     except ValueError:
         header = None
     if not isinstance(header, dict) or not {"format_version", "video", "models"} <= header.keys():
-        raise ZooError(f"{path} was not written by zoo, and would be replaced. Choose another --out.")
+        raise WouldOverwrite(f"{path} is not part of a result of zoo's, and would be replaced.")
     return header if has_frames else None
 
 
