@@ -80,6 +80,15 @@ def refuse(
     target: str,
 ) -> ZooError:
     """`problems` gives the reason by operator name. `operators` lists producers first."""
+    advice = advise_cut(problems, operators, inputs, outputs)
+    return ZooError(
+        f"Cannot convert to {target}. Unsupported operators, with their nodes:\n{_listing(problems)}\n{advice}"
+    )
+
+
+def advise_cut(
+    problems: Container[str], operators: Sequence[Operator], inputs: Sequence[str], outputs: Sequence[str]
+) -> str:
     computed = set(inputs)
     lost: set[str] = set()
     cut: list[str] = []
@@ -91,9 +100,5 @@ def refuse(
             computed.update(operator.outputs)
     cut = list(dict.fromkeys([*(name for name in outputs if name in computed), *cut]))
     if cut and lost:
-        remedy = f"The part before them converts with: --outputs {shlex.quote(','.join(cut))}"
-    else:
-        remedy = "No --outputs cut avoids them. --inputs can start the model after them."
-    return ZooError(
-        f"Cannot convert to {target}. Unsupported operators, with their nodes:\n{_listing(problems)}\n{remedy}"
-    )
+        return f"The part before them converts with: --outputs {shlex.quote(','.join(cut))}"
+    return "No --outputs cut avoids them. --inputs can start the model after them."

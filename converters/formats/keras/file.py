@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import shutil
 import tempfile
-import zipfile
 from pathlib import Path
 from typing import Any
 
 from zoo._core.errors import ZooError, summary
 from zoo._core.libraries import library
 from zoo.converters.formats.keras import config as keras_config
+from zoo.converters.formats.keras.allowed import APPLICATION_LAYERS
 from zoo.converters.formats.tensorflow.frozen import Frozen
 from zoo.converters.formats.tensorflow.structure import structure_of
 from zoo.converters.ir.model import Model
@@ -20,18 +19,17 @@ from zoo.converters.structure import Structure
 
 
 def open_model(path: Path) -> Any:
-    """Load the model in the Keras that wrote it, after checking that its description names no code."""
-    _, version = keras_config.read(path)
-    package = "keras" if version.startswith("3") else "tf_keras"
-    keras, convnext = library(package), library(f"{package}.src.applications.convnext")
-    # Keras's own ConvNeXt has two layers that it does not look up by itself.
-    own_layers = {name: getattr(convnext, name) for name in ("LayerScale", "StochasticDepth")}
-    suffix = ".keras" if zipfile.is_zipfile(path) else ".h5"
+    """Load the model in the Keras that wrote it."""
     with tempfile.TemporaryDirectory() as folder:
-        # Keras goes by the extension.
-        named = path if path.suffix == suffix else shutil.copyfile(path, Path(folder, f"model{suffix}"))
+        copy, version = keras_config.safe_copy(path, Path(folder))
+        package = "keras" if version.startswith("3") else "tf_keras"
+        keras = library(package)
+        own_layers = {
+            name: getattr(library(f"{package}.src.applications.{module}"), name)
+            for name, module in APPLICATION_LAYERS.items()
+        }
         try:
-            return keras.models.load_model(str(named), own_layers, compile=False, safe_mode=True)
+            return keras.models.load_model(str(copy), own_layers, compile=False, safe_mode=True)
         except (ValueError, TypeError) as error:
             raise ZooError(f"Keras cannot load {path}: {summary(error)}") from error
 

@@ -32,4 +32,4 @@ def screen(path: Path, selection: Selection) -> None:
     for name in sorted(topology.needed_nodes(nodes, outputs)):
         if nodes[name].op == "Placeholder" and name not in inner:  # Only TensorFlow knows an inner tensor's shape.
             selection.input_spec(name, topology.input_shape(graph_def, nodes[name]), "")
-    check_operators(graph_def, outputs, by_name_only=True)
+    check_operators(graph_def, outputs)

@@ -22,6 +22,7 @@ from zoo._core import limits
 from zoo._core.errors import ZooError
 from zoo._core.libraries import require
 from zoo.converters.formats.pytorch import HOW_TO_EXPORT
+from zoo.converters.formats.pytorch.allowed import OPERATORS
 from zoo.converters.selection import Selection
 
 _GRAPH = "models/model.json"
@@ -29,7 +30,7 @@ _PAYLOADS = ("data/weights/model_weights_config.json", "data/constants/model_con
 _MARKS = ("archive_format", "archive_version", ".data/version", "byteorder")
 
 _OPERATOR = re.compile(
-    r"torch\.ops\.(aten|prims|torchvision|quantized_decomposed)\.(?!(from_file|save|_print|_?resize_?|set_?)\.)\w+\.\w+"
+    r"torch\.ops\.(aten|prims|torchvision|quantized_decomposed)\.(?P<name>\w+)\.\w+"
     r"|torch\.ops\.higher_order\.(cond|while_loop|map_impl|scan|wrap_with_set_grad_enabled|wrap_with_autocast)"
     r"|_operator\.(add|sub|mul|truediv|floordiv|mod|pow|neg|pos|abs|eq|ne|lt|le|gt|ge|and_|or_|getitem)"
     r"|math\.(ceil|floor|trunc)|torch\._?sym_(float|int|ite|max|min|not|sqrt|sum)",
@@ -133,7 +134,8 @@ def _checked(value: Any, key: str) -> Any:
 
 def _check_text(text: str, key: str) -> None:
     if key in ("target", "as_operator"):
-        is_safe, what = bool(_OPERATOR.fullmatch(text)), "the call of"
+        call = _OPERATOR.fullmatch(text)
+        is_safe, what = call is not None and (call["name"] is None or call["name"] in OPERATORS), "the call of"
     elif key == "expr_str":
         is_safe, what = _is_arithmetic(text), "the size"
     else:

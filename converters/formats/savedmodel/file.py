@@ -16,7 +16,7 @@ from zoo._core.libraries import library
 from zoo._core.records import Card, Signature
 from zoo.converters.formats.pb import file as pb
 from zoo.converters.formats.tensorflow.frozen import Frozen
-from zoo.converters.formats.tensorflow.safety import check_operators
+from zoo.converters.formats.tensorflow.safety import check_saved_model
 from zoo.converters.formats.tensorflow.structure import structure_of
 from zoo.converters.ir.model import Model
 from zoo.converters.ir.tensorflow import topology
@@ -42,7 +42,7 @@ def restore(path: Path, **settings: Any) -> Restored:
     inputs = _ordered(signature.inputs, card.signature.input_names if card else [])
     outputs = _ordered(signature.outputs, card.signature.output_names if card else [])
     saver = meta_graph.saver_def
-    check_operators(meta_graph.graph_def, [*outputs.values(), saver.restore_op_name])
+    check_saved_model(meta_graph, signature)
     for node in meta_graph.graph_def.node:
         node.device = ""
     opened = session(import_graph(meta_graph.graph_def), **settings)

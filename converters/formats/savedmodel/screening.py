@@ -7,7 +7,7 @@ from pathlib import Path
 from zoo._core.errors import ZooError
 from zoo._core.limits import INPUT_VALUES, check_tensor
 from zoo.converters.formats.tensorflow import outline
-from zoo.converters.formats.tensorflow.safety import check_operators
+from zoo.converters.formats.tensorflow.safety import check_saved_model
 from zoo.converters.ir.tensorflow import topology
 from zoo.converters.selection import Selection
 
@@ -16,7 +16,7 @@ def screen(path: Path, selection: Selection) -> None:
     saved_model = outline.parse("SavedModel", (path / "saved_model.pb").read_bytes())
     meta_graph, signature = topology.serving_graph(saved_model, path)
     graph_def, restore = meta_graph.graph_def, meta_graph.saver_def.restore_op_name
-    check_operators(graph_def, [*(tensor.name for tensor in signature.outputs.values()), restore], by_name_only=True)
+    check_saved_model(meta_graph, signature)
     restores = any(node.op in topology.VARIABLES for node in graph_def.node)
     if restore and restores and not any((path / "variables").glob("variables*")):
         raise ZooError(

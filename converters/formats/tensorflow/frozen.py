@@ -22,9 +22,7 @@ from zoo.converters.ir.tensorflow.graph import (
     attribute,
     full_name,
     import_graph,
-    is_registered,
     node_name,
-    refuse_nodes,
     static_shape,
     tf,
 )
@@ -83,7 +81,6 @@ class Frozen:
             for key in ("_output_shapes", "_class"):
                 node.attr.pop(key, None)
         check_operators(self.graph_def, list(outputs.values()))
-        _refuse_custom_operators(self.graph_def, inputs, outputs, self.weights)
         return Frozen(self.graph_def, inputs, outputs, None if selection.outputs or inner else self.card, self.weights)
 
     def to_graph(self) -> Graph:
@@ -162,15 +159,6 @@ def _with_ranks(graph: Graph) -> Any:
         for name, value in zip(unranked, graph.evaluate(unranked, feeds), strict=True):
             skeleton.get_tensor_by_name(full_name(name)).set_shape([None] * value.ndim)
     return skeleton
-
-
-def _refuse_custom_operators(
-    graph_def: Any, inputs: Mapping[str, str], outputs: Mapping[str, str], weights: Mapping[str, Array]
-) -> None:
-    functions = {function.signature.name for function in graph_def.library.function}
-    if problems := {n.name: n.op for n in graph_def.node if not is_registered(n.op) and n.op not in functions}:
-        source = Graph.from_graph_def(graph_def, inputs.values(), outputs.values(), weights)
-        raise refuse_nodes(source, problems, "any format")
 
 
 def _hold_constant(node: Any, value: Array) -> None:

@@ -1,60 +1,78 @@
-"""A TensorFlow graph is a program that can call Python and touch files. Only pure computation is let through."""
+"""A TensorFlow graph is a program that can call Python and touch files. Only listed operators are let through."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from zoo._core.errors import ZooError, abridge
-from zoo._core.libraries import library
+from zoo.converters.formats.tensorflow.allowed import OPERATORS, RESTORING
 from zoo.converters.ir.tensorflow.topology import node_name
-
-# The operators that TensorFlow marks as stateful, yet act only on the session's own memory or read its checkpoint.
-_HARMLESS = (
-    *("Assert", "Assign", "Case", "HashTable", "If", "InitializeTableV2", "LookupTable", "Random"),
-    *("ReadVariableOp", "ResourceGather", "Restore", "Stack", "StatefulPartitionedCall", "TensorArray"),
-    *("TruncatedNormal", "VarHandleOp", "VarIsInitializedOp", "Variable", "While", "DisableCopyOnRead"),
-)
-_HARMFUL = (
-    *("PyFunc", "File", "Dataset", "Debug", "ImmutableConst", "Reader", "Print", "XlaCallModule"),
-    *("Save", "Checkpoints"),
-)
+from zoo.converters.refusal import Operator, advise_cut
 
 
-def check_operators(graph_def: Any, roots: Sequence[str], by_name_only: bool = False) -> None:
-    """Refuse the graph if computing `roots` would do more than compute.
+def check_operators(graph_def: Any, outputs: Sequence[str]) -> None:
+    """Refuse the graph if computing `outputs` takes an operator that is not allowed. This needs no TensorFlow."""
+    if unlisted := _unlisted(graph_def, outputs, OPERATORS):
+        raise ZooError(f"{_refusal(unlisted)} {_cut_before(unlisted, graph_def, outputs)}")
 
-    `by_name_only` needs no TensorFlow, and is not enough for a graph that is about to be run.
-    """
+
+def check_saved_model(meta_graph: Any, signature: Any) -> None:
+    """It is restored whole, so no cut helps."""
+    graph_def, outputs = meta_graph.graph_def, [tensor.name for tensor in signature.outputs.values()]
+    restoring = _unlisted(graph_def, [meta_graph.saver_def.restore_op_name], OPERATORS | RESTORING)
+    if unlisted := _unlisted(graph_def, outputs, OPERATORS) | restoring:
+        raise ZooError(f"{_refusal(unlisted)} Export the model without them.")
+
+
+def _refusal(unlisted: Mapping[str, str]) -> str:
+    found = abridge([f"{operator} ({name})" for name, operator in unlisted.items()])
+    return (
+        "Refused: zoo does not allow these operators, and cannot rule out that they would run code or touch files: "
+        f"{found}."
+    )
+
+
+def _unlisted(graph_def: Any, roots: Sequence[str], allowed: Collection[str]) -> dict[str, str]:
+    """Return what is not allowed in each node that `roots` need, or in the functions that it calls."""
     functions = {function.signature.name: function for function in graph_def.library.function}
     nodes = {node.name: node for node in graph_def.node}
-    pending = [nodes[name] for name in map(node_name, roots) if name in nodes]
-    seen = {node.name for node in pending}
-    reached = []
+    if len(nodes) < len(graph_def.node) or len(functions) < len(graph_def.library.function):
+        raise ZooError("This graph is damaged: two of its nodes or functions have one name. Export it again.")
+    pending, seen, unlisted = list(map(node_name, roots)), set[str](), {}
+    called = set(allowed) - functions.keys()
     while pending:
-        reached.append(pending.pop())
-        fresh = {name for name in map(node_name, reached[-1].input) if name in nodes and name not in seen}
-        seen |= fresh
-        pending += [nodes[name] for name in fresh]
-    called: set[str] = set()
-    for node in reached:  # Grows as functions are entered.
-        for name in _callees(node):
-            if name in functions and name not in called:
-                called.add(name)
-                reached.extend(functions[name].node_def)
-    operators = [node for node in reached if node.op not in functions]
-    if unsafe := [f"{node.op} ({node.name})" for node in operators if _is_unsafe(node.op, by_name_only)]:
-        raise ZooError(f"Refused: this graph would run code or touch files: {abridge(unsafe)}.")
+        if (name := pending.pop()) in seen or name not in nodes:
+            continue
+        seen.add(name)
+        pending += map(node_name, nodes[name].input)
+        callees = list(_callees(nodes[name]))
+        for callee in callees:  # Grows as functions are entered.
+            if callee not in called and callee in functions:
+                called.add(callee)
+                callees += [inner for node in functions[callee].node_def for inner in _callees(node)]
+        if found := [callee for callee in dict.fromkeys(callees) if callee not in called]:
+            unlisted[name] = ", ".join(found)
+    return unlisted
 
 
 def _callees(node: Any) -> Iterator[str]:
+    """Yield operators and functions alike, since TensorFlow takes either for a branch or the body of a loop."""
     yield node.op
-    for value in node.attr.values():
-        yield value.func.name
-        yield from (function.name for function in value.list.func)
+    holders = [node]
+    for holder in holders:
+        for value in holder.attr.values():
+            holders += [function for function in (value.func, *value.list.func) if function.name]
+    yield from (function.name for function in holders[1:])
 
 
-def _is_unsafe(op: str, by_name_only: bool) -> bool:
-    definition = None if by_name_only else library("tensorflow.python.framework.op_def_registry").get(op)
-    stateful = definition is not None and definition.is_stateful and not op.startswith(_HARMLESS)
-    return stateful or any(word in op for word in _HARMFUL)
+def _cut_before(unlisted: Mapping[str, str], graph_def: Any, outputs: Sequence[str]) -> str:
+    def tensor(name: str) -> str:
+        return name.removesuffix(":0")
+
+    results = {node.name: {node.name} for node in graph_def.node}
+    for name in (name for node in graph_def.node for name in node.input if name[:1] != "^"):
+        results.get(node_name(name), set()).add(tensor(name))
+    operators = [Operator(n.name, list(map(tensor, n.input)), list(results[n.name])) for n in graph_def.node]
+    inputs = [node.name for node in graph_def.node if node.op == "Placeholder"]
+    return advise_cut(unlisted, operators, inputs, list(map(tensor, outputs)))

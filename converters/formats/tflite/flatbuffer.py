@@ -10,18 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from zoo._core.errors import ZooError, unknown
+from zoo._core.errors import ZooError, abridge, unknown
 from zoo._core.libraries import library
 from zoo._core.limits import check_tensor
 from zoo._core.records import Array, Card, Signature, TensorSpec
 from zoo.converters.formats.tflite import metadata
-from zoo.converters.refusal import Operator, needed_for
+from zoo.converters.refusal import Operator, advise_cut, needed_for
 from zoo.converters.selection import Selection
 from zoo.converters.structure import Outline
 
 schema = library("ai_edge_litert.schema_py_generated")
 
 DETECTION = "TFLite_Detection_PostProcess"
+TRANSPOSED_CONVOLUTION = "Convolution2DTransposeBias"
 _CARD = b"zoo"
 _OPERATORS = {code: name for name, code in vars(schema.BuiltinOperator).items() if isinstance(code, int)}
 _TYPES = {code: name.lower() for name, code in vars(schema.TensorType).items() if isinstance(code, int)}
@@ -172,6 +173,23 @@ class Flatbuffer:
             self.graph.tensors[index].shapeSignature = [size or -1 for size in shape]
         if selection.outputs:
             self.cut(selection.outputs)
+        self._check_custom_operators()
+
+    def _check_custom_operators(self) -> None:
+        """Once TensorFlow is imported, LiteRT can hand it any of its operators, also those that touch files."""
+        unlisted = {
+            name
+            for code in self.model.operatorCodes or []
+            if max(code.builtinCode, code.deprecatedBuiltinCode) == schema.BuiltinOperator.CUSTOM
+            and (name := (code.customCode or b"").decode(errors="replace")) not in (DETECTION, TRANSPOSED_CONVOLUTION)
+        }
+        if unlisted:
+            operators, ends = self.operators(), self.signature()
+            nodes = [operator.name for operator in operators if operator.kind in unlisted]
+            raise ZooError(
+                f"Refused: zoo runs none of these custom operators: {abridge(sorted(unlisted))}. "
+                + advise_cut(nodes, operators, ends.input_names, ends.output_names)
+            )
 
     def expand_hybrid_weights(self) -> int:
         """Store as float the integer weights of layers that otherwise compute in float. Return how many."""

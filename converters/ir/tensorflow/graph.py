@@ -54,6 +54,9 @@ def session(graph: Any, *, optimize: bool = False, threads: int = 0, gpu: bool =
 
 
 def import_graph(graph_def: Any) -> Any:
+    for function in graph_def.library.function:
+        # With it, TensorFlow may run another function of the library in this one's place, which nothing has checked.
+        function.attr.pop("api_implements", None)
     with tf.Graph().as_default() as graph:
         tf.import_graph_def(graph_def, name="")
     for operation in graph.get_operations():
