@@ -8,7 +8,6 @@ from pathlib import Path
 
 from zoo._core.errors import summary
 from zoo._core.records import Card, Signature, TensorSpec, filled
-from zoo.converters.formats.onnx.integer_weights import without_overflow
 from zoo.converters.formats.savedmodel import file as savedmodel
 from zoo.converters.formats.tflite import mediapipe, metadata, to_onnx
 from zoo.converters.formats.tflite.flatbuffer import Flatbuffer, schema
@@ -39,13 +38,11 @@ def read(path: Path, selection: Selection) -> Model:
         )
     signature, card = file.signature(), None if selection.outputs else file.card
     quantized, edges = file.is_quantized, file.edge_quantization()
-    source = to_onnx.translate(file, signature)
-    source, caveats = without_overflow(source) if quantized else (source, [])
     return OnnxModel(
-        source=source,
+        source=to_onnx.translate(file, signature),
         signature=signature,
         card=card,
-        notes=notes + caveats,
+        notes=notes,
         quantized=quantized,
         quantization=edges,
         has_integer_weights=whole is not None,
