@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from typing import Any
-from unittest import mock
 
 import onnx
 import onnx_ir as ir
 
 from zoo._core.errors import ZooError, summary
-from zoo._core.libraries import library
+from zoo._core.libraries import library, patched
 from zoo._core.records import Signature
 from zoo.converters.ir.geometry import FREE_SIZE
 from zoo.converters.ir.onnx.editing import OPSET
@@ -89,7 +88,7 @@ def run_tf2onnx(graph: Any, **arguments: Any) -> ir.Model:
     # tf2onnx numbers its nodes from a global counter, which would make equal builds differ.
     library("tf2onnx.utils").INTERNAL_NAME = 1
     try:
-        with mock.patch.object(_shape_inference, "infer_shape_for_op", _infer_shape):
+        with patched(_shape_inference, "infer_shape_for_op", _infer_shape):
             translated = _tfonnx.process_tf_graph(graph, opset=OPSET, **arguments)
         return ir.from_proto(translated.make_model("zoo"))  # type: ignore[no-any-return]
     except Exception as error:  # Its handlers raise whatever they meet.

@@ -1,4 +1,8 @@
-"""Importing heavy libraries: late, quietly, without telemetry, and with a remedy when one is missing."""
+"""Importing heavy libraries: late, without telemetry, and with a remedy when one is missing.
+
+Logging, warnings, the standard streams and the environment belong to the whole process. So zoo changes them only in a
+process of its own: the command line and its workers.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +22,8 @@ from typing import Any
 from zoo._core.installed import not_installed
 
 DEBUG_KEY = "ZOO_DEBUG"
-_ENVIRONMENT = {"TF_CPP_MIN_LOG_LEVEL": "3", "ORT_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+# Libraries read these as they are imported. Without the last, coremltools turns TensorFlow's logger off.
+_FOR_IMPORTS = {"ORT_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "TF_SUPPRESS_LOGS": "0"}
 # What a library imports if it can: telemetry, or front ends that we do not use and that take seconds to load.
 _TELEMETRY = {"openvino": ("openvino.tools.ovc", "openvino_telemetry")}
 _UNUSED = {
@@ -29,9 +34,11 @@ _claimed = False
 
 
 def claim_process() -> None:
-    """Say that no one else's code runs in this process, so that libraries may be loaded without unused parts."""
+    """Say that no one else's code runs in this process, so that libraries may be silenced and partly loaded."""
     global _claimed
     _claimed = True
+    for variable, value in (_FOR_IMPORTS | {"TF_CPP_MIN_LOG_LEVEL": "3"}).items():
+        os.environ.setdefault(variable, value)
     # PyTorch would import its GPU compiler, which zoo never uses, and which prints a page of leaks as the process ends.
     sys.modules.setdefault("triton", None)  # type: ignore[arg-type]
     # Frameworks and graphs make millions of objects that live on, and collecting among them takes a fifth of the time.
@@ -46,22 +53,35 @@ def return_free_memory() -> None:
         getattr(ctypes.CDLL(None), "malloc_trim", int)(0)  # musl has none.
 
 
+def _hides_noise() -> bool:
+    return _claimed and not os.environ.get(DEBUG_KEY)
+
+
 @contextlib.contextmanager
 def quiet() -> Iterator[None]:
-    """Hide the logs, warnings and progress bars of Python libraries."""
+    """In a process of zoo's own, hide the logs and warnings of Python libraries."""
     with contextlib.ExitStack() as stack:
-        if not os.environ.get(DEBUG_KEY):
+        if _hides_noise():
             stack.callback(logging.disable, logging.root.manager.disable)
             logging.disable(logging.ERROR)
             stack.enter_context(warnings.catch_warnings(action="ignore"))
+        elif not logging.root.handlers:
+            stack.callback(_undo_implicit_basic_config, logging.root.level)
         yield
+
+
+def _undo_implicit_basic_config(level: int) -> None:
+    """A library's first message calls `logging.basicConfig()`, after which the caller's own call would do nothing."""
+    for handler in logging.root.handlers[:] if logging.root.level == level else ():
+        if type(handler) is logging.StreamHandler and getattr(handler.formatter, "_fmt", "") == logging.BASIC_FORMAT:
+            logging.root.removeHandler(handler)
 
 
 @contextlib.contextmanager
 def silenced() -> Iterator[None]:
     """Also hide whatever is printed, by Python or by native code."""
     with quiet(), contextlib.ExitStack() as stack:
-        if not os.environ.get(DEBUG_KEY):
+        if _hides_noise():
             sink = stack.enter_context(open(os.devnull, "w", encoding="utf-8"))  # noqa: PTH123
             for descriptor, stream in ((1, sys.stdout), (2, sys.stderr)):
                 stream.flush()
@@ -71,6 +91,28 @@ def silenced() -> Iterator[None]:
                 stack.callback(stream.flush)
                 os.dup2(sink.fileno(), descriptor)
         yield
+
+
+@contextlib.contextmanager
+def _import_settings() -> Iterator[None]:
+    added = {variable: value for variable, value in _FOR_IMPORTS.items() if variable not in os.environ}
+    os.environ.update(added)
+    try:
+        yield
+    finally:
+        for variable in added:
+            os.environ.pop(variable, None)
+
+
+@contextlib.contextmanager
+def patched(owner: Any, name: str, value: Any) -> Iterator[None]:
+    """Replace an attribute of a library for a while."""
+    original = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, original)
 
 
 class _Hiding:
@@ -95,14 +137,12 @@ class _Hiding:
 @functools.cache
 def library(name: str) -> Any:
     """Import a module of a framework."""
-    for variable, value in _ENVIRONMENT.items():
-        os.environ.setdefault(variable, value)
     package = name.partition(".")[0]
     unwanted = [*_TELEMETRY.get(package, ()), *(_UNUSED.get(package, ()) if _claimed else ())]
     hiding = _Hiding(() if package in sys.modules else unwanted)
     sys.meta_path.insert(0, hiding)
     try:
-        with silenced():
+        with silenced(), _import_settings():
             return importlib.import_module(name)
     except ModuleNotFoundError as error:
         if error.name != package:

@@ -6,16 +6,13 @@ program is built directly, from the simplified ONNX model, whose layout is Core 
 
 from __future__ import annotations
 
-import contextlib
-import io
 from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
-from unittest import mock
 
 import onnx
 
-from zoo._core.libraries import library
+from zoo._core.libraries import library, patched
 from zoo._core.records import Card, Signature, TensorSpec, filled
 from zoo.converters.formats.coreml import specification
 from zoo.converters.formats.coreml.mil_program import edge_type, program_of
@@ -68,7 +65,11 @@ def convert(
         scores = names[1][-1 if classifier.added_output else 0]
         settings["classifier_config"] = ct.ClassifierConfig(list(classifier.labels), classifier.label_output, scores)
     # It draws progress bars, and spends a third of its time printing the program for a debug log that is off.
-    with contextlib.redirect_stderr(io.StringIO()), mock.patch.object(type(program), "__str__", object.__repr__):
+    with (
+        patched(library("coremltools.converters.mil.mil.passes.pass_pipeline"), "tqdm", _without_bar),
+        patched(library("coremltools.converters.mil.backend.nn.op_mapping"), "_tqdm", _without_bar),
+        patched(type(program), "__str__", object.__repr__),
+    ):
         converted = ct.convert(
             program, "milinternal", inputs, convert_to=kind, pass_pipeline=passes, skip_model_load=True, **settings
         )
@@ -80,6 +81,10 @@ def convert(
     converted.user_defined_metadata[specification.CARD_KEY] = card.model_dump_json()
     remove_date(converted)
     return converted
+
+
+def _without_bar(steps: Any, **_: Any) -> Any:
+    return steps
 
 
 def remove_date(model: Any) -> None:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import numpy as np
 
 from zoo._core import wire
-from zoo._core.libraries import library
+from zoo._core.libraries import library, patched
 from zoo._core.records import Card, Classifier, Signature
 from zoo.converters.formats.coreml import specification, writer
 from zoo.converters.formats.coreml.mil_program import unused_name
@@ -43,7 +42,7 @@ def specify(proto: Any, declared_signature: Signature, card: Card) -> Any:
     signature = card.signature
     output_names = [*signature.output_names, *writer.added_outputs(card)]
     inputs, outputs = writer.neutral_names(len(signature.inputs), len(output_names))
-    with mock.patch.object(_neural_network, "NeuralNetworkBuilder", _PackedWeightsBuilder):
+    with patched(_neural_network, "NeuralNetworkBuilder", _PackedWeightsBuilder):
         spec = writer.convert(proto, declared_signature, card, "neuralnetwork", (inputs, outputs)).get_spec()
     # coremltools would sanitise names that the format allows, and leaves output shapes empty.
     _rename(spec, dict(zip(inputs + outputs, signature.input_names + output_names, strict=True)))
