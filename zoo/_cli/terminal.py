@@ -17,6 +17,7 @@ import typer
 from zoo._core.errors import ZooError, summary
 from zoo._core.installed import not_installed
 from zoo._core.libraries import DEBUG_KEY, silenced
+from zoo._core.redaction import redact
 from zoo._core.text import printable
 
 _INTERRUPTED = 130
@@ -48,6 +49,7 @@ class Terminal:
         self._turn = threading.RLock()
 
     def progress(self, text: str) -> None:
+        text = redact(text)
         with self._turn:
             if not self._err.isatty():
                 print(printable(text), file=self._err, flush=True)
@@ -71,7 +73,7 @@ class Terminal:
 
     def _print(self, file: TextIO, text: str, style: str | None) -> None:
         self.end_progress()
-        text = printable(text, keep="\n\t")
+        text = printable(redact(text), keep="\n\t")
         if style and file.isatty():
             _console(file).print(text, style=style, soft_wrap=True)
         else:
@@ -203,8 +205,8 @@ def terminal(
             if os.environ.get(DEBUG_KEY):
                 import traceback
 
-                print(printable(traceback.format_exc(), keep="\n\t"), file=err, end="")
+                print(printable(redact(traceback.format_exc()), keep="\n\t"), file=err, end="")
             screen.warn(message if status == _INTERRUPTED else f"Error: {message}", "red")
             if not screen.has_document:
-                screen.document({"error": message, "exit_status": status})
+                screen.document({"error": redact(message), "exit_status": status})
             raise typer.Exit(status) from None

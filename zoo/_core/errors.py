@@ -7,6 +7,8 @@ import difflib
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from zoo._core.redaction import redact
+
 
 class ZooError(Exception):
     """The input or the request cannot be used. The message names the cause and the remedy."""
@@ -14,7 +16,7 @@ class ZooError(Exception):
     exit_status = 2
 
     def __init__(self, message: str, result: Any = None) -> None:
-        super().__init__(message)
+        super().__init__(redact(message))
         self.result = result
         """What the call would have returned, where there is such a thing."""
 
@@ -51,7 +53,7 @@ def either(items: Sequence[str]) -> str:
 
 def summary(error: BaseException) -> str:
     """Return a library's error as one short line."""
-    lines = [line.strip() for line in str(getattr(error, "message", error)).splitlines() if line.strip()]
+    lines = [line.strip() for line in redact(str(getattr(error, "message", error))).splitlines() if line.strip()]
     return " ".join(lines[:2])[:400] or type(error).__name__
 
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections.abc import Mapping
 from pathlib import Path
+from urllib.parse import quote
 
 import filelock
 import requests
@@ -27,6 +29,12 @@ class Unreachable(ZooError):
 
     is_refusal = False
     """Whether it did answer, and said no."""
+
+
+def join_url(base: str, path: str = "") -> str:
+    """Append `path` before the query, which may hold a token. Spaces are escaped, so that `redact` sees one URL."""
+    address, mark, query = re.sub(r"\s", lambda space: quote(space[0]), base.strip()).partition("?")
+    return f"{address.rstrip('/')}{path}{mark}{query}"
 
 
 def download(
@@ -78,6 +86,12 @@ def fetch(
     while True:
         try:
             return _receive(url, partial, most or UNPACKED_BYTES, progress, dict(headers or {}), require_https)
+        # No error of requests is chained: they quote URLs and headers, and a caller may log the traceback.
+        except ValueError as error:
+            raise ZooError(
+                f"Cannot download {url}: its address, the proxy's or a token is malformed ({type(error).__name__}). "
+                "In a password, write / ? # as %2F %3F %23."
+            ) from None
         except requests.RequestException as error:
             status = error.response.status_code if error.response is not None else None
             reached = partial.stat().st_size if partial.exists() else 0
@@ -87,7 +101,7 @@ def fetch(
                 cause = f"the server answered {status}" if status else f"no connection ({type(error).__name__})"
                 failure = Unreachable(f"Cannot download {url}: {cause}.")
                 failure.is_refusal = refused
-                raise failure from error
+                raise failure from None
             time.sleep(_FIRST_PAUSE * 2 ** max(failures - 1, 0))
 
 

@@ -16,14 +16,14 @@ from zoo._core.errors import ZooError
 from zoo._core.files import cache_folder, file_hash
 from zoo._core.records import Progress
 from zoo._store.archives import unpack
-from zoo._store.download import Unreachable, download
+from zoo._store.download import Unreachable, download, join_url
 
 
 def fetch_weights(model: str, entry: Mapping[str, Any], progress: Progress) -> Path:
     """Return the file or checkpoint prefix that a tag's entry in a manifest stands for."""
     path = urlsplit(entry["url"]).path
     mirror = os.environ.get("ZOO_WEIGHTS_MIRROR")
-    url = mirror.rstrip("/") + path if mirror else entry["url"]
+    url = join_url(mirror, path) if mirror else entry["url"]
     file = cache_folder() / "weights" / model / entry["tag"] / PurePosixPath(path).name
     try:
         download(url, file, checksum=entry.get("checksum"), size=entry.get("size"), progress=progress)

@@ -10,6 +10,7 @@ from pathlib import Path
 from zoo._core.errors import ZooError
 from zoo._core.libraries import require
 from zoo._core.records import Progress
+from zoo._core.redaction import redact
 from zoo._models.hubs.found import Found
 
 _MODULES = {"timm": "timm", "torchvision": "torchvision", "hf": "hugging_face", "huggingface": "hugging_face"}
@@ -28,6 +29,8 @@ def hub_name(given: object) -> str | None:
     if page := _PAGE.fullmatch(text.strip()):
         return f"hf:{page[1]}"
     match = _NAME.fullmatch(text.strip())
+    if match and redact(match[2]) != match[2]:  # The name becomes a folder's in the cache, and part of a manifest.
+        raise ZooError(f"{match[2]} is not a model's name. For a private one, give hf:OWNER/REPO and set HF_TOKEN.")
     return f"{match[1].lower()}:{match[2]}" if match else None
 
 

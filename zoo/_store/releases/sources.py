@@ -16,7 +16,8 @@ from zoo._core.errors import CheckFailed, ZooError, blamed_on
 from zoo._core.files import cache_folder, file_hash
 from zoo._core.limits import TEXT_BYTES
 from zoo._core.records import Progress
-from zoo._store.download import Unreachable, download, fetch
+from zoo._core.redaction import redact
+from zoo._store.download import Unreachable, download, fetch, join_url
 from zoo._store.json_files import read_json, read_record
 from zoo._store.releases.index import INDEX, Asset, Index
 
@@ -45,18 +46,18 @@ class Folder:
 
 @dataclass
 class Server:
-    base: str
+    base: str = field(repr=False)
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     def _url(self, name: str) -> str:
-        return f"{self.base}/{quote(name)}"
+        return join_url(self.base, f"/{quote(name)}")
 
     def _fetch_index(self, path: Path, progress: Progress) -> None:
         fetch(self._url(INDEX), path, TEXT_BYTES, progress, self.headers)
 
     def index(self, progress: Progress) -> Index:
         """The last one that could be read is kept, for when the server cannot be reached."""
-        url = f"{self.base}/{INDEX}"
+        url = join_url(self.base, f"/{INDEX}")
         kept = cache_folder() / "releases" / hashlib.sha256(url.encode()).hexdigest() / INDEX
         kept.parent.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=kept.parent.parent, prefix=".") as work:
@@ -65,7 +66,7 @@ class Server:
             except Unreachable as error:
                 if error.is_refusal or not kept.is_file():
                     raise
-                progress(f"{self.base} cannot be reached: using its index from the cache")
+                progress(f"{redact(self.base)} cannot be reached: using its index from the cache")
                 return read_record(Index, kept, url)
             index = read_record(Index, fresh, url)
             kept.parent.mkdir(exist_ok=True)
@@ -138,7 +139,8 @@ def open_source(given: str | os.PathLike[str] | None) -> Folder | Server:
         base = f"{hub}/{match[1]}/resolve/{quote(match[2] or 'main', safe='')}"
         return Server(base, {"Authorization": f"Bearer {token}"} if token else {})
     if re.match("https?://", source, re.IGNORECASE):
-        return Server(source.removesuffix(f"/{INDEX}").rstrip("/").replace("/releases/tag/", "/releases/download/"))
+        base = re.sub(rf"/{re.escape(INDEX)}(?=\?|$)", "", join_url(source), count=1)
+        return Server(base.replace("/releases/tag/", "/releases/download/"))
     path = Path(url2pathname(urlsplit(source).path) if source.startswith("file:") else source).expanduser()
     if not path.exists():
         raise ZooError(
