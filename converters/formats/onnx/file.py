@@ -18,7 +18,7 @@ from zoo._core.files import total_size
 from zoo._core.libraries import library
 from zoo._core.records import Card, Signature
 from zoo.converters.formats.onnx.external import external_files
-from zoo.converters.formats.onnx.integer_weights import with_integer_weights, without_overflow
+from zoo.converters.formats.onnx.integer_weights import with_integer_weights
 from zoo.converters.ir.model import Model
 from zoo.converters.ir.onnx import editing
 from zoo.converters.ir.onnx.passes.expand_layer_norms import with_layer_norms_expanded
@@ -101,10 +101,6 @@ def read(path: Path, selection: Selection) -> Model:
 
 
 def write(proto: onnx.ModelProto, signature: Signature, path: Path, card: Card) -> None:
-    save(without_overflow(proto), signature, path, card)
-
-
-def save(proto: onnx.ModelProto, signature: Signature, path: Path, card: Card) -> None:
     proto = with_layer_norms_expanded(with_integer_weights(proto) if card.writing.small else proto)
     if card.signature != signature or any(entry.key == CARD_KEY for entry in proto.metadata_props):
         editable = ir.serde.deserialize_model(proto)

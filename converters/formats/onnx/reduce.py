@@ -63,7 +63,7 @@ class Reducer(reduction.Reducer):
     notes = {}
 
     def write(self, path: Path, card: Card, kept: Collection[str]) -> None:
-        file.save(self.reduced(card, kept), self.signature, path, card)
+        file.write(self.reduced(card, kept), self.signature, path, card)
 
     def reduced(self, card: Card, kept: Collection[str]) -> onnx.ModelProto:
         return to_half(self.proto, kept) if self.precision == "fp16" else self._to_int8(kept, card.writing.weight_bits)

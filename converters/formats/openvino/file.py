@@ -111,9 +111,6 @@ def write(proto: Any, signature: Signature, path: Path, card: Card) -> None:
     if isinstance(proto, tuple):
         save(ov.Core().read_model(*proto), path, card)
         return
-    from zoo.converters.formats.onnx.integer_weights import without_overflow
-
-    proto = without_overflow(proto)
     try:
         network = from_onnx(proto)
     except Untranslatable as refusal:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from zoo._core.errors import summary
 from zoo._core.records import Card, Signature, TensorSpec, filled
+from zoo.converters.formats.onnx.integer_weights import without_overflow
 from zoo.converters.formats.savedmodel import file as savedmodel
 from zoo.converters.formats.tflite import mediapipe, metadata, to_onnx
 from zoo.converters.formats.tflite.flatbuffer import Flatbuffer, schema
@@ -38,8 +39,9 @@ def read(path: Path, selection: Selection) -> Model:
         )
     signature, card = file.signature(), None if selection.outputs else file.card
     quantized, edges = file.is_quantized, file.edge_quantization()
+    source = to_onnx.translate(file, signature)
     return OnnxModel(
-        source=to_onnx.translate(file, signature),
+        source=without_overflow(source) if quantized else source,
         signature=signature,
         card=card,
         notes=notes,
