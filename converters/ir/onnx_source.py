@@ -22,7 +22,7 @@ def to_model(model: ir.Model, selection: Selection, card: Card | None) -> OnnxMo
     signature = editing.signature_of(model)
     same_ends = whole and (whole.input_names, whole.output_names) == (signature.input_names, signature.output_names)
     return OnnxModel(
-        source=ir.serde.serialize_model(model),
+        source=editing.without_debug_info(ir.serde.serialize_model(model)),
         signature=signature,
         card=card if same_ends else None,
         has_integer_weights=any(map(_reads_integer_weights, model.graph)),

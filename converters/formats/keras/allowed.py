@@ -78,7 +78,11 @@ _TENSORFLOW_FUNCTIONS = """
     tensordot tile transpose unstack where zeros_like
     """
 
-APPLICATION_LAYERS = {"LayerScale": "convnext", "StochasticDepth": "convnext", "CustomScaleLayer": "inception_resnet_v2"}
+APPLICATION_LAYERS = {
+    "LayerScale": "convnext",
+    "StochasticDepth": "convnext",
+    "CustomScaleLayer": "inception_resnet_v2",
+}
 """Layers of keras.applications that Keras does not look up by itself, with their modules."""
 CLASSES = frozenset(
     [

@@ -47,7 +47,7 @@ def translate(runnable: Runnable) -> TorchModel:
     signature = _signature(model, runnable)
     _tidy(model, signature)
     return TorchModel(
-        source=ir.serde.serialize_model(model),
+        source=editing.without_debug_info(ir.serde.serialize_model(model)),
         signature=signature,
         notes=runnable.notes,
         runnable=runnable,
@@ -170,15 +170,12 @@ def _signature(model: ir.Model, runnable: Runnable) -> Signature:
 
 
 def _tidy(model: ir.Model, signature: Signature) -> None:
-    """The exporter's notes hold stack traces, with the paths of the machine that ran it."""
-    common.ClearMetadataAndDocStringPass()(model)
     common.RemoveUnusedOpsetsPass()(model)
     model.ir_version = editing.IR_VERSION
     editing.set_names(model, signature)
     batch = model.graph.inputs[0].shape[0] if signature.inputs[0].shape[:1] == (None,) else None  # type: ignore[index]
     for graph in model.graphs():
         for value in editing.values_of(graph):
-            value.metadata_props.clear()
             if batch is not None and value.shape is not None:
                 value.shape = ir.Shape(["batch" if size == batch else size for size in value.shape])
         for node in graph:

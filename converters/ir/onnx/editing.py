@@ -57,6 +57,20 @@ def infer_shapes(model: ir.Model) -> None:
     common.ShapeInferencePass(check_type=False, strict_mode=False, data_prop=True)(model)
 
 
+def without_debug_info(proto: onnx.ModelProto) -> onnx.ModelProto:
+    """Clear, in place, where exporters leave stack traces with a machine's paths. The model's own metadata stays."""
+    graphs = [proto.graph]
+    for graph in graphs:  # Grows by the branches and loops.
+        attributes = [attribute for node in graph.node for attribute in node.attribute]
+        graphs += [attribute.g for attribute in attributes if attribute.HasField("g")]
+        tensors = [*graph.initializer, *(attribute.t for attribute in attributes if attribute.HasField("t"))]
+        parts: list[Any] = [graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *tensors]
+        for part in parts:
+            part.ClearField("doc_string")
+            part.ClearField("metadata_props")
+    return proto
+
+
 def forget_shapes(model: ir.Model) -> None:
     for node in model.graph:
         for value in node.outputs:
