@@ -107,12 +107,35 @@ def changed(folder, tmp_path, **settings):
     [
         ({"architectures": ["Theirs"], "auto_map": {"AutoModel": "code.Theirs"}}, "code from its repository"),
         ({"architectures": ["BertModel"]}, "does not take a picture"),
+        ({"quantization_config": {"quant_method": "eetq"}}, "may fetch code from the hub"),
         ({"depths": [2]}, "would fill with random numbers"),
     ],
 )
 def test_other_repositories_are_refused(settings, message, saved_resnet, tmp_path):
     with pytest.raises(zoo.ZooError, match=message):
         support.convert(changed(saved_resnet[0], tmp_path, **settings), "onnx")
+
+
+@pytest.mark.parametrize("key", ["attn_implementation", "_attn_implementation", "_attn_implementation_internal"])
+@pytest.mark.parametrize("place", ["top", "backbone"])
+def test_a_config_cannot_ask_for_a_kernel(key, place, hub_cache, tmp_path, monkeypatch):
+    asked = []
+    monkeypatch.setattr("transformers.integrations.hub_kernels.get_kernel", lambda name, **_: asked.append(name))
+    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "image_size": 32}
+    if place == "top":
+        module = transformers.ViTForImageClassification(transformers.ViTConfig(**sizes, intermediate_size=8))
+    else:
+        backbone = transformers.Dinov2Config(**sizes, out_indices=[1])
+        config = transformers.UperNetConfig(backbone_config=backbone, hidden_size=8, use_auxiliary_head=False)
+        module = transformers.UperNetForSemanticSegmentation(config)
+    module.save_pretrained(folder := tmp_path / "saved")
+    transformers.ViTImageProcessor(size={"height": 32, "width": 32}).save_pretrained(folder)
+    planted = {key: "someone/kernel"}
+    if place == "backbone":
+        planted = {"backbone_config": backbone.to_dict() | planted}
+    hub_cache("someone/net", changed(folder, tmp_path, **planted))
+    loaded = hubs.find("hf:someone/net", print).load(None).module
+    assert not asked and all(map(torch.equal, loaded.parameters(), module.parameters()))
 
 
 @pytest.mark.parametrize(
@@ -124,6 +147,7 @@ def test_other_repositories_are_refused(settings, message, saved_resnet, tmp_pat
         ("torchvision:ssd300_vgg16", "not a float classifier or segmenter"),
         ("hf:nobody/nothing", "Cannot get config.json of nobody/nothing"),
         ("hf:", "Name a model"),
+        ("hf:https://ann:token@lab.example/net", r"https://\*\*\*@lab.example/net is not a model's name"),
     ],
 )
 def test_names_that_lead_nowhere(name, message, hub_cache, tmp_path):

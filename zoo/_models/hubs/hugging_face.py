@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -24,13 +25,15 @@ _HEADS = {
 _INTERPOLATIONS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}
 """By Pillow's numbers."""
 _CONVNEXT_STRETCHES_FROM = 384
+_OWN_KERNELS = {"attn_implementation": None, "experts_implementation": None, "use_kernels": False}
+"""Each of these can make transformers fetch code from the hub, whatever `trust_remote_code` says."""
 
 
 def find(name: str, progress: Progress, download: bool) -> Found:
     repository = Repository(name, progress, download)
     file = repository.first_of(["config.json"])
     with blamed_on(f"Cannot read {file}"):
-        config = dict(json.loads(read_small(file)))
+        config = dict(json.loads(read_small(file), object_hook=_without_kernels))
     files = [file]
     if "architecture" in config:
         require("timm")
@@ -41,10 +44,20 @@ def find(name: str, progress: Progress, download: bool) -> Found:
         require("transformers", "torchvision")
         kind = _model_class(name, config)
         files += [repository.first_of([_PROCESSOR]), repository.first_of(WEIGHTS)]
-        load = functools.partial(_load, kind, files[-1])
+        load = functools.partial(_load, kind, config, files[-1])
     origin = str(repository.folder) if repository.folder else f"hf:{name}"
     short_name = repository.folder.name if repository.folder else name.partition("@")[0].rpartition("/")[2]
     return Found(short_name, origin, files, repository.licence(), load)
+
+
+def _without_kernels(settings: dict[str, Any]) -> dict[str, Any]:
+    """An implementation changes only the speed. A quantiser has no such substitute."""
+    if settings.get("quantization_config"):
+        raise ZooError(
+            "This model is quantised, and transformers may fetch code from the hub to run it. Convert the float "
+            "model that it was made from, with --precision int8."
+        )
+    return {key: value for key, value in settings.items() if not key.lstrip("_").startswith(tuple(_OWN_KERNELS))}
 
 
 def _model_class(name: str, config: dict[str, Any]) -> Any:
@@ -65,13 +78,13 @@ def _model_class(name: str, config: dict[str, Any]) -> Any:
     return kind
 
 
-def _load(kind: Any, weights: Path, size: Size | None) -> Loaded:
+def _load(kind: Any, config: dict[str, Any], weights: Path, size: Size | None) -> Loaded:
     transformers, folder = library("transformers"), weights.parent
     local = {"local_files_only": True, "trust_remote_code": False}
-    with blamed_on(f"transformers cannot load {folder}"), silenced():
-        module, report = kind.from_pretrained(
-            folder, output_loading_info=True, weights_only=True, use_safetensors=weights.suffix != ".bin", **local
-        )
+    reading = {"output_loading_info": True, "weights_only": True, "use_safetensors": weights.suffix != ".bin"}
+    with blamed_on(f"transformers cannot load {folder}"), silenced(), tempfile.TemporaryDirectory() as checked:
+        Path(checked, "config.json").write_text(json.dumps(config), "utf-8")
+        module, report = kind.from_pretrained(folder, config=checked, **reading, **local, **_OWN_KERNELS)
         processor = transformers.AutoImageProcessor.from_pretrained(folder, **local)
     if missing := sorted(key for key in report["missing_keys"] if not key.endswith("num_batches_tracked")):
         raise ZooError(f"{weights} lacks {abridge(missing, 3)}, which transformers would fill with random numbers.")
