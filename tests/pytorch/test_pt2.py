@@ -159,6 +159,7 @@ def test_no_code_from_the_file_runs(way, program, tmp_path, monkeypatch):
     [
         ("torch.ops.aten.silu.default", "torch.os.system"),
         ("torch.ops.aten.silu.default", "torch.ops.aten.from_file.default"),
+        ("torch.ops.aten.silu.default", "torch.ops.aten._cufft_clear_plan_cache.default"),
         ('"head.weight"', '"head.weight\\")"'),
         ('"name": "picture"', '"name": "picture=print()"'),
     ],

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import logging
 import re
+from collections.abc import Iterator
 
 # A password may hold `@`, `/`, `?` or `#` unescaped, so it reaches to the last `@`. `Path` leaves one slash of `//`.
 _USER_INFO = re.compile(r"(\w\w://|https?:[/\\]+)(?:[^\s/\\:]*:\S*|[^\s/\\]*)@", re.IGNORECASE)
@@ -17,3 +20,18 @@ _QUERY = re.compile(
 def redact(text: str) -> str:
     """Return the text with `***` for each URL's user, password, query and fragment."""
     return _QUERY.sub(r"\1***", _BARE_USER_INFO.sub("***@", _USER_INFO.sub(r"\1***@", text)))
+
+
+@contextlib.contextmanager
+def redacting(logger: str) -> Iterator[None]:
+    """Redact what a library logs meanwhile."""
+
+    def rewrite(record: logging.LogRecord) -> bool:
+        record.msg, record.args = redact(record.getMessage()), None
+        return True
+
+    logging.getLogger(logger).addFilter(rewrite)
+    try:
+        yield
+    finally:
+        logging.getLogger(logger).removeFilter(rewrite)

@@ -15,6 +15,7 @@ from zoo._core.errors import CheckFailed, ZooError
 from zoo._core.files import file_hash
 from zoo._core.limits import UNPACKED_BYTES
 from zoo._core.records import Progress
+from zoo._core.redaction import redacting
 
 _ATTEMPTS = 4
 _FIRST_PAUSE = 0.5
@@ -85,7 +86,8 @@ def fetch(
     failures = furthest = 0
     while True:
         try:
-            return _receive(url, partial, most or UNPACKED_BYTES, progress, dict(headers or {}), require_https)
+            with redacting("urllib3.connectionpool"):
+                return _receive(url, partial, most or UNPACKED_BYTES, progress, dict(headers or {}), require_https)
         # No error of requests is chained: they quote URLs and headers, and a caller may log the traceback.
         except ValueError as error:
             raise ZooError(

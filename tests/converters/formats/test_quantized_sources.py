@@ -1,6 +1,7 @@
 """Quantised files in every target, against their own runtimes."""
 
 import numpy as np
+import onnx
 import pytest
 from onnxruntime import quantization
 
@@ -8,6 +9,7 @@ import zoo
 from tests import support
 from tests.nets import Net
 from zoo._core.files import total_size
+from zoo._core.libraries import library
 from zoo.converters.ir.grids import grid_of
 
 UNSIGNED = {"activation_type": quantization.QuantType.QUInt8, "weight_type": quantization.QuantType.QUInt8}
@@ -50,6 +52,26 @@ def test_onnx_reaches_every_target_and_stays_small(kind, tmp_path):
         assert (total_size([build.artifacts[target]]) < 1.3 * source.stat().st_size) != is_float
         if kind != "dynamic" and target != "openvino":  # The integer arithmetic is repeated exactly.
             assert max(output["error"] for output in result["outputs"]) < 1e-6
+
+
+def test_tflite_kernels_cannot_overflow_on_any_cpu(tmp_path):
+    """Two products of 255 and 127 exceed the 16 bits in which x86 without VNNI adds those of uint8 and int8."""
+    tf, ones = library("tensorflow"), np.ones((3, 3, 8, 8), "f")
+
+    @tf.function(input_signature=[tf.TensorSpec([1, 3, 3, 8])], autograph=False)
+    def layers(x):
+        return tf.nn.conv2d(x, ones, 1, "VALID"), tf.reshape(x, [1, 72]) @ ones.reshape(72, 8)
+
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([layers.get_concrete_function()], layers)
+    converter.optimizations = [tf.lite.Optimize.DEFAULT]
+    converter.representative_dataset = lambda: ([np.full((1, 3, 3, 8), level, "f")] for level in (-1, 1))
+    (tmp_path / "net.tflite").write_bytes(converter.convert())
+    build = support.convert(tmp_path / "net.tflite", "onnx,openvino")
+    kernels = [weight for weight in onnx.load(build.artifacts["onnx"]).graph.initializer if np.prod(weight.dims) > 72]
+    assert {kernel.data_type for kernel in kernels} == {onnx.TensorProto.UINT8}
+    for artifact in build.artifacts.values():
+        for sums in zoo.load(artifact).run(np.ones((1, 3, 3, 8), "f")).values():
+            assert sums == pytest.approx(72, abs=144 / 255)
 
 
 def test_a_damaged_translation_fails_the_gate(tmp_path, monkeypatch):
