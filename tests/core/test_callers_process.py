@@ -24,7 +24,8 @@ def test_other_threads_keep_their_output_while_a_library_is_noisy(capfd):
     with warnings.catch_warnings(record=True, action="always") as caught, silenced():
         print("printed")
         warnings.warn("warned", stacklevel=1)
-    assert capfd.readouterr().out == "printed\n" and len(caught) == 1
+        warnings.warn_explicit("deprecated", UserWarning, "base_layer.py", 1, "tensorflow.python.keras")
+    assert capfd.readouterr().out == "printed\n" and [str(warning.message) for warning in caught] == ["warned"]
 
 
 def test_logging_can_be_configured_after_a_library_has_logged(monkeypatch):

@@ -30,6 +30,8 @@ _UNUSED = {
     "coremltools": ("tensorflow", "torch", "sklearn", "scipy", "transformers"),
     "tensorflow": ("keras", "tf_keras", "scipy", "pandas"),
 }
+# Their warnings are about zoo's use of them, and would stop a program that runs with -W error.
+_FRAMEWORKS = r"(tensorflow|tf_slim|tf2onnx|(tf_)?keras|coremltools|ai_edge_litert|openvino|onnx\w*|torch)(\.|$)"
 _claimed = False
 
 
@@ -59,14 +61,17 @@ def _hides_noise() -> bool:
 
 @contextlib.contextmanager
 def quiet() -> Iterator[None]:
-    """In a process of zoo's own, hide the logs and warnings of Python libraries."""
+    """In a process of zoo's own, hide all logs and warnings. In a caller's, hide only the frameworks' warnings."""
     with contextlib.ExitStack() as stack:
         if _hides_noise():
             stack.callback(logging.disable, logging.root.manager.disable)
             logging.disable(logging.ERROR)
             stack.enter_context(warnings.catch_warnings(action="ignore"))
-        elif not logging.root.handlers:
-            stack.callback(_undo_implicit_basic_config, logging.root.level)
+        elif not _claimed:
+            stack.enter_context(warnings.catch_warnings())
+            warnings.filterwarnings("ignore", module=_FRAMEWORKS)
+            if not logging.root.handlers:
+                stack.callback(_undo_implicit_basic_config, logging.root.level)
         yield
 
 

@@ -59,6 +59,7 @@ def infer_shapes(model: ir.Model) -> None:
 
 def without_debug_info(proto: onnx.ModelProto) -> onnx.ModelProto:
     """Clear, in place, where exporters leave stack traces with a machine's paths. The model's own metadata stays."""
+    proto.ClearField("doc_string")
     graphs = [proto.graph]
     for graph in graphs:  # Grows by the branches and loops.
         attributes = [attribute for node in graph.node for attribute in node.attribute]
