@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 
 import numpy as np
@@ -10,17 +9,9 @@ import onnx
 import onnx_ir as ir
 from onnx_ir.passes import common
 
-from zoo._core.libraries import library
 from zoo.converters.ir.grids import grid_of
 from zoo.converters.ir.onnx.passes.values import add_constant, constant_of
 from zoo.converters.reduction import LAYERS
-
-_MAY_OVERFLOW = (
-    "On an x86 CPU without VNNI, ONNX Runtime overflows on these int8 weights. For such a CPU, convert on it, "
-    "or set the session option session.x64quantprecision to 1."
-)
-_PROBE = """<ir_version: 8, opset_import: ["": 13]>
-g (uint8[8, 16] x, int8[16, 16] w) => (int32[8, 16] y) { y = MatMulInteger(x, w) }"""
 
 
 def with_integer_weights(proto: onnx.ModelProto) -> onnx.ModelProto:
@@ -43,17 +34,11 @@ def with_integer_weights(proto: onnx.ModelProto) -> onnx.ModelProto:
     return ir.serde.serialize_model(model)
 
 
-@functools.cache
-def signed_weights_overflow() -> bool:
-    """On x86 without VNNI, ONNX Runtime adds each two products of uint8 and int8 in 16 bits."""
-    content = onnx.parser.parse_model(_PROBE).SerializeToString()
-    session = library("onnxruntime").InferenceSession(content, providers=["CPUExecutionProvider"])
-    (sums,) = session.run(None, {"x": np.full((8, 16), 255, np.uint8), "w": np.full((16, 16), 127, np.int8)})
-    return bool((sums != 16 * 255 * 127).any())
+def without_overflow(proto: onnx.ModelProto) -> onnx.ModelProto:
+    """Add 128 to int8 kernels and to their zero points, which makes them uint8 and leaves their values.
 
-
-def without_overflow(proto: onnx.ModelProto) -> tuple[onnx.ModelProto, list[str]]:
-    """Make int8 kernels uint8 where this machine needs it, since that is slower on others. Return a note too."""
+    On x86 without VNNI, ONNX Runtime and OpenVINO add each two products of uint8 and int8 in 16 bits, which saturate.
+    """
     model = ir.serde.deserialize_model(proto)
     nodes = [
         node
@@ -63,10 +48,8 @@ def without_overflow(proto: onnx.ModelProto) -> tuple[onnx.ModelProto, list[str]
         and codes.dtype == np.int8
         and any(use.node.op_type in LAYERS for use in node.outputs[0].uses())
     ]
-    if not nodes or not signed_weights_overflow():
-        return proto, [_MAY_OVERFLOW] if nodes else []
     for node, index in itertools.product(nodes, (0, 2)):  # The codes and their zero point.
         shifted = np.asarray(constant_of(node.inputs[index]), np.int16) + 128
         node.replace_input_with(index, add_constant(model.graph, node.outputs[0].name, shifted.astype(np.uint8)))
     common.RemoveUnusedNodesPass()(model)
-    return ir.serde.serialize_model(model), []
+    return ir.serde.serialize_model(model)

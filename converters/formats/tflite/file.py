@@ -40,12 +40,11 @@ def read(path: Path, selection: Selection) -> Model:
     signature, card = file.signature(), None if selection.outputs else file.card
     quantized, edges = file.is_quantized, file.edge_quantization()
     source = to_onnx.translate(file, signature)
-    source, caveats = without_overflow(source) if quantized else (source, [])
     return OnnxModel(
-        source=source,
+        source=without_overflow(source) if quantized else source,
         signature=signature,
         card=card,
-        notes=notes + caveats,
+        notes=notes,
         quantized=quantized,
         quantization=edges,
         has_integer_weights=whole is not None,
