@@ -43,6 +43,7 @@ def test_an_onnx_file_is_evaluated_without_tensorflow(tmp_path):
         "import sys, zoo._cli\ntry: zoo._cli.main()\nfinally: print(sorted({'tensorflow', 'onnx'} & set(sys.modules)))"
     )
     options = ("--task", "heatmaps", "--mean", "0", "--std", "1", "--margin", "none", "--report", tmp_path)
+    options += ("--labels", scenes.named(tmp_path))
     command = ("evaluate", scenes.dot_finder(tmp_path / "model.onnx"), "--data", tmp_path, *options)
     printed = subprocess.check_output([sys.executable, "-P", "-c", script, *command], text=True)
     assert "whole pictures  5.00 px (5.00 to 5.00)" in printed and "tensorflow" not in printed.splitlines()[-1]
@@ -75,6 +76,31 @@ def test_a_report_replaces_only_one_of_the_same_models_and_labels(colours, tmp_p
     for models, frames in (([good], None), ([good, bad], "0:20")):
         with pytest.raises(zoo.ZooError, match="would be replaced"):
             zoo.evaluate(*models, frames=frames, **options)
+
+
+def test_a_report_and_a_builds_figures_name_no_person_and_no_folder_above(tmp_path, monkeypatch):
+    home = tmp_path / "alice"
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("USERPROFILE", str(home))
+    monkeypatch.chdir(tmp_path)
+    table, _ = scenes.project(home, (3, 4))
+    table = table.rename(table.with_name("CollectedData_alice.csv"))
+    scenes.write(table, table.read_text() + "labeled-data/day1/img9.png\n")
+    usage = {"task": "heatmaps", "labels": scenes.named(home)} | RAW
+    models = [scenes.dot_finder(home / folder / "model.onnx") for folder in (".", "labeled-data")]
+    build = support.convert(models[0], "onnx", home / "pose", **usage).folder
+    options = {"margin": "none", "speed": False} | usage
+    for data, name in ((table, "CollectedData.csv"), (home, "~")):
+        document = zoo.evaluate(build, *models, data=data, report=tmp_path / "reports" / name[-1], **options)
+        assert document["data"]["name"] == name
+        assert [each["model"] for each in document["results"]] == ["pose/model.onnx", "model.onnx", "model.onnx (2)"]
+    results = [scenes.write(home / f"{name}.json", {"keypoints": [[[[1], [2]]]]}) for name in "ab"]
+    zoo.evaluate(results[0], against=results[1], report=tmp_path / "reports" / "tracks")
+    files = [build / "accuracy.json", *tmp_path.glob("reports/*/evaluation.*")]
+    assert len(files) == 10
+    assert not [file for file in files for word in ("alice", tmp_path.name) if word in file.read_text("utf-8")]
+    monkeypatch.chdir(home)
+    assert zoo.evaluate(models[1], data=home, **options)["results"][0]["model"] == "labeled-data/model.onnx"
 
 
 def test_scaling_is_for_the_models_that_have_none(colours, tmp_path):

@@ -23,7 +23,7 @@ def classifiers(random, pictures=250):
 def pose_models(random, frames=23):
     shared = random.normal(0, 1, (frames, 1, 4, 2)) * random.lognormal(0.3, 0.6, (frames, 1, 1, 1))
     errors = (np.linalg.norm(shared + random.normal(0, 0.5, shared.shape), axis=3) for _ in range(2))
-    return [keypoint_figures(apart, pixel_error(apart, "abcd"), np.arange(frames)) for apart in errors]
+    return [keypoint_figures([apart], pixel_error([apart], "abcd"), frames) for apart in errors]
 
 
 def detectors(random, pictures=50):

@@ -11,7 +11,7 @@ from zoo._core.errors import ZooError, abridge
 from zoo._inference.predictions import CORNERS
 from zoo.validation.accuracy.average_precision import AveragePrecision, Entry
 from zoo.validation.accuracy.results import Data
-from zoo.validation.accuracy.scoring import WORST_PICTURES, Mistake, Model, Prediction, Score, fingerprint
+from zoo.validation.accuracy.scoring import WITH_LABELS, WORST_PICTURES, Mistake, Model, Prediction, Score, fingerprint
 from zoo.validation.labelled.coco import CocoLabels
 from zoo.validation.labelled.poses import chosen_names, spelling_key
 
@@ -57,15 +57,18 @@ class BoxScorer:
             )
         if model.count == 1 and not model.names and len(self._in_use) > 1:
             raise ZooError(f"{model.name} finds one class without a name. Say which with --only CATEGORY.")
+        if model.count != 1 and not model.names:
+            raise ZooError(
+                f"{model.name} does not name its classes, and detectors count categories in several ways. "
+                f"Name them, in its order, {WITH_LABELS}."
+            )
 
     def _by_name(self, model: Model) -> dict[int, int]:
         ids = {_key(category.name): category.id for category in self._all}
         return {index: ids[_key(name)] for index, name in enumerate(model.names) if _key(name) in ids}
 
-    def _numberings(self, model: Model) -> dict[str, dict[int, int]]:
+    def _numberings(self) -> dict[str, dict[int, int]]:
         """COCO's 80 categories have ids up to 90, and models count them in each of these ways."""
-        if model.count == 1:
-            return {f"its class is {self._names[min(self._in_use)]}": {0: min(self._in_use)}}
         ids = sorted(category.id for category in self._all)
         return {
             "its class 0 is the category with id 1, and gaps in the ids are kept": {key - 1: key for key in ids},
@@ -74,22 +77,22 @@ class BoxScorer:
         }
 
     def _categories(self, model: Model, found: Sequence[list[Prediction]]) -> tuple[dict[int, int], list[str]]:
-        """Return the category of each of the model's classes. A wrong numbering names things that are not there."""
+        """Return the category of each of the model's classes. Wrong labels name things that are not there."""
+        if not model.names:
+            return {0: min(self._in_use)}, [f"Its one class is measured as {self._names[min(self._in_use)]}."]
         present = [{each.category.id for each in picture.annotations} for picture in self._labelled]
 
         def support(categories: dict[int, int]) -> float:
             pairs = ((box, there) for boxes, there in zip(found, present, strict=True) for box in boxes)
             return float(sum(box["score"] for box, there in pairs if categories.get(box["index"]) in there))
 
-        rule, numbered = max(self._numberings(model).items(), key=lambda way: support(way[1]))
-        if not model.names:
-            return numbered, [f"It has no labels, so they are taken as fits these pictures best: {rule}."]
+        rule, numbered = max(self._numberings().items(), key=lambda way: support(way[1]))
         named, notes = self._by_name(model), []
         if support(numbered) > _MUCH_BETTER * support(named):
             notes.append(f"Its labels may be in the wrong order. The pictures fit much better if {rule}.")
         return named, notes
 
-    def score(self, model: Model, like: Score | None = None) -> Score:
+    def score(self, model: Model) -> Score:
         found = [
             [box for box in answer["boxes"] if None not in box.values()]
             for answer in model.answers(self.pictures, len(self.pictures), _MOST_BOXES)

@@ -6,25 +6,13 @@ import functools
 import re
 from collections.abc import Sequence
 from importlib import resources
-from typing import NamedTuple
 
 from zoo._core.errors import ZooError, abridge
-from zoo.validation.accuracy.scoring import Model
+from zoo.validation.accuracy.scoring import WITH_LABELS, Model
 from zoo.validation.labelled.poses import spelling_key
 
 _IMAGENET = 1000
 _WORDNET_ID = re.compile(r"n\d{8}(?!\d)")
-_BACKGROUND_FIRST = (
-    "Its output 0 is taken for a background, and the others for ImageNet's classes in their usual order."
-)
-
-
-class Reading(NamedTuple):
-    """One way to take the folders' names."""
-
-    outputs: list[int]
-    """For each folder."""
-    note: str | None = None
 
 
 @functools.cache
@@ -32,40 +20,22 @@ def _imagenet(table: str) -> list[str]:
     return resources.files("zoo.manifests").joinpath("labels", f"{table}.txt").read_text("utf-8").splitlines()
 
 
-def names_of(model: Model) -> Sequence[str]:
-    """The model's own labels, or else ImageNet's if it has as many classes."""
-    if model.names or model.count not in (_IMAGENET, _IMAGENET + 1):
-        return model.names
-    return ["background"] * (model.count - _IMAGENET) + _imagenet("imagenet")
-
-
-def readings(folders: Sequence[str], model: Model) -> list[Reading]:
-    """Mostly there is one. Numbers may count ImageNet's classes from 0 or from 1, which only the pictures can tell."""
-    names, count = names_of(model), model.count or len(model.names)
-    places = _places(names)
-    if all(len(places.get(spelling_key(folder), ())) == 1 for folder in folders):
-        return [Reading([places[spelling_key(folder)][0] for folder in folders], _assumed_order(model))]
-    if all(_WORDNET_ID.match(folder) for folder in folders) and names:
-        return [Reading(_by_wordnet_id(folders, names, model), _assumed_order(model))]
-    if all(folder.isdecimal() for folder in folders):
-        return _by_number([int(folder) for folder in folders], count, model)
-    if names:
-        raise _unmatched([(folder, places.get(spelling_key(folder), [])) for folder in folders], names, model)
-    if len(folders) != count:
+def outputs_of(folders: Sequence[str], model: Model) -> list[int]:
+    """Return the output that each folder stands for."""
+    names, places = model.names, _places(model.names)
+    found = [(folder, places.get(spelling_key(folder), [])) for folder in folders]
+    if all(len(outputs) == 1 for _, outputs in found):
+        return [outputs[0] for _, outputs in found]
+    if all(folder.isdecimal() for folder in folders) and not any(outputs for _, outputs in found):
+        return _by_number(folders, model)
+    if not names:
         raise ZooError(
-            f"{model.name} has {count} classes without names, and there are {len(folders)} folders. Give their names "
-            "with --labels FILE, or name each folder by its class's number."
+            f"{model.name} does not name its classes, so zoo cannot tell which are {abridge(folders)}. "
+            f"Name them, in its order, {WITH_LABELS}. Keras and PyTorch train on folders in their sorted order."
         )
-    note = "It has no labels, so its classes are taken to be the folders in sorted order, as Keras and PyTorch do."
-    return [Reading([sorted(folders).index(folder) for folder in folders], note)]
-
-
-def _assumed_order(model: Model) -> str | None:
-    if model.names:
-        return None
-    if model.count == _IMAGENET:
-        return "It has no labels, so its 1000 outputs are taken for ImageNet's classes in their usual order."
-    return f"It has no labels. {_BACKGROUND_FIRST}"
+    if all(_WORDNET_ID.match(folder) for folder in folders):
+        return _by_wordnet_id(folders, names, model)
+    raise _unmatched(found, names, model)
 
 
 def _synonyms(name: str) -> list[str]:
@@ -104,33 +74,32 @@ def _by_wordnet_id(folders: Sequence[str], names: Sequence[str], model: Model) -
     return [outputs[0] for _, outputs in found]
 
 
-def _by_number(numbers: list[int], count: int, model: Model) -> list[Reading]:
-    shifts = {0: "The folders' numbers are taken for the numbers of its outputs, from 0."}
-    if count == _IMAGENET + 1:
-        shifts[1] = f"The folders are taken to count the classes from 0. {_BACKGROUND_FIRST}"
-    elif count == _IMAGENET or max(numbers) == count:
-        shifts[-1] = "The folders are taken to count its outputs from 1."
-    possible = [
-        Reading([number + shift for number in numbers], note)
-        for shift, note in shifts.items()
-        if min(numbers) + shift >= 0 and max(numbers) + shift < count
-    ]
-    if not possible:
+def _by_number(folders: Sequence[str], model: Model) -> list[int]:
+    """Numbers may count from 0, from 1, or from after a background. They serve only where one of these fits."""
+    numbers, count = [int(folder) for folder in folders], model.count or len(model.names)
+    has_background = count == _IMAGENET + 1 or [spelling_key(name) for name in model.names[:1]] == ["background"]
+    shifted = (tuple(number + shift for number in numbers) for shift in (0, 1 if has_background else -1))
+    possible = {outputs for outputs in shifted if min(outputs) >= 0 and max(outputs) < count}
+    if possible and len(folders) == count and not model.names:  # Keras and PyTorch sort 10 before 2.
+        places = {folder: place for place, folder in enumerate(sorted(folders))}
+        possible.add(tuple(places[folder] for folder in folders))
+    if len(possible) != 1:
+        fit = "in more than one way" if possible else "in no way"
         raise ZooError(
-            f"The folders are numbered {min(numbers)} to {max(numbers)}, and {model.name} has {count} classes. "
-            f"Number them from 0 to {count - 1}, or give the model those names with --labels FILE."
+            f"The folders are numbered {min(numbers)} to {max(numbers)}, which fits the {count} classes of "
+            f"{model.name} {fit}. List the folders' names, in the order of its outputs, {WITH_LABELS}."
         )
-    return possible
+    return list(possible.pop())
 
 
 def _unmatched(found: Sequence[tuple[str, Sequence[int]]], names: Sequence[str], model: Model) -> ZooError:
     if unknown := [folder for folder, outputs in found if not outputs]:
         return ZooError(
             f"{model.name} has no class for the folders {abridge(unknown)}. Its classes are {abridge(names)}. "
-            "Name each folder by a label, a number or a WordNet id, or give other names with --labels FILE."
+            "Name each folder by a label or a WordNet id, or give other names with --labels FILE."
         )
     folder, outputs = next((folder, outputs) for folder, outputs in found if len(outputs) > 1)
     return ZooError(
         f"The folder '{folder}' may be class {' or '.join(map(str, outputs))} of {model.name}. "
-        "Name the folders by number or by WordNet id, or give distinct names with --labels FILE."
+        "Name the folders by WordNet id, or give distinct names with --labels FILE."
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from zoo._core.errors import ZooError
-from zoo.validation.accuracy.class_names import Reading, names_of, readings
+from zoo.validation.accuracy.class_names import outputs_of
 from zoo.validation.accuracy.intervals import Resampled, Share
 from zoo.validation.accuracy.results import Data
 from zoo.validation.accuracy.scoring import WORST_PICTURES, Mistake, Model, Score, fingerprint
@@ -25,19 +25,19 @@ class ClassScorer:
         self.data = Data(name=name, kind="classes", sha256=fingerprint(labelled.pictures), pictures=len(self.pictures))
 
     def check(self, model: Model) -> None:
-        self._readings(model)
+        self._outputs(model)
 
-    def _readings(self, model: Model) -> list[Reading]:
-        possible = readings(self._folders, model)
+    def _outputs(self, model: Model) -> list[int]:
+        outputs = outputs_of(self._folders, model)
         first: dict[int, str] = {}
-        for folder, output in zip(self._folders, possible[0].outputs, strict=True):
+        for folder, output in zip(self._folders, outputs, strict=True):
             if first.setdefault(output, folder) != folder:
                 raise ZooError(
                     f"The folders '{first[output]}' and '{folder}' are one class of {model.name}. Join them."
                 )
-        return possible
+        return outputs
 
-    def score(self, model: Model, like: Score | None = None) -> Score:
+    def score(self, model: Model) -> Score:
         answers, confidences = np.full((len(self.pictures), _TOP), _NO_ANSWER), np.zeros(len(self.pictures))
         for row, answer in enumerate(model.answers(self.pictures, len(self.pictures), _TOP)):
             # Scores that are not numbers sort as class 0, 1, 2, which would sometimes be right.
@@ -46,17 +46,17 @@ class ClassScorer:
             confidences[row] = given[0]["score"] if given else np.inf
         places = {folder: place for place, folder in enumerate(self._folders)}
         folders = np.array([places[folder] for folder in self._classes])
-        reading = max(self._readings(model), key=lambda way: np.sum(np.array(way.outputs)[folders] == answers[:, 0]))
-        hits = answers == np.array(reading.outputs)[folders, None]
+        outputs = self._outputs(model)
+        hits = answers == np.array(outputs)[folders, None]
         figures: dict[str, Share | Resampled] = {"top1": Share(hits[:, 0])}
         if (model.count or 0) > _TOP:
             figures["top5"] = Share(hits.any(axis=1))
 
-        names, worst = names_of(model), []
+        names, worst = model.names, []
         for row in sorted(np.flatnonzero(~hits[:, 0]).tolist(), key=lambda row: -confidences[row])[:WORST_PICTURES]:
             truth, said = (
                 names[output] if 0 <= output < len(names) else f"class {output}"
-                for output in (reading.outputs[folders[row]], answers[row, 0])
+                for output in (outputs[folders[row]], answers[row, 0])
             )
             outcome = "no answer" if answers[row, 0] == _NO_ANSWER else f"taken for {said} ({confidences[row]:.2f})"
             title = f"{self._classes[row]}/{self.pictures[row].name}"
@@ -69,7 +69,7 @@ class ClassScorer:
         return Score(
             figures,
             worst,
-            notes=[reading.note] if reading.note else [],
+            notes=[],
             is_chance=bool(np.mean(list(by_class.values())) <= guessing + luck),
             classes=by_class,
         )

@@ -12,8 +12,6 @@ from zoo._core.records import Array
 from zoo._inference.pictures.images import read_picture
 from zoo.validation.labelled import LabelledFrame
 
-USUAL_MARGIN = 20.0
-
 
 def crop_boxes(frame: LabelledFrame, margin: float) -> dict[int, Array]:
     """For each labelled animal, [(left, top), (right, bottom)] in whole pixels, inside the picture."""

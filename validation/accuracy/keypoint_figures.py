@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import heapq
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -12,20 +13,27 @@ from zoo.validation.accuracy.pixel_error import PixelError
 from zoo.validation.accuracy.scoring import WORST_PICTURES
 
 _MEDIAN_STEPS = 512
+_MOST_SAMPLED = 2**16
 
 
-def keypoint_figures(apart: Array, error: PixelError, groups: Array) -> dict[str, Share | Resampled]:
-    """`apart` is [frames, animals, parts]. `groups` numbers the frames that are drawn together, from 0."""
-    count = int(groups.max()) + 1
-    group = np.broadcast_to(groups[:, None, None], apart.shape)
-    is_found = np.isfinite(apart)
-    found, found_in = apart[is_found], group[is_found]
-    labelled, near = (np.bincount(group[mask], None, count) for mask in (~np.isnan(apart), apart <= error.within))
-    sizes, sums = np.bincount(found_in, None, count), np.bincount(found_in, found, count)
-    # A draw's median is found among quantiles of all the distances, so its cost does not grow with their number.
-    steps = np.quantile(found, np.linspace(0, 1, _MEDIAN_STEPS), method="nearest") if found.size else np.zeros(1)
+def keypoint_figures(apart: Iterable[Array], error: PixelError, count: int) -> dict[str, Share | Resampled]:
+    """`apart` has blocks of [frames, animals, parts]. The frames are drawn in `count` stretches of equal length."""
+    # A draw's median is found among quantiles of the distances, so its cost does not grow with their number.
+    stride = 1 + (error.points - error.missed) // _MOST_SAMPLED
+    sample = np.concatenate([block[np.isfinite(block)][::stride].copy() for block in apart])
+    steps = np.quantile(sample, np.linspace(0, 1, _MEDIAN_STEPS), method="nearest") if sample.size else np.zeros(1)
+    labelled, near, sums = np.zeros((3, count))
     histograms = np.zeros((count, len(steps)))
-    np.add.at(histograms, (found_in, np.searchsorted(steps, found)), 1)
+    frames = sum(map(len, apart))
+    for first, block in _numbered(apart):
+        group = np.broadcast_to((np.arange(first, first + len(block)) * count // frames)[:, None, None], block.shape)
+        is_found = np.isfinite(block)
+        found, found_in = block[is_found], group[is_found]
+        labelled += np.bincount(group[~np.isnan(block)], None, count)
+        near += np.bincount(group[block <= error.within], None, count)
+        sums += np.bincount(found_in, found, count)
+        np.add.at(histograms, (found_in, np.searchsorted(steps, found).clip(max=len(steps) - 1)), 1)
+    sizes = histograms.sum(axis=1)
 
     def statistics(weights: Array) -> Array:
         total, every = weights @ sizes, weights @ labelled
@@ -43,20 +51,31 @@ def keypoint_figures(apart: Array, error: PixelError, groups: Array) -> dict[str
     }
 
 
-def worst_frames(apart: Array, parts: Sequence[str]) -> list[tuple[int, str]]:
+def _numbered(blocks: Iterable[Array]) -> Iterator[tuple[int, Array]]:
+    """Yield each block with the number of its first frame."""
+    first = 0
+    for block in blocks:
+        yield first, block
+        first += len(block)
+
+
+def worst_frames(apart: Iterable[Array], parts: Sequence[str]) -> list[tuple[int, str]]:
     """Those with the most missed points, then those with the largest mean error, each with a description."""
+    candidates = (each for first, block in _numbered(apart) for each in _worst_of(first, block, parts))
+    return [(frame, description) for _, _, frame, description in heapq.nsmallest(WORST_PICTURES, candidates)]
+
+
+def _worst_of(first: int, apart: Array, parts: Sequence[str]) -> Iterator[tuple[int, float, int, str]]:
     is_found = np.isfinite(apart)
     found, missed = np.where(is_found, apart, 0), np.isinf(apart).sum(axis=(1, 2))
     means = found.sum(axis=(1, 2)) / np.maximum(is_found.sum(axis=(1, 2)), 1)
-    worst = []
     for frame in np.lexsort((-means, -missed))[:WORST_PICTURES]:
         words = [f"{missed[frame]} points missed"] if missed[frame] else []
         if means[frame]:
             farthest = parts[found[frame].max(axis=0).argmax()]
             words.append(f"mean {means[frame]:.1f} px, {farthest} {found[frame].max():.1f} px")
         if words:
-            worst.append((int(frame), "; ".join(words)))
-    return worst
+            yield -missed[frame], -means[frame], first + int(frame), "; ".join(words)
 
 
 def note_on_missed(error: PixelError) -> list[str]:

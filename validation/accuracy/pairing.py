@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -16,16 +16,15 @@ _FAR = 1e6  # Stands for a missed point when poses are paired, so that a pose th
 
 def part_order(
     model: str, names: Sequence[str], count: int | None, labelled: Sequence[str], wanted: Sequence[str], place: str
-) -> tuple[list[int], list[str]]:
-    """Return the model's number for each wanted part, with notes. `place` says where its parts get their names."""
+) -> list[int]:
+    """Return the model's number for each wanted part. `place` says where its parts get their names."""
     if not names:
-        if count not in (None, len(labelled)):
-            raise ZooError(
-                f"{model} has {count} parts without names, and the labels have {len(labelled)}: "
-                f"{abridge(labelled, 20)}. Name the model's parts, in its order, {place}."
-            )
-        note = f"Its parts have no names, so they are taken to be in the labels' order: {abridge(labelled, 20)}."
-        return [labelled.index(part) for part in wanted], [note]
+        if count in (None, 1) and len(labelled) == 1:
+            return [0]
+        raise ZooError(
+            f"{model} does not name its parts, so zoo cannot tell which are {abridge(labelled, 20)}. "
+            f"Name them, in its order, {place}."
+        )
     keys = [spelling_key(name) for name in names]
     if lacking := [part for part in wanted if keys.count(spelling_key(part)) != 1]:
         shared = [part for part in wanted if part not in lacking]
@@ -34,58 +33,65 @@ def part_order(
             f"{model} has no single part named {abridge(lacking, 20)}. Its parts are {abridge(names, 30)}. "
             f"Give them the labels' names {place}{leave_out}."
         )
-    return [keys.index(spelling_key(part)) for part in wanted], []
+    return [keys.index(spelling_key(part)) for part in wanted]
 
 
-def _costs(predicted: Array, labelled: Array) -> Array:
-    """The mean distance of each labelled animal to each predicted one. Infinite for an animal without labels."""
-    apart = np.minimum(distances(predicted[None], labelled[:, None]), _FAR)
-    counts = (~np.isnan(apart)).sum(axis=2)
-    return np.where(counts > 0, np.nansum(apart, axis=2) / np.maximum(counts, 1), np.inf)
-
-
-def _nearest_first(costs: Array) -> dict[int, int]:
-    pairs: dict[int, int] = {}
-    for flat in np.argsort(costs, axis=None, kind="stable"):
-        row, column = divmod(int(flat), costs.shape[1])
-        if np.isfinite(costs[row, column]) and row not in pairs and column not in pairs.values():
-            pairs[row] = column
+def animal_pairs(model: str, ours: Sequence[str], theirs: Sequence[str]) -> dict[int, int]:
+    """Return our animal for each of theirs that has one. It holds for all frames, so a swap counts as an error."""
+    if len(ours) == len(theirs) == 1:
+        return {0: 0}
+    keys = [spelling_key(name) for name in ours]
+    pairs = {place: keys.index(spelling_key(name)) for place, name in enumerate(theirs) if spelling_key(name) in keys}
+    if len(pairs) < min(len(ours), len(theirs)):
+        example = ",".join(f"{name}=NAME" for name in ours)
+        raise ZooError(
+            f"{model} has the animals {abridge(ours, 20)}, and is compared with {abridge(theirs, 20)}. "
+            f'Say which is which with --animals "{example}".'
+        )
     return pairs
 
 
-def _arranged(predicted: Array, labelled: Array, pairs: dict[int, int]) -> Array:
-    arranged = np.full(labelled.shape, np.nan)
-    arranged[list(pairs)] = predicted[list(pairs.values())]
-    return arranged
+def arranged(predicted: Array, labelled: Array, pairs: Mapping[int, int]) -> Array:
+    """Put poses [..., animals, parts, (x, y)] in the places of the labelled animals that they are paired with."""
+    placed = np.full(labelled.shape, np.nan)
+    placed[..., list(pairs), :, :] = predicted[..., list(pairs.values()), :, :]
+    return placed
+
+
+def _costs(predicted: Array, labelled: Array) -> Array:
+    """[frames, labelled, predicted]: the mean distance of two animals. Infinite for one without labels."""
+    apart = np.minimum(distances(predicted[:, None], labelled[:, :, None]), _FAR)
+    counts = (~np.isnan(apart)).sum(axis=3)
+    return np.where(counts > 0, np.nansum(apart, axis=3) / np.maximum(counts, 1), np.inf)
+
+
+def _nearest_first(costs: Array) -> Array:
+    """[frames, labelled]: the predicted animal of each, or -1."""
+    costs, frames, nearest = costs.copy(), np.arange(len(costs)), np.full(costs.shape[:2], -1)
+    for _ in range(min(costs.shape[1:])):
+        rows, columns = np.divmod(costs.reshape(len(costs), -1).argmin(axis=1), costs.shape[2])
+        is_paired = np.isfinite(costs[frames, rows, columns])
+        nearest[frames[is_paired], rows[is_paired]] = columns[is_paired]
+        costs[frames, rows] = costs[frames, :, columns] = np.inf
+    return nearest
 
 
 def by_nearness(predicted: Array, labelled: Array) -> Array:
-    """Put one frame's poses in the places of the labelled animals that they are nearest to, each at most once."""
-    return _arranged(predicted, labelled, _nearest_first(_costs(predicted, labelled)))
+    """Pair one frame's poses, which have no names, with the labelled animals that they are nearest to."""
+    (nearest,) = _nearest_first(_costs(predicted[None], labelled[None])).tolist()
+    return arranged(predicted, labelled, {row: column for row, column in enumerate(nearest) if column >= 0})
 
 
-def by_identity(
-    predicted: Array, labelled: Array, ours: Sequence[str], theirs: Sequence[str]
-) -> tuple[Array, list[str]]:
-    """Pair the animals once for all frames, so that a swap counts as an error. Both are [frames, animals, ...]."""
-    keys, notes = [spelling_key(name) for name in ours], []
-    pairs = {place: keys.index(spelling_key(name)) for place, name in enumerate(theirs) if spelling_key(name) in keys}
-    if len(pairs) < min(len(ours), len(theirs)):
-        in_one_row = (x.swapaxes(0, 1).reshape(x.shape[1], -1, 2) for x in (predicted, labelled))
-        costs = _costs(*in_one_row)
-        costs[list(pairs)] = costs[:, list(pairs.values())] = np.inf
-        guessed = _nearest_first(costs)
-        pairs |= guessed
-        if max(len(ours), len(theirs)) > 1:
-            named = ", ".join(f"{ours[column]} as {theirs[row]}" for row, column in sorted(guessed.items()))
-            notes.append(f"Its animals have other names, and are paired by nearness over all frames: {named}.")
-    swapped = 0
-    if min(len(ours), len(theirs)) > 1:
-        for poses, labels in zip(predicted, labelled, strict=True):
-            costs = _costs(poses, labels)
-            nearest = _nearest_first(costs).items()
-            swapped += any(row in pairs and 2 * costs[row, column] < costs[row, pairs[row]] for row, column in nearest)
-    if swapped:
-        notes.append(f"In {swapped} of {len(labelled)} frames an animal is taken for another, which counts as error.")
-    arranged = _arranged(predicted.swapaxes(0, 1), labelled.swapaxes(0, 1), pairs)
-    return arranged.swapaxes(0, 1), notes
+def swapped_frames(predicted: Array, labelled: Array, pairs: Mapping[int, int]) -> int:
+    """Count the frames in which a labelled animal is much nearer to another pose than to its own."""
+    if len(pairs) < 2:
+        return 0
+    costs, rows = _costs(predicted, labelled), list(pairs)
+    nearest = _nearest_first(costs)
+    least = np.where(nearest >= 0, np.take_along_axis(costs, nearest[..., None], axis=2)[..., 0], np.inf)
+    return int((2 * least[:, rows] < costs[:, rows, list(pairs.values())]).any(axis=1).sum())
+
+
+def note_on_swaps(swapped: int, frames: int) -> list[str]:
+    note = f"In {swapped} of {frames} frames an animal is taken for another, which counts as error."
+    return [note] if swapped else []

@@ -11,23 +11,22 @@ import numpy as np
 from zoo._core.errors import ZooError, abridge
 from zoo._core.records import Array
 from zoo.validation.accuracy import pairing
-from zoo.validation.accuracy.crops import USUAL_MARGIN, crop_boxes, crops, note_on_crops
+from zoo.validation.accuracy.crops import crop_boxes, crops, note_on_crops
 from zoo.validation.accuracy.keypoint_figures import keypoint_figures, note_on_missed, worst_frames
 from zoo.validation.accuracy.keypoint_precision import KeypointPrecision
 from zoo.validation.accuracy.pixel_error import distances, pixel_error
 from zoo.validation.accuracy.results import Data
-from zoo.validation.accuracy.scoring import Mistake, Model, Prediction, Score, fingerprint
+from zoo.validation.accuracy.scoring import WITH_LABELS, Mistake, Model, Prediction, Score, fingerprint
 from zoo.validation.labelled import LabelledFrame, LabelledPoses
 from zoo.validation.labelled.coco import CocoLabels
 from zoo.validation.labelled.poses import chosen_names
+from zoo.validation.labelled.public_names import public_name
 
-Crop = float | Literal["auto"] | None
+Crop = float | Literal["unset"] | None
 """The margin of crops around the labels. None gives a model whole pictures."""
 
 _MOST_POSES = 20  # As many as COCO's AP counts.
-_TRIAL_FRAMES = 8
-# As shares of an animal's length: a median error at which a model has not found the animal, and that of a guess.
-_LOST, _GUESSING = 0.1, 0.5
+_GUESSING = 0.5  # The median error of a guess, as a share of an animal's length.
 
 
 class Found(NamedTuple):
@@ -74,33 +73,47 @@ class PoseScorer:
         )
 
     def check(self, model: Model) -> None:
+        self._margin(model)
         self._order(model)
+        if model.animals and self._labels.has_identities:
+            self._animal_pairs(model)
 
-    def _order(self, model: Model) -> tuple[list[int], list[str]]:
-        place = "under `parts` in its pipeline file" if model.animals else "with --labels FILE"
+    def _margin(self, model: Model) -> float | None:
+        if model.animals:  # A pipeline cuts its own crops.
+            return None
+        if self._crop != "unset":
+            return self._crop
+        if model.finds_one_pose:
+            raise ZooError(
+                f"{model.name} does not say whether it takes crops of one animal or whole pictures. Give --margin "
+                "PIXELS, such as 20, for crops that are cut around the labels, or --margin none for whole pictures."
+            )
+        return None
+
+    def _order(self, model: Model) -> list[int]:
+        place = "under `parts` in its pipeline file" if model.animals else WITH_LABELS
         return pairing.part_order(model.name, model.names, model.count, self._labels.parts, self._parts, place)
 
-    def score(self, model: Model, like: Score | None = None) -> Score:
-        margin = None
-        if not model.animals:  # A pipeline cuts its own crops.
-            margin = like.crop_margin if like else self._margin(model)
-        frames, notes = self._labels.frames, self._order(model)[1]
+    def _animal_pairs(self, model: Model) -> dict[int, int]:
+        return pairing.animal_pairs(model.name, model.animals, self._labels.animals)
+
+    def score(self, model: Model) -> Score:
+        frames, margin = self._labels.frames, self._margin(model)
         if margin is None:
             answers = model.answers(self.pictures, len(self.pictures), _MOST_POSES)
             found = {picture: self._poses(model, x) for picture, x in zip(self.pictures, answers, strict=True)}
-            predicted, remarks = self._paired(model, [found[frame.picture] for frame in frames])
-            notes += remarks
+            predicted, notes = self._paired(model, [found[frame.picture] for frame in frames])
         else:
             found = dict(zip((frame.picture for frame in frames), self._on_crops(model, frames, margin), strict=True))
             predicted = np.stack([each.points for each in found.values()])
-            notes.insert(0, note_on_crops(margin))
+            notes = [note_on_crops(margin)]
         apart = distances(predicted, self._points)
-        error = pixel_error(apart, self._parts, self._within)
+        error = pixel_error([apart], self._parts, self._within)
         score = Score(
-            keypoint_figures(apart, error, np.arange(len(frames))),
+            keypoint_figures([apart], error, len(frames)),
             worst=[
                 Mistake(frames[n].picture, _title(frames[n]), description, self._points[n], predicted[n])
-                for n, description in worst_frames(apart, self._parts)
+                for n, description in worst_frames([apart], self._parts)
             ],
             notes=notes + note_on_missed(error),
             is_chance=error.median is None or error.median > _GUESSING * _length(frames),
@@ -118,7 +131,7 @@ class PoseScorer:
         poses = answer["poses"]
         if poses and len(poses[0]["keypoints"]) != model.count:  # Its outputs' shapes did not tell.
             model = replace(model, count=len(poses[0]["keypoints"]))
-        order = self._order(model)[0]
+        order = self._order(model)
         points = [[[pose["keypoints"][part][axis] for axis in "xy"] for part in order] for pose in poses]
         arranged = np.array(points, float).reshape(len(poses), len(order), 2)
         # A heatmap of NaN has its peak in the corner, and no score.
@@ -128,8 +141,9 @@ class PoseScorer:
 
     def _paired(self, model: Model, found: Sequence[Found]) -> tuple[Array, list[str]]:
         if model.animals and self._labels.has_identities:
-            predicted = np.stack([each.points for each in found])
-            return pairing.by_identity(predicted, self._points, model.animals, self._labels.animals)
+            predicted, pairs = np.stack([each.points for each in found]), self._animal_pairs(model)
+            swapped = pairing.swapped_frames(predicted, self._points, pairs)
+            return pairing.arranged(predicted, self._points, pairs), pairing.note_on_swaps(swapped, len(found))
         paired = []
         for each, labelled, frame in zip(found, self._points, self._labels.frames, strict=True):
             # Choosing the nearest among any number of poses would reward a model for guessing often.
@@ -152,28 +166,6 @@ class PoseScorer:
                 each.points[animal], each.scores[animal] = points[0] + box[0], scores[0]
         return found
 
-    def _margin(self, model: Model) -> float | None:
-        """No file says whether its model is meant for crops. One that is, is lost in a whole picture."""
-        if self._crop != "auto":
-            return self._crop
-        if not model.finds_one_pose:
-            return None
-        rows = np.unique(np.linspace(0, len(self._points) - 1, _TRIAL_FRAMES).astype(int))
-        frames, labelled = [self._labels.frames[row] for row in rows], self._points[rows]
-        model = replace(model, progress=lambda _: None)
-        answers = model.answers([frame.picture for frame in frames], len(frames), 1)
-        whole = [pairing.by_nearness(self._poses(model, x).points, y) for x, y in zip(answers, labelled, strict=True)]
-        if (on_whole := _typical_error(whole, labelled)) <= _LOST * _length(frames):
-            return None
-        cropped = [each.points for each in self._on_crops(model, frames, USUAL_MARGIN)]
-        return USUAL_MARGIN if _typical_error(cropped, labelled) < on_whole / 2 else None
-
-
-def _typical_error(predicted: Sequence[Array], labelled: Array) -> float:
-    apart = distances(np.stack(predicted), labelled)
-    apart = apart[~np.isnan(apart)]
-    return float(np.quantile(apart, 0.5, method="higher")) if apart.size else 0
-
 
 def _length(frames: Sequence[LabelledFrame]) -> float:
     """An animal's usual length: the diagonal of its labels. With only one part, a fifth of the picture's width."""
@@ -183,4 +175,4 @@ def _length(frames: Sequence[LabelledFrame]) -> float:
 
 
 def _title(frame: LabelledFrame) -> str:
-    return f"{frame.picture.parent.name}/{frame.picture.name}"
+    return f"{public_name(frame.picture.parent)}/{frame.picture.name}"

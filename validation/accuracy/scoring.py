@@ -22,6 +22,7 @@ Prediction = dict[str, Any]
 """As `Predictor.predict` gives it."""
 
 WORST_PICTURES = 6
+WITH_LABELS = "with --labels FILE (for `zoo tune`, when you build it)"
 _REPORT_EVERY = 100
 
 
@@ -85,10 +86,9 @@ class Scorer(Protocol):
     pictures: list[Path]
 
     def check(self, model: Model) -> None:
-        """Refuse a model whose classes or parts do not fit the labels, before any is run."""
+        """Refuse a model that does not fit the labels, or does not say how it does, before any is run."""
 
-    def score(self, model: Model, like: Score | None = None) -> Score:
-        """With `like`, the model is given the pictures in the same way as the one that scored that."""
+    def score(self, model: Model) -> Score: ...
 
 
 def fingerprint(labelled: Iterable[tuple[Path, object]], *settings: object) -> str:

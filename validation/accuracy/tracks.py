@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from zoo.validation.accuracy import pairing
 from zoo.validation.accuracy.keypoint_figures import keypoint_figures, note_on_missed, worst_frames
 from zoo.validation.accuracy.pixel_error import distances, pixel_error
 from zoo.validation.accuracy.scoring import Mistake, Score
+from zoo.validation.accuracy.spool import Spool
 from zoo.validation.labelled.poses import chosen_names
 
 _MOST_STRETCHES = 30
@@ -24,52 +25,73 @@ _MOST_STRETCHES = 30
 class Tracks:
     path: Path
     sha256: str
-    points: Array
+    points: Spool
     """[frames, animals, parts, (x, y)] in pixels."""
     parts: tuple[str, ...]
-    """Empty where the result does not name them, as are `animals`."""
+    """Empty where the result does not name them."""
     animals: tuple[str, ...]
     video_sha256: str | None = None
     first_frame: int = 0
+    usual_parts: tuple[str, ...] = ()
+    """Those that its file's format gives it, as MARS's top view does."""
+
+    @property
+    def frames(self) -> range:
+        return range(self.first_frame, self.first_frame + self.points.shape[0])
+
+    def blocks(self, frames: range, parts: list[int]) -> Iterator[Array]:
+        for block in self.points.blocks(frames.start - self.first_frame, frames.stop - self.first_frame):
+            yield np.where(np.isfinite(block), block, np.nan)[:, :, parts]
 
 
 def compare_tracks(ours: Tracks, reference: Tracks, frames: range, only: Sequence[str], within: float) -> Score:
+    """A point counts where the reference has it."""
     if ours.video_sha256 and reference.video_sha256 and ours.video_sha256 != reference.video_sha256:
         raise ZooError(f"{ours.path} and {reference.path} are of different videos. Track one video in both ways.")
-    count, their_count = ours.points.shape[2], reference.points.shape[2]
-    names, their_names = (ours.parts, reference.parts) if ours.parts and reference.parts else ((), ())
-    if not names:
-        if count != their_count:
-            raise ZooError(
-                f"{ours.path} has {count} parts and {reference.path} has {their_count}, and not both name them. "
-                "Track with pipeline files that list their `parts`."
-            )
-        their_names = reference.parts or ours.parts or tuple(map(str, range(count)))
+    names, their_names = _parts(ours, reference), _parts(reference, ours)
     parts = chosen_names(their_names, only, "part")
-    order, notes = pairing.part_order(str(ours.path), names, count, their_names, parts, "in a pipeline file")
-    rows, their_rows = (slice(frames.start - x.first_frame, frames.stop - x.first_frame) for x in (ours, reference))
-    theirs = reference.points[their_rows][:, :, [their_names.index(part) for part in parts]]
-    theirs = np.where(np.isfinite(theirs), theirs, np.nan)
-    if np.isnan(theirs).any(axis=3).all():
-        raise ZooError(f"{reference.path} has no keypoint in these frames, so there is nothing to compare with.")
-    animals = (_animals(ours), _animals(reference))
-    predicted, remarks = pairing.by_identity(ours.points[rows][:, :, order], theirs, *animals)
-    notes = [] if names else ["Not both results name their parts, so they are taken to be in the same order."]
-    if len(animals[0]) > len(animals[1]):
-        notes.append(f"It has {len(animals[0])} animals, of which only {len(animals[1])} can be compared.")
-    apart = distances(predicted, theirs)
+    order = pairing.part_order(str(ours.path), names, len(names), their_names, parts, "in a pipeline file")
+    animals, their_animals = ours.animals, reference.animals
+    pairs = pairing.animal_pairs(str(ours.path), animals, their_animals)
+    swapped = extra = 0
+
+    def compared() -> Iterator[Array]:
+        nonlocal swapped, extra
+        their_order = [their_names.index(part) for part in parts]
+        for own, theirs in zip(ours.blocks(frames, order), reference.blocks(frames, their_order), strict=True):
+            placed = pairing.arranged(own, theirs, pairs)
+            swapped += pairing.swapped_frames(own, theirs, pairs)
+            extra += int(np.sum(np.isnan(theirs).any(axis=3) & ~np.isnan(placed).any(axis=3)))
+            yield distances(placed, theirs)
+
+    apart = Spool(compared())
     error = pixel_error(apart, parts, within)
-    # Neighbouring frames are alike, so long stretches of them are drawn together.
-    stretches = np.arange(len(apart)) * min(math.isqrt(len(apart)), _MOST_STRETCHES) // len(apart)
+    if not error.points:
+        raise ZooError(f"{reference.path} has no keypoint in these frames, so there is nothing to compare with.")
+    notes = [] if ours.parts or reference.parts else ["Neither result names its parts, so they are compared by number."]
+    if len(animals) > len(their_animals):
+        notes.append(f"It has {len(animals)} animals, of which only {len(their_animals)} can be compared.")
+    if extra:
+        notes.append(f"It has {extra} points where the other result has none. They are not counted.")
     return Score(
-        keypoint_figures(apart, error, stretches),
+        # Neighbouring frames are alike, so long stretches of them are drawn together.
+        keypoint_figures(apart, error, min(math.isqrt(len(frames)), _MOST_STRETCHES)),
         [Mistake(None, f"frame {frames[row]}", description) for row, description in worst_frames(apart, parts)],
-        notes + remarks + note_on_missed(error),
+        notes + pairing.note_on_swaps(swapped, len(frames)) + note_on_missed(error),
         is_chance=False,
         parts=error.parts,
     )
 
 
-def _animals(tracks: Tracks) -> tuple[str, ...]:
-    """Without names, they have those that `zoo track --detector` gives, so two such results pair in their order."""
-    return tracks.animals or tuple(f"mouse {number}" for number in range(tracks.points.shape[1]))
+def _parts(tracks: Tracks, other: Tracks) -> tuple[str, ...]:
+    """Numbers stand in for names only where both results have nothing else, or there is one part."""
+    count = tracks.points.shape[2]
+    is_like_other = count == other.points.shape[2]
+    if is_like_other and not (tracks.parts or other.parts):
+        return tuple(map(str, range(count)))
+    if names := tracks.parts or tracks.usual_parts or (other.parts if is_like_other and count == 1 else ()):
+        return names
+    raise ZooError(
+        f"{tracks.path} does not name its {count} parts, so zoo cannot pair them with those of {other.path}. "
+        "Name them, in its order, with --labels FILE."
+    )

@@ -13,6 +13,7 @@ import numpy as np
 from zoo._core.errors import ZooError
 from zoo._core.records import Array
 from zoo.validation.labelled.json_labels import entry
+from zoo.validation.labelled.missing import without_placeholders
 from zoo.validation.labelled.pictures import PictureFinder, check_declared_size
 from zoo.validation.labelled.poses import LabelledFrame, LabelledPoses, check_parts, check_spellings
 
@@ -124,7 +125,8 @@ def _annotation(record: dict[str, Any], category: Category, size: tuple[int, int
     if keypoints.size not in (0, 3 * len(category.parts)):
         raise ValueError(f"it has {keypoints.size} numbers for the {len(category.parts)} keypoints of its category")
     keypoints = keypoints.reshape(-1, 3)
-    keypoints[~np.isfinite(keypoints).all(axis=1)] = 0
+    is_missing = np.isnan(without_placeholders(keypoints[:, :2], keypoints[:, 2])[:, 0])
+    keypoints[is_missing | np.isnan(keypoints[:, 2])] = 0
     seen = keypoints[keypoints[:, 2] > 0, :2]
     if not record.get("bbox") and len(seen):
         box = (*seen.min(axis=0).tolist(), *np.ptp(seen, axis=0).tolist())

@@ -12,9 +12,9 @@ from zoo._core.errors import ZooError, abridge, blamed_on
 from zoo._core.libraries import library
 from zoo._core.limits import read_small
 from zoo._core.text import decode_text
-from zoo.validation.labelled.keypoint_table import parse_table
+from zoo.validation.labelled.keypoint_table import KeypointTable
 from zoo.validation.labelled.pictures import PictureFinder, picture_size
-from zoo.validation.labelled.poses import LabelledFrame, LabelledPoses, left_out, spelling_key
+from zoo.validation.labelled.poses import LabelledFrame, LabelledPoses, spelling_key
 
 
 def tables_in(folder: Path) -> list[Path]:
@@ -44,23 +44,25 @@ def table_beside(file: Path) -> Path:
 
 
 def read(path: Path, pictures: Path | None) -> tuple[str, LabelledPoses]:
-    table = parse_table(path, read_small(path))
-    if table.has_likelihoods and all(name.isdecimal() for name in table.names):
+    table = KeypointTable(path)
+    first = next(table.blocks(1), None)
+    if table.has_likelihoods and first and first.names[0].isdecimal():
         raise ZooError(
             f"{path} holds a model's tracking of a video, not labelled pictures. "
             "To compare two such results, run: zoo evaluate RESULT --against OTHER_RESULT"
         )
-    is_labelled = ~np.isnan(table.points).all(axis=(1, 2, 3))
+    names, origins, points = next(table.blocks(None), ([], [], np.zeros((0, 1, 1, 2))))
+    is_labelled = ~np.isnan(points).all(axis=(1, 2, 3))
     folder = path.absolute().parent
-    finder = PictureFinder(table.names, [pictures] if pictures else [folder, *folder.parents[:2]])
+    finder = PictureFinder(names, [pictures] if pictures else [folder, *folder.parents[:2]])
     frames = []
     for row in np.flatnonzero(is_labelled):
-        origin = table.origins[row]
-        if not table.names[row]:
+        origin = origins[row]
+        if not names[row]:
             raise ZooError(f"{origin} has points but names no picture. Fill in its path, or remove the row.")
-        picture = finder.find(table.names[row], origin)
-        frames.append(LabelledFrame(picture, picture_size(picture, origin), table.points[row], origin))
-    notes = left_out(path, [table.origins[row] for row in np.flatnonzero(~is_labelled)])
+        picture = finder.find(names[row], origin)
+        frames.append(LabelledFrame(picture, picture_size(picture, origin), points[row], origin))
+    notes: tuple[str, ...] = ()
     if table.landmarks:
         notes += (f"Points that belong to no animal are left out: {abridge(table.landmarks)}.",)
     configuration = _configuration(path)
@@ -71,6 +73,7 @@ def read(path: Path, pictures: Path | None) -> tuple[str, LabelledPoses]:
         frames=tuple(frames),
         has_identities=len(table.animals) == 1 or configuration.get("identity") is not False,
         notes=notes,
+        unlabelled=len(names) - len(frames),
     )
 
 

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import csv
-import io
+import functools
+import itertools
+import math
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,15 +16,18 @@ import numpy as np
 
 from zoo._core.errors import ZooError, blamed_on
 from zoo._core.records import Array
-from zoo._core.text import decode_text
+from zoo.validation.labelled.missing import without_placeholders
 from zoo.validation.labelled.poses import ONE_ANIMAL, check_spellings
+from zoo.validation.labelled.text_files import decoded, open_text
 
 _HEADINGS = ("scorer", "individuals", "bodyparts", "coords")
 _COORDS_ROW = re.compile(r"""(?:^|(?<=\r))[ ,;\t|"]*coords[" ]*([,;\t|])""", re.IGNORECASE | re.MULTILINE)
-_NO_VALUE = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-")
+_NO_VALUE = ("", "nan", "na", "n/a", "#n/a", "<na>", "null", "none", "-")
 _NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
 # 1,234 may be a little over one, or over a thousand. No picture is wide enough for that doubt about 21,521.
 _DOUBTFUL = re.compile(r"[1-9][.,]\d{3}")
+_PLAIN = re.compile(rf"(?!{_DOUBTFUL.pattern}$)-?\d+(\.\d+)?")
+_HEAD_CHARACTERS = 2**20
 # DeepLabCut's individual for landmarks of the arena.
 _NOT_AN_ANIMAL = "single"
 
@@ -32,84 +37,86 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-class KeypointTable(NamedTuple):
-    parts: tuple[str, ...]
-    animals: tuple[str, ...]
+class Block(NamedTuple):
+    """Consecutive rows of a table."""
+
     names: list[str]
-    """What each row is about: a picture's path or a frame's number."""
+    """What each is about: a picture's path or a frame's number."""
     origins: list[str]
     points: Array
-    """[rows, animals, parts, (x, y)]"""
-    has_likelihoods: bool
-    parts_origin: str
-    landmarks: tuple[str, ...]
-    """Points that belong to no animal, which are left out."""
+    """[rows, animals, parts, (x, y)], with NaN for a point that is missing."""
 
 
-def parse_table(path: Path, content: bytes) -> KeypointTable:
-    rows = _rows(path, decode_text(content))
-    header = _header(path, rows)
-    columns = _columns(path, header)
-    first_value = min(min(places.values()) for places in columns.values())
-    landmarks = [part for animal, part in columns if animal == _NOT_AN_ANIMAL]
-    if len(landmarks) == len(columns):
-        landmarks = []
-    columns = {key: places for key, places in columns.items() if not landmarks or key[0] != _NOT_AN_ANIMAL}
-    animals, parts = (tuple(dict.fromkeys(names)) for names in zip(*columns, strict=True))
+class KeypointTable:
+    """Opening it reads the header. The rows are read when they are asked for, since a tracking may have millions."""
 
-    headings = [row.cells for row in header.values()]
-    body = [row for row in rows if row.number > header["coords"].number and row.cells not in headings]
-    origins = [f"{path}, row {row.number}" for row in body]
-    width = len(header["coords"].cells)
-    marks = _decimal_marks(cell for row in body for cell in row.cells[first_value:width])
-    points = np.full((len(body), len(animals), len(parts), 2), np.nan)
-    targets = [(animals.index(animal), parts.index(part), at["x"], at["y"]) for (animal, part), at in columns.items()]
-    for index, (row, origin) in enumerate(zip(body, origins, strict=True)):
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._header = _header(path, _rows(path))
+        columns = _columns(path, self._header)
+        self._values = slice(min(min(at.values()) for at in columns.values()), len(self._header["coords"].cells))
+        self._columns = {key: at for key, at in columns.items() if key[0] != _NOT_AN_ANIMAL} or columns
+        self.landmarks = tuple(part for animal, part in columns if (animal, part) not in self._columns)
+        """Points that belong to no animal, which are left out."""
+        self.animals, self.parts = (tuple(dict.fromkeys(names)) for names in zip(*self._columns, strict=True))
+        self.has_likelihoods = any("likelihood" in at for at in self._columns.values())
+        self.parts_origin = f"{path}, row {self._header['bodyparts'].number}"
+
+    def _body(self) -> Iterator[Row]:
+        start, headings = self._header["coords"].number, [row.cells for row in self._header.values()]
+        return (row for row in _rows(self._path) if row.number > start and row.cells not in headings)
+
+    def blocks(self, length: int | None) -> Iterator[Block]:
+        """With no `length`, one block has all rows."""
+        rows = self._body()
+        marks = functools.cache(lambda: _decimal_marks(x for row in self._body() for x in row.cells[self._values]))
+        animals = [self.animals.index(animal) for animal, _ in self._columns]
+        parts = [self.parts.index(part) for _, part in self._columns]
+        while block := list(itertools.islice(rows, length)):
+            origins = [f"{self._path}, row {row.number}" for row in block]
+            values = np.full((len(block), len(self.animals), len(self.parts), 3), np.nan)
+            for own, row, origin in zip(values, block, origins, strict=True):
+                own[animals, parts] = list(self._points(row, marks, origin))
+            names = ["/".join(filter(None, row.cells[: self._values.start])) for row in block]
+            yield Block(names, origins, without_placeholders(values[..., :2], values[..., 2]))
+
+    def _points(self, row: Row, marks: Callable[[], set[str]], origin: str) -> Iterator[tuple[float, float, float]]:
+        width = self._values.stop
         if any(_NUMBER.fullmatch(cell) for cell in row.cells[width:]):
             raise ZooError(
                 f"{origin} has {len(row.cells)} cells, and the header has {width}. "
                 "If its numbers have decimal commas, save the file with semicolons between the cells."
             )
         cells = row.cells + [""] * (width - len(row.cells))
-        for animal, part, x_column, y_column in targets:
-            x, y = (_number(cells[column], marks, origin) for column in (x_column, y_column))
-            if (x is None) != (y is None):
-                raise ZooError(f"{origin}: '{parts[part]}' has only one of x and y. Fill in or clear both.")
-            if x is not None:
-                points[index, animal, part] = x, y
-    return KeypointTable(
-        parts=parts,
-        animals=animals,
-        names=["/".join(filter(None, row.cells[:first_value])) for row in body],
-        origins=origins,
-        points=points,
-        has_likelihoods=any("likelihood" in places for places in columns.values()),
-        parts_origin=f"{path}, row {header['bodyparts'].number}",
-        landmarks=tuple(landmarks),
-    )
+        for (_, part), at in self._columns.items():
+            x, y = _number(cells[at["x"]], marks, origin), _number(cells[at["y"]], marks, origin)
+            if math.isnan(x) != math.isnan(y):
+                raise ZooError(f"{origin}: '{part}' has only one of x and y. Fill in or clear both.")
+            # No likelihood is in the thousands, so either mark is a decimal one.
+            likelihood = cells[at["likelihood"]].replace(",", ".") if "likelihood" in at else ""
+            yield x, y, _number(likelihood, set, origin)
 
 
-def _rows(path: Path, text: str) -> list[Row]:
+def _rows(path: Path) -> Iterator[Row]:
     """Rows that are not empty, numbered as a spreadsheet shows them."""
-    if not (found := _COORDS_ROW.search(text)):
-        raise ZooError(
-            f"{path} is not a table of keypoints as DeepLabCut writes it: no row starts with 'coords'. "
-            "It needs the header rows 'scorer', 'bodyparts' and 'coords', and must be saved as CSV."
-        )
-    reader = csv.reader(io.StringIO(text.replace("\ufeff", ""), newline=""), delimiter=found[1], skipinitialspace=True)
-    rows = []
-    with blamed_on(f"Cannot read {path}"):
-        for number, written in enumerate(reader, 1):
+    with open_text(path) as file, blamed_on(f"Cannot read {path}"):
+        if not (found := _COORDS_ROW.search(file.read(_HEAD_CHARACTERS))):
+            raise ZooError(
+                f"{path} is not a table of keypoints as DeepLabCut writes it: no row starts with 'coords'. "
+                "It needs the header rows 'scorer', 'bodyparts' and 'coords', and must be saved as CSV."
+            )
+        file.seek(0)
+        lines = (decoded(line).replace("\ufeff", "") for line in file)
+        for number, written in enumerate(csv.reader(lines, delimiter=found[1], skipinitialspace=True), 1):
             cells = [cell.strip() for cell in written]
             while cells and not cells[-1]:
                 cells.pop()
             is_comment = bool(cells) and cells[0].startswith("#") and not any(map(_NUMBER.fullmatch, cells))
             if cells and not is_comment:
-                rows.append(Row(number, cells))
-    return rows
+                yield Row(number, cells)
 
 
-def _header(path: Path, rows: Sequence[Row]) -> dict[str, Row]:
+def _header(path: Path, rows: Iterable[Row]) -> dict[str, Row]:
     header = {}
     for row in rows:
         if (heading := next(filter(None, row.cells)).lower()) in _HEADINGS:
@@ -162,12 +169,15 @@ def _decimal_marks(cells: Iterator[str]) -> set[str]:
     return {max(".,", key=cell.rfind) for cell in marked if _NUMBER.fullmatch(cell) and not _DOUBTFUL.fullmatch(cell)}
 
 
-def _number(cell: str, marks: set[str], origin: str) -> float | None:
+def _number(cell: str, marks_of_file: Callable[[], set[str]], origin: str) -> float:
+    if _PLAIN.fullmatch(cell):
+        return float(cell)
     if cell.lower() in _NO_VALUE:
-        return None
+        return math.nan
     text = re.sub(r"[\s'\u2019]", "", cell).replace("\u2212", "-")
     mark = max(".,", key=text.rfind)
     if _DOUBTFUL.fullmatch(text):
+        marks = marks_of_file()
         if len(marks) == 2 or (not marks and mark == ","):
             raise ZooError(
                 f"{origin}: '{cell}' may be about {text[0]} or about {text[0]}000. "

@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from zoo._core.errors import ZooError
+from zoo._core.records import Array
 from zoo.validation.labelled.json_labels import entry
+from zoo.validation.labelled.missing import without_placeholders
 from zoo.validation.labelled.pictures import PictureFinder, picture_size
-from zoo.validation.labelled.poses import LabelledFrame, LabelledPoses, check_parts, check_spellings, left_out
+from zoo.validation.labelled.poses import LabelledFrame, LabelledPoses, check_parts, check_spellings
 
 
 def fits(document: Any) -> bool:
@@ -33,26 +35,35 @@ def read(path: Path, document: list[Any], pictures: Path | None) -> tuple[str, L
 
     folder = path.absolute().parent
     finder = PictureFinder(names, [pictures] if pictures else [folder, folder / "raw_images", folder.parent])
-    frames, unlabelled = [], []
+    frames = []
     for record, name, origin in zip(document, names, origins, strict=True):
         shares = np.full((len(animals), len(parts), 2), np.nan)
         with entry(origin):
             order = _order_of(_parts(record), parts, origin)
             for index, animal in enumerate(animals):
-                if not record.get(f"ann_{animal}"):
-                    continue
-                y_then_x = np.array(record[f"ann_{animal}"]["med"], float)
-                if y_then_x.shape != (2, len(parts)):
-                    raise ValueError(f"'med' of '{animal}' must be {len(parts)} y values and {len(parts)} x values")
-                shares[index] = y_then_x[::-1].T[order]
-        shares[np.isnan(shares).any(axis=2)] = np.nan
+                if annotation := record.get(f"ann_{animal}"):
+                    shares[index] = _points(annotation, len(parts), animal)[order]
         if np.isnan(shares).all():
-            unlabelled.append(origin)
             continue
         picture = finder.find(name, origin)
         size = picture_size(picture, origin)
         frames.append(LabelledFrame(picture, size, shares * size, origin))
-    return origins[0], LabelledPoses(parts, tuple(animals), (), tuple(frames), notes=left_out(path, unlabelled))
+    return origins[0], LabelledPoses(parts, tuple(animals), (), tuple(frames), unlabelled=len(document) - len(frames))
+
+
+def _points(annotation: dict[str, Any], count: int, animal: str) -> Array:
+    """`med` is the median of the labellers' clicks, with 0, 0 for each who skipped the part. Those are taken out."""
+    y_then_x = np.array(annotation["med"], float)
+    if y_then_x.shape != (2, count):
+        raise ValueError(f"'med' of '{animal}' must be {count} y values and {count} x values")
+    points = without_placeholders(y_then_x[::-1].T)
+    clicks = np.array([annotation.get("X", ()), annotation.get("Y", ())], float).T
+    if clicks.ndim == 3 and len(clicks) == count:  # [parts, labellers, (x, y)]
+        for point, own in zip(points, clicks, strict=True):
+            given = own[own.any(axis=1)]
+            if 0 < len(given) < len(own) and not np.isnan(point).any():
+                point[:] = np.nanmedian(given, axis=0)
+    return points
 
 
 def _parts(record: dict[str, Any]) -> list[str]:

@@ -42,7 +42,9 @@ class LabelledPoses:
     has_identities: bool = True
     """False where the order of the animals may change from frame to frame, as that of COCO's people does."""
     notes: tuple[str, ...] = ()
-    """What was left out or assumed, in sentences for the user."""
+    """What was left out or assumed, in sentences for the user. They go into releases, so they name no file."""
+    unlabelled: int = 0
+    """How many frames were left out, since they have no labelled point."""
 
 
 def spelling_key(name: str) -> str:
@@ -95,13 +97,17 @@ def merged(files: Sequence[tuple[str, LabelledPoses]]) -> LabelledPoses:
             points = np.full((len(animals), len(parts), 2), np.nan)
             points[places] = frame.points
             frames[picture] = replace(frame, points=points)
+    notes = [note for _, poses in files for note in poses.notes]
+    if unlabelled := sum(poses.unlabelled for _, poses in files):
+        notes.append(f"Frames without any labelled point are left out: {unlabelled} of {unlabelled + len(frames)}.")
     return LabelledPoses(
         parts=parts,
         animals=animals,
         skeleton=tuple(dict.fromkeys(bone for _, poses in files for bone in poses.skeleton)),
         frames=tuple(frames.values()),
         has_identities=all(poses.has_identities for _, poses in files),
-        notes=tuple(dict.fromkeys(note for _, poses in files for note in poses.notes)),
+        notes=tuple(dict.fromkeys(notes)),
+        unlabelled=unlabelled,
     )
 
 
@@ -121,14 +127,6 @@ def _all_names(files: Sequence[tuple[str, tuple[str, ...]]], kind: str) -> tuple
                 f"Give the {kind}s the same names in every file."
             )
     return known
-
-
-def left_out(path: Path, origins: Sequence[str]) -> tuple[str, ...]:
-    """The note on a file's frames without any labelled point. It may go into a release, so it has no whole path."""
-    if not origins:
-        return ()
-    rows = abridge([origin.removeprefix(f"{path}, ") for origin in origins])
-    return (f"Left out of {path.absolute().parent.name}/{path.name}, since no point is labelled there: {rows}.",)
 
 
 def chosen_names(names: Sequence[str], only: Sequence[str], kind: str) -> list[str]:

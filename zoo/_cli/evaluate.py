@@ -22,10 +22,14 @@ def command(
         Path | None,
         Option(metavar="MODEL|RESULT", help="What to compare with: another tracking result, or with --data a model."),
     ] = None,
+    animals: Annotated[
+        str | None,
+        Option(metavar="OWN=THEIRS,...", help="Which animal is which, if the labels or the other result rename them."),
+    ] = None,
     within: Annotated[float, Option(metavar="PIXELS", help="Count the keypoints within this distance.")] = 5.0,
     speed: Annotated[bool, Option(help="Also time each model.")] = True,
     report: Annotated[
-        Path | None, Option(metavar="DIR", help="Also write JSON, Markdown, and a page with the worst pictures.")
+        Path | None, Option(metavar="DIR", help="Also write JSON, Markdown, and a page that holds the worst pictures.")
     ] = None,
     as_json: options.Json = False,
     debug: options.Debug = False,
@@ -37,6 +41,7 @@ def command(
             zoo.evaluate,
             *models,
             against=against,
+            animals=animals,
             within=within,
             speed=speed,
             report=report,

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Unpack
 
+from zoo._commands.evaluating.animals import AnimalNames
 from zoo._commands.evaluating.on_labels import evaluate_models
 from zoo._commands.evaluating.on_tracks import evaluate_tracks
 from zoo._commands.options import EvaluateOptions, PathLike
@@ -24,6 +26,7 @@ from zoo.validation.reports.evaluation import as_markdown
 def evaluate(
     *models: PathLike,
     against: PathLike | None = None,
+    animals: str | Mapping[str, str] | None = None,
     within: float = WITHIN_PIXELS,
     speed: bool = True,
     report: PathLike | None = None,
@@ -43,11 +46,12 @@ def evaluate(
     labels, progress = Labels.parse(options, options["bit_depth"], within), progress or (lambda _: None)
     paths = [Path(path).expanduser() for path in ([] if against is None else [against]) + list(models)]
     folder = Path(report).expanduser() if report is not None else None
+    names = AnimalNames.parse(animals)
     with quiet():
         if labels.paths:
-            evaluation, scores = evaluate_models(paths, labels, options, speed, folder, progress)
+            evaluation, scores = evaluate_models(paths, labels, options, names, speed, folder, progress)
         else:
-            evaluation, scores = evaluate_tracks(paths[1:], paths[0], labels, options)
+            evaluation, scores = evaluate_tracks(paths[1:], paths[0], labels, options, names)
     document = evaluation.model_dump(mode="json")
     if folder:
         texts = {

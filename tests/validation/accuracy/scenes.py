@@ -59,6 +59,11 @@ def dot_finder(path, order=(0, 1, 2), gain=1.0):
     return net.save(path)
 
 
+def named(folder, names=PARTS):
+    """Return a file for --labels."""
+    return write(folder / "names.json", list(names))
+
+
 def table(rows, parts=PARTS, animals=None):
     columns = [(animal, part) for animal in animals or [None] for part in parts for _ in "xy"]
     header = [["scorer"] + ["me"] * len(columns)]

@@ -6,7 +6,7 @@ from PIL import Image
 
 import zoo
 from tests.nets import Net
-from tests.validation.accuracy.scenes import RAW, pycocotools_summary, save, values, write
+from tests.validation.accuracy.scenes import RAW, named, pycocotools_summary, save, values, write
 from zoo.validation.accuracy.average_precision import AveragePrecision
 from zoo.validation.accuracy.boxes import BoxScorer
 from zoo.validation.accuracy.scoring import Model
@@ -58,9 +58,8 @@ def score(scene, classes, names=(), only=()):
 @pytest.mark.parametrize(
     ("classes", "names"),
     [
-        ((0, 1, 4, 5), ()),
-        ((0, 1, 2, 3), ()),
-        ((1, 2, 5, 6), ()),
+        ((0, 1, 4, 5), ("person", "motorcycle", "???", "???", "dog", "tv")),
+        ((0, 1, 2, 3), ("person", "motorcycle", "dog", "tv")),
         ((3, 2, 1, 0), ("tvmonitor", "Dog", "motorbike", "person")),
     ],
 )
@@ -74,7 +73,8 @@ def test_labels_that_do_not_fit_are_pointed_out(scene):
     assert "wrong order" in score(scene, (0, 1, 4, 5), tuple(CATEGORIES.values())).notes[0]
     lacking = score(scene, (0, 1, 2, 3), ("person", "motorcycle", "dog", "cup"))
     assert lacking.classes["tv"] == 0 and "no class for tv" in lacking.notes[-1]
-    assert score(scene, (0, 1, 2, 3), only=["Dog"]).coco["ap"] == pytest.approx(lacking.classes["dog"])
+    dogs = score(scene, (0, 1, 2, 3), tuple(CATEGORIES.values()), ["Dog"])
+    assert dogs.coco["ap"] == pytest.approx(lacking.classes["dog"])
 
 
 def test_a_draw_of_pictures_equals_pycocotools_on_copies_of_them(scene, tmp_path):
@@ -110,9 +110,10 @@ def test_an_unsure_box_counts_and_no_box_is_zero(confidence, expected, tmp_path)
         "annotations": [{"id": 0, "image_id": "a", "category_id": 1, "bbox": [10, 10, 40, 20]}],
     }
     data = write(tmp_path / "labels.json", labels)
-    (result,) = zoo.evaluate(net.save(tmp_path / "m.onnx"), data=data, report=tmp_path / "r", speed=False, **RAW)[
-        "results"
-    ]
+    model, options = net.save(tmp_path / "m.onnx"), {"data": data, "report": tmp_path / "r", "speed": False} | RAW
+    with pytest.raises(zoo.ZooError, match=r"does not name its classes.*--labels FILE"):
+        zoo.evaluate(model, **options)
+    (result,) = zoo.evaluate(model, labels=named(tmp_path, ["mouse"]), **options)["results"]
     assert values(result)["ap"] == pytest.approx(expected)
     assert any("found no box" in note for note in result["notes"]) == (not expected)
 
@@ -133,6 +134,5 @@ def test_the_trained_ssd_equals_litert_and_pycocotools_run_directly(shared):
             found = {"bbox": [left, top, right - left, bottom - top], "score": float(confidence)}
             results.append(found | {"image_id": image["id"], "category_id": int(index) + 1})
     expected = pycocotools_summary(path, results)
-    for labels in (None, shared / "labels" / "coco_labels.txt"):
-        (result,) = zoo.evaluate(model, data=root, labels=labels, speed=False)["results"]
-        assert list(result["coco"].values()) == pytest.approx(expected, abs=1e-12)
+    (result,) = zoo.evaluate(model, data=root, labels=shared / "labels" / "coco_labels.txt", speed=False)["results"]
+    assert list(result["coco"].values()) == pytest.approx(expected, abs=1e-12)

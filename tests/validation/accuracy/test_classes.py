@@ -2,10 +2,12 @@ import numpy as np
 import pytest
 
 import zoo
-from tests.validation.accuracy.scenes import RAW, class_folders, colour_classifier, values, write
+from tests.support import ROOT
+from tests.validation.accuracy.scenes import RAW, class_folders, colour_classifier, named, values, write
 
 # Tench, goldfish and toilet tissue are ImageNet's classes 0, 1 and 999.
 IMAGENET = (0, 1, 999)
+NAMES = (ROOT / "manifests/labels/imagenet.txt").read_text("utf-8").splitlines()
 
 
 def evaluate(model, folders, tmp_path, **options):
@@ -21,13 +23,12 @@ def evaluate(model, folders, tmp_path, **options):
     [
         ("n01440764", "n01443537", "n15075141"),
         ("Tench", "goldfish", "toilet_tissue"),
-        ("0", "1", "999"),
         ("0001", "0002", "1000"),
     ],
 )
 def test_imagenet_folders_fit_models_with_and_without_a_background(folders, background, tmp_path):
     model = colour_classifier(tmp_path / "model.onnx", 1000 + background, np.add(IMAGENET, background))
-    result = evaluate(model, folders, tmp_path)
+    result = evaluate(model, folders, tmp_path, labels=named(tmp_path, ["background"] * background + NAMES))
     # The last class is second for a red picture.
     assert values(result) == {"top1": 6 / 7, "top5": 1}
     assert result["classes"] == dict(zip(folders, (1, 1, 2 / 3), strict=True))
@@ -43,9 +44,33 @@ def test_a_models_own_labels_decide_its_order(folders, tmp_path):
     ]
 
 
-def test_without_labels_the_sorted_order_is_assumed_and_said(tmp_path):
-    result = evaluate(colour_classifier(tmp_path / "model.onnx", 3, (2, 1, 0)), ("red", "green", "blue"), tmp_path)
-    assert values(result)["top1"] == 6 / 7 and "in sorted order" in result["notes"][1]
+@pytest.mark.parametrize(
+    ("count", "outputs", "folders"),
+    [
+        (3, (2, 1, 0), ("red", "green", "blue")),
+        (1000, IMAGENET, ("n01440764", "n01443537", "n15075141")),
+        (1001, (1, 2, 1000), ("0", "1", "999")),  # From 0, or from after a background.
+        (1000, (1, 2, 3), ("1", "2", "3")),  # From 0, or from 1.
+        (5, (0, 1, 2), ("1", "2", "3")),
+    ],
+)
+def test_a_numbering_that_nothing_states_is_asked_for(count, outputs, folders, tmp_path):
+    model = colour_classifier(tmp_path / "model.onnx", count, outputs)
+    with pytest.raises(zoo.ZooError, match="with --labels FILE"):
+        evaluate(model, folders, tmp_path)
+    names = [dict(zip(outputs, folders, strict=True)).get(output, f"other {output}") for output in range(count)]
+    assert values(evaluate(model, folders, tmp_path, labels=named(tmp_path, names)))["top1"] == 6 / 7
+
+
+def test_numbers_that_sort_otherwise_as_text_are_asked_for(tmp_path):
+    data = class_folders(tmp_path / "data", {str(number): ["red"] for number in range(11)})
+    with pytest.raises(zoo.ZooError, match="in more than one way"):
+        zoo.evaluate(colour_classifier(tmp_path / "model.onnx", 11), data=data, speed=False, **RAW)
+
+
+@pytest.mark.parametrize("folders", ["012", "123"])
+def test_numbers_that_fit_in_one_way_need_no_labels(folders, tmp_path):
+    assert values(evaluate(colour_classifier(tmp_path / "model.onnx"), folders, tmp_path))["top1"] == 6 / 7
 
 
 @pytest.mark.parametrize(
@@ -55,13 +80,13 @@ def test_without_labels_the_sorted_order_is_assumed_and_said(tmp_path):
         (1000, ("tench", "goldfish", "crane"), "'crane' may be class 134 or 517"),
         (1000, ("tench", "goldfish", "Gold fish"), "are one class"),
         (1000, ("n01440764", "n01443537", "n99999999"), "n99999999 are not among"),
-        (4, ("a", "b", "c"), "4 classes without names, and there are 3 folders"),
         (3, ("0", "1", "3"), "numbered 0 to 3"),
     ],
 )
 def test_folders_that_fit_no_class_are_refused(count, folders, message, tmp_path):
     with pytest.raises(zoo.ZooError, match=message):
-        evaluate(colour_classifier(tmp_path / "model.onnx", count), folders, tmp_path)
+        labels = named(tmp_path, NAMES[:count])
+        evaluate(colour_classifier(tmp_path / "model.onnx", count), folders, tmp_path, labels=labels)
 
 
 @pytest.mark.parametrize("name", ["0/cut.png", "0/phone.heic", "loose.png"])

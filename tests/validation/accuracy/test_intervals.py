@@ -8,7 +8,7 @@ from zoo.validation.accuracy.pixel_error import pixel_error
 
 
 def figures(apart):
-    return keypoint_figures(apart, pixel_error(apart, "abcd"), np.arange(len(apart)))
+    return keypoint_figures([apart], pixel_error([apart], "abcd"), len(apart))
 
 
 @pytest.mark.parametrize(("right", "count"), [(20, 20), (0, 9), (136, 250)])

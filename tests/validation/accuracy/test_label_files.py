@@ -83,7 +83,7 @@ def test_the_tables_of_a_project_are_joined_by_name(tmp_path):
     poses = read_poses([tmp_path / "config.yaml"])
     assert (len(poses.frames), poses.frames[2].size, poses.skeleton) == (3, (30, 20), (("nose", "tail"),))
     np.testing.assert_array_equal(poses.frames[2].points, [[[3, 4], [np.nan, np.nan], [1, 2]]])
-    assert "day2/CollectedData_me.csv, since no point is labelled there: row 5" in poses.notes[0]
+    assert poses.notes == ("Frames without any labelled point are left out: 1 of 4.",)
     write(second, table(rows, ("Tail", "nose")))
     with pytest.raises(ZooError, match=r"day2.*row 2 has the part 'Tail' where .*day1.*row 2 has 'tail'"):
         read_poses([tmp_path])

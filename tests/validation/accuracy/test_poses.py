@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 
 import zoo
+from tests import support
 from tests.tracking import mice
 from tests.validation.accuracy import scenes
-from tests.validation.accuracy.scenes import PARTS, RAW, dot_finder, project, save, table, values, write
+from tests.validation.accuracy.scenes import PARTS, RAW, dot_finder, named, project, save, table, values, write
 from zoo.validation.accuracy.poses import PoseScorer
 from zoo.validation.accuracy.scoring import Model
 from zoo.validation.labelled import read_poses
@@ -30,35 +31,50 @@ def test_pixel_error_goes_by_the_parts_names(tmp_path):
     assert values(evaluate(model, tmp_path, labels=labels, margin="none", frames=":4"))["mean_error"] == 3
     write(labels, "tail\nsnout\nleft ear\n")
     with pytest.raises(zoo.ZooError, match=r'no single part named nose.*--only "left ear,tail"'):
-        evaluate(model, tmp_path, labels=labels)
+        evaluate(model, tmp_path, labels=labels, margin="none")
     assert values(evaluate(model, tmp_path, labels=labels, margin="none", only="left ear,tail"))["mean_error"] == 4
 
 
 def test_a_model_that_gives_no_numbers_has_missed_everything(tmp_path):
     project(tmp_path)
-    result = evaluate(dot_finder(tmp_path / "model.onnx", gain=np.nan), tmp_path)
+    result = evaluate(dot_finder(tmp_path / "model.onnx", gain=np.nan), tmp_path, labels=named(tmp_path), margin="none")
     assert values(result) == {"mean_error": None, "median_error": None, "share_within": 0, "share_missed": 1}
 
 
-def test_crops_are_used_only_where_whole_pictures_fail_and_are_then_named(tmp_path):
-    model = dot_finder(tmp_path / "model.onnx")
-    project(tmp_path / "small")
-    assert evaluate(model, tmp_path / "small")["crop_margin"] is None
+def test_the_crop_and_the_parts_names_are_asked_for(tmp_path):
+    model, labels = dot_finder(tmp_path / "model.onnx"), named(tmp_path)
     # The labels span 24x8 pixels, so a crop is 64x48. The lamp outshines the dots in the whole picture.
     pixels, points = np.zeros((200, 300, 3)), np.array([[100, 90], [124, 98], [110, 95]])
     pixels[points[:, 1], points[:, 0], range(3)], pixels[:20, :20] = 200, 255
     save(tmp_path / "a.png", pixels)
     data = write(tmp_path / "labels.csv", table({"a.png": points}))
-    result = evaluate(model, data)
+    with pytest.raises(zoo.ZooError, match=r"--margin PIXELS.*--margin none"):
+        evaluate(model, data, labels=labels)
+    with pytest.raises(zoo.ZooError, match=r"does not name its parts.*--labels FILE"):
+        evaluate(model, data, margin=20)
+    result = evaluate(model, data, labels=labels, margin=20)
     assert values(result)["mean_error"] == pytest.approx(np.hypot(0.5, 0.5))
     assert result["crop_margin"] == 20 and "cut around the labels" in result["notes"][1]
-    assert values(evaluate(model, data, margin="none"))["mean_error"] > 100
+    assert values(evaluate(model, data, labels=labels, margin="none"))["mean_error"] > 100
+
+
+def test_a_largest_loss_asks_for_the_crop_too(tmp_path):
+    project(tmp_path, (3, 4))
+    model, limit = dot_finder(tmp_path / "model.onnx"), {"data": tmp_path, "max_loss": "1px"}
+    usage = {"task": "heatmaps", "labels": named(tmp_path)} | RAW
+    with pytest.raises(zoo.ZooError, match="--margin none"):
+        support.convert(model, "onnx", precision="fp16", **limit, **usage)
+    build = support.convert(model, "onnx", precision="fp16", margin="none", **limit, **usage)
+    assert build.parity["results"][0]["accuracy"]["baseline_value"] == 5
+    with pytest.raises(zoo.ZooError, match="--margin none"):
+        zoo.tune(support.convert(model, "onnx", tmp_path / "fp32", **usage).folder, **limit)
 
 
 def test_a_larger_error_and_a_missed_point_are_both_losses(tmp_path):
     project(tmp_path, (3, 4))
     models = dot_finder(tmp_path / "good.onnx"), dot_finder(tmp_path / "mixed.onnx", (1, 0, 2))
     options = {"data": tmp_path, "speed": False, "task": "heatmaps", "only": "tail", "margin": "none"} | RAW
+    options["labels"] = named(tmp_path)
     assert zoo.evaluate(*models, max_loss="10%", **options)["losses"][0]["limit"] == 0.5
     with pytest.raises(zoo.CheckFailed, match=r"mean error goes from 5.00 px to 1\d.* where 2.00 px is allowed"):
         zoo.evaluate(*models, max_loss="2px", **options | {"only": None})
@@ -84,10 +100,12 @@ def two_animals(tmp_path, predicted, animals=()):
 
 def test_animals_are_paired_once_so_that_a_swap_is_an_error(tmp_path):
     black, white = (10, 10, 1), (40, 50, 1)
-    for animals, error in [(("White", "black"), 0), (("one", "two"), 0), (("black", "white"), 50)]:
+    for animals, error in [(("White", "black"), 0), (("black", "white"), 50)]:
         assert two_animals(tmp_path, [[white, black]] * 2, animals).figures["mean_error"].value == error
-    swapping = two_animals(tmp_path, [[white, black], [black, white]], ("one", "two"))
+    swapping = two_animals(tmp_path, [[white, black], [black, white]], ("white", "black"))
     assert swapping.figures["mean_error"].value == 25 and "In 1 of 2 frames" in swapping.notes[-1]
+    with pytest.raises(zoo.ZooError, match='--animals "one=NAME,two=NAME"'):
+        two_animals(tmp_path, [[white, black]] * 2, ("one", "two"))
 
 
 def test_a_model_gains_nothing_by_guessing_often_or_by_giving_up(tmp_path):
@@ -123,7 +141,7 @@ def test_keypoint_ap_equals_pycocotools(tmp_path):
     ]
     expected = scenes.pycocotools_summary(path, results, "keypoints", [0.072] * 3)
     assert 0.2 < expected[0] < 0.9
-    result = evaluate(dot_finder(tmp_path / "model.onnx"), path, margin="none")
+    result = evaluate(dot_finder(tmp_path / "model.onnx"), path, labels=named(tmp_path), margin="none")
     assert list(result["coco"].values()) == pytest.approx(expected, abs=1e-12)
 
 
@@ -143,3 +161,6 @@ def test_a_pipeline_has_the_error_of_its_tracking_and_misses_what_it_does_not_de
     apart = np.delete(np.linalg.norm(tracked - labels[:, :, 0], axis=2).ravel(), 4)
     assert values(result)["mean_error"] == pytest.approx(apart.mean()) and apart.max() < 3
     assert result["parts"]["nose"]["missed"] == 1
+    write(data, table(rows, ["nose"], ["b", "a"]))
+    (told,) = zoo.evaluate(tmp_path / "pipeline.toml", data=data, animals="red=a, green=b", speed=False)["results"]
+    assert told["figures"] == result["figures"]

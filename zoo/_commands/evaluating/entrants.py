@@ -28,6 +28,7 @@ from zoo._store.training import TRAINING
 from zoo._store.tuned_choice import tuned_here
 from zoo.converters.formats.detection import identify
 from zoo.validation.accuracy.scoring import Model
+from zoo.validation.labelled.public_names import public_name, public_paths
 
 # The options that say how to use a model, by the entry of a predictor's `info` that they fill.
 _USAGE = {
@@ -70,14 +71,15 @@ def open_entrants(paths: Sequence[Path], options: LoadOptions, progress: Progres
                 raise
             progress(f"Left out: {path}. {error}")
     given = dict.fromkeys(predictors, usage) if len(wanted) == 1 else _shared_out(usage, predictors)
+    names = public_paths(wanted, with_folder=[file for file in wanted if is_build_folder(file.parent)])
     entrants = []
     for path in wanted:
         if path in pipelines:
-            entrants.append(_pipeline(path, options, progress))
+            entrants.append(_pipeline(names[path], path, options, progress))
         elif path in predictors:
             if given[path] and len(wanted) > 1:
                 predictors[path] = load(path, **first | given[path])
-            entrants.append(_artifact(path, predictors[path], given[path], progress))
+            entrants.append(_artifact(names[path], path, predictors[path], given[path], progress))
     if not entrants:
         raise ZooError("None of these artifacts can run here. `zoo doctor` says which runtimes to install.")
     return entrants
@@ -107,21 +109,21 @@ def _shared_out(usage: dict[str, Any], predictors: dict[Path, Predictor]) -> dic
     return given
 
 
-def _artifact(path: Path, predictor: Predictor, usage: dict[str, Any], progress: Progress) -> Entrant:
+def _artifact(name: str, path: Path, predictor: Predictor, usage: dict[str, Any], progress: Progress) -> Entrant:
     info = predictor.info
     kind, file = identify(Path(info["artifact"]))
     notes = [] if info["trained"] else [_UNTRAINED]
     if is_build_folder(path):
         notes.append(f"This is what `zoo tune` chose: {file.name} in {predictor.precision}, run by {info['runtime']}.")
     if usage:
-        words = (flag(name) if value is True else f"{flag(name)} {_shown(value)}" for name, value in usage.items())
+        words = (flag(key) if value is True else f"{flag(key)} {_shown(value)}" for key, value in usage.items())
         notes.append(f"It was run with {' '.join(words)}.")
     if not can_be_timed(kind.name):
         notes.append("Off macOS it is executed by zoo's reader of Core ML, and is not timed.")
     if predictor.precision == "fp16" and info["device"] == "cpu":
         notes.append("A CPU computes it in fp32 from its fp16 weights. A GPU rounds more.")
     return Entrant(
-        model_of_predictor(str(path), predictor, progress),
+        model_of_predictor(name, predictor, progress),
         content_hash(kind.source_files(file)),
         predictor.precision,
         info["runtime"],
@@ -134,10 +136,10 @@ def _artifact(path: Path, predictor: Predictor, usage: dict[str, Any], progress:
 
 
 def _shown(value: object) -> str:
-    return Path(str(value)).name if isinstance(value, str | Path) else str(value)
+    return public_name(Path(value)) if isinstance(value, str | Path) else str(value)
 
 
-def _pipeline(path: Path, options: LoadOptions, progress: Progress) -> Entrant:
+def _pipeline(name: str, path: Path, options: LoadOptions, progress: Progress) -> Entrant:
     pipeline = open_pipeline(path, settings_of(options), leaves_the_choice(options), progress=progress)
     runners = [network.runner for network in pipeline.networks]
     precisions = {runner.precision for runner in runners}
@@ -150,7 +152,7 @@ def _pipeline(path: Path, options: LoadOptions, progress: Progress) -> Entrant:
         notes.append(f"Its networks differ in precision: {', '.join(runner.precision for runner in runners)}.")
     identity = [*pipeline.hashes, json.dumps(pipeline.description.without_paths())]
     return Entrant(
-        model_of_pipeline(str(path), pipeline, options["bit_depth"], progress),
+        model_of_pipeline(name, pipeline, options["bit_depth"], progress),
         hashlib.sha256("\n".join(identity).encode()).hexdigest(),
         precisions.pop() if len(precisions) == 1 else None,
         ", ".join(dict.fromkeys(runner.runtime for runner in runners)),

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from PIL import Image
 
+from zoo._commands.evaluating.animals import AnimalNames
 from zoo._commands.evaluating.entrants import Entrant, open_entrants
 from zoo._commands.options import EvaluateOptions, LoadOptions
 from zoo._commands.scoring.labels import Labels
@@ -28,6 +30,7 @@ def evaluate_models(
     paths: Sequence[Path],
     labels: Labels,
     options: EvaluateOptions,
+    animals: AnimalNames,
     speed: bool,
     report: Path | None,
     progress: Progress,
@@ -36,14 +39,15 @@ def evaluate_models(
     max_loss = None if options["max_loss"] is None else MaxLoss.parse(options["max_loss"])
     loading: Any = {name: options.get(name) for name in LoadOptions.__annotations__}
     entrants = open_entrants(paths, loading, progress)
-    models = [entrant.model for entrant in entrants]
+    renamed = animals.applied([entrant.model.animals for entrant in entrants])
+    models = [replace(entrant.model, animals=own) for entrant, own in zip(entrants, renamed, strict=True)]
     if other := next((model for model in models if model.finds != models[0].finds), None):
         raise ZooError(
             f"{models[0].name} finds {models[0].finds} and {other.name} finds {other.finds}. Evaluate them apart."
         )
     if max_loss and len(models) < 2:
         raise ZooError("--max-loss needs a model to compare with. Name it first, or give it as --against.")
-    if labels.crop not in ("auto", None) and all(model.animals for model in models):
+    if labels.crop not in ("unset", None) and all(model.animals for model in models):
         raise ZooError("--margin is for a pose model alone. A pipeline cuts its own crops.")
     progress(f"Reading {labels.name}")
     scorer = labels.scorer(models[0].finds)
@@ -56,13 +60,12 @@ def evaluate_models(
 
     scores = [scorer.score(models[0])]
     baseline = Baseline(models[0].name, scorer, scores[0], max_loss) if max_loss else None
-    # Or a model could keep within the limit by being given crops where the baseline was not.
-    scores += [scorer.score(model, like=scores[0] if baseline else None) for model in models[1:]]
+    scores += map(scorer.score, models[1:])
     speeds = _speeds(entrants, scorer, labels.bit_depth, progress) if speed else {}
     results = [
         result_of(
             score,
-            entrant.notes,
+            [*entrant.notes, *animals.notes(entrant.model.animals)],
             model=entrant.model.name,
             sha256=entrant.sha256,
             precision=entrant.precision,

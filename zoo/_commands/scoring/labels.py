@@ -24,6 +24,7 @@ from zoo.validation.labelled import coco
 from zoo.validation.labelled.class_folders import read_classes
 from zoo.validation.labelled.json_labels import read_json
 from zoo.validation.labelled.pose_files import is_json, read_poses_and_coco
+from zoo.validation.labelled.public_names import public_name
 
 Item = TypeVar("Item")
 
@@ -56,7 +57,7 @@ class Labels:
     @property
     def name(self) -> str:
         """Without the folders above, since it goes into releases."""
-        name = abridge([path.resolve().name for path in self.paths])
+        name = abridge([public_name(path) for path in self.paths])
         ends = ["" if end is None else end for end in (self.frames.start, self.frames.stop)]
         return name if self.frames == slice(None) else f"{name} [{ends[0]}:{ends[1]}]"
 
@@ -65,7 +66,7 @@ class Labels:
             return self._pose_scorer()
         if len(self.paths) > 1:
             raise ZooError("Only labelled poses can be joined. Give one --data.")
-        if self.crop != "auto":
+        if self.crop != "unset":
             raise ZooError(f"--margin is for pose models, and this one finds {finds}.")
         if finds == "boxes":
             return self._box_scorer()
@@ -76,10 +77,13 @@ class Labels:
 
     def chosen(self, items: Sequence[Item]) -> list[Item]:
         """Those that --frames names."""
-        ends = [abs(end) for end in (self.frames.start, self.frames.stop) if end is not None]
-        if not items[self.frames] or max(ends, default=0) > len(items):
-            raise ZooError(f"--frames must name some of the {len(items)} that there are, such as 0:{len(items)}.")
+        self.check_frames(len(items))
         return list(items[self.frames])
+
+    def check_frames(self, count: int) -> None:
+        ends = [abs(end) for end in (self.frames.start, self.frames.stop) if end is not None]
+        if not range(count)[self.frames] or max(ends, default=0) > count:
+            raise ZooError(f"--frames must name some of the {count} that there are, such as 0:{count}.")
 
     def _box_scorer(self) -> Scorer:
         require("pycocotools")
@@ -123,9 +127,10 @@ class Labels:
 
 
 def _crop(given: str | float | None) -> Crop:
-    text = "auto" if given is None else str(given).strip().lower().removesuffix("px").strip()
-    if text in ("auto", "none"):
-        return "auto" if text == "auto" else None
+    if given is None:
+        return "unset"
+    if (text := str(given).strip().lower().removesuffix("px").strip()) == "none":
+        return None
     if not re.fullmatch(r"\d{1,5}(\.\d+)?", text):
         raise ZooError(f"--margin takes a margin in pixels, such as 20, or 'none' for whole pictures; not '{given}'.")
     return float(text)

@@ -55,4 +55,4 @@ class LossCheck:
 
     def __call__(self, name: str, runner: Runner) -> Loss:
         model = model_of_runner(name, runner, self.bit_depth)
-        return self.baseline.loss_of(name, self.baseline.scorer.score(model, like=self.baseline.score))
+        return self.baseline.loss_of(name, self.baseline.scorer.score(model))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import itertools
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +12,21 @@ import numpy as np
 
 from zoo._core.errors import ZooError, abridge
 from zoo._core.files import check_not_a_stub, file_hash
-from zoo._core.limits import ANNOTATION_BYTES, read_small
-from zoo._store.tracks.journal import FORMAT_VERSION
+from zoo._core.records import Array
+from zoo._store.tracks.json_stream import JsonStream
+from zoo._store.tracks.layouts import MARS_TOP_PARTS
+from zoo._store.tracks.tables import RESULT_VERSION
+from zoo.validation.accuracy.spool import BLOCK_ROWS, Spool
 from zoo.validation.accuracy.tracks import Tracks
-from zoo.validation.labelled.json_labels import entry, read_json
-from zoo.validation.labelled.keypoint_table import parse_table
+from zoo.validation.labelled.json_labels import entry
+from zoo.validation.labelled.keypoint_table import KeypointTable
 from zoo.validation.labelled.pose_files import is_json
+from zoo.validation.labelled.text_files import decoded
 
 _KINDS = "Name the .json of `zoo track` or of MARS, or the CSV of DeepLabCut. To evaluate a model, give --data PATH."
 _OWN_HEADER = b"frame,mouse,part,"
+_NO_BOX = 0.00011
+"""Without a box, the first zoo gave a score of 0. MARS gives 0.0001 before its first box, and later the last one's."""
 
 
 def read_tracks(path: Path) -> Tracks:
@@ -38,51 +45,90 @@ def read_tracks(path: Path) -> Tracks:
         return _from_json(main, stands_for=path)
     if path.suffix.lower() not in (".csv", ".tsv", ".txt") or head.startswith(_OWN_HEADER):
         raise ZooError(f"{path} is not a tracking result that zoo can compare. {_KINDS}")
-    table = parse_table(path, read_small(path, ANNOTATION_BYTES))
-    first = int(table.names[0]) if table.names and table.names[0].isdecimal() else 0
-    for number, (name, origin) in enumerate(zip(table.names, table.origins, strict=True), first):
-        if name != str(number):
-            raise ZooError(
-                f"{origin} is of '{name}', and not of frame {number}. A result has a row for each, in order."
-            )
-    return Tracks(path, file_hash(path), table.points, table.parts, table.animals, first_frame=first)
+    return _from_table(path)
+
+
+def _from_table(path: Path) -> Tracks:
+    table = KeypointTable(path)
+    first: int | None = None
+
+    def points() -> Iterator[Array]:
+        nonlocal first
+        count = 0
+        for block in table.blocks(BLOCK_ROWS):
+            for name, origin in zip(block.names, block.origins, strict=True):
+                if first is None:
+                    first = int(name) if name.isdecimal() else 0
+                if name != str(first + count):
+                    raise ZooError(
+                        f"{origin} is of '{name}', and not of frame {first + count}. "
+                        "A result has a row for each, in order."
+                    )
+                count += 1
+            yield block.points
+
+    spool = Spool(points())
+    if first is None:
+        raise ZooError(f"{path} has no frames. {_KINDS}")
+    return Tracks(path, file_hash(path), spool, _names(table.parts), table.animals, first_frame=first)
 
 
 def _from_json(path: Path, stands_for: Path | None = None) -> Tracks:
-    document = read_json(path)
-    if not isinstance(document, dict) or "keypoints" not in document:
+    document = JsonStream(path)
+    if "keypoints" not in document:
         raise ZooError(f"{path} is not a tracking result: it has no 'keypoints'. {_KINDS}")
     with entry(str(path)):
-        about = document.get("zoo", {})
-        if (version := about.get("format_version", FORMAT_VERSION)) > FORMAT_VERSION:
+        about = document.value("zoo") if "zoo" in document else {}
+        if (version := about.get("format_version", RESULT_VERSION)) > RESULT_VERSION:
             raise ZooError(
-                f"{path} has format version {version}, and this zoo reads up to {FORMAT_VERSION}. Upgrade zoo."
+                f"{path} has format version {version}, and this zoo reads up to {RESULT_VERSION}. Upgrade zoo."
             )
-        points = np.array(document["keypoints"], float)
-        if points.ndim != 4 or points.shape[2] != 2 or not points.size:
-            raise ValueError("'keypoints' must be [frame][animal][x or y][part]")
         table = path.with_suffix(".csv")
         has_table = table.is_file() and file_hash(table) == about.get("files", {}).get("csv")
         if stands_for and not has_table:
             raise ZooError(f"{stands_for} is not as zoo wrote it. Name {path}, which holds the whole result.")
+        points = Spool(_found_points(document))
+        if len(points.shape) != 4 or 0 in points.shape:
+            raise ValueError("'keypoints' is empty")
+        _, animal_count, part_count, _ = points.shape
         pipeline: dict[str, Any] = about.get("pipeline", {})
-        parts = pipeline.get("parts") or (_parts_in(table, points.shape[3]) if has_table else ())
-        animals = [animal["name"] for animal in pipeline.get("animals", ())]
-        if len(parts) not in (0, points.shape[3]) or len(animals) not in (0, points.shape[1]):
+        parts = about.get("parts") or pipeline.get("parts") or (_parts_in(table, part_count) if has_table else ())
+        animals = about.get("animals") or [animal["name"] for animal in pipeline.get("animals", ())]
+        if len(parts) not in (0, part_count) or len(animals) not in (0, animal_count):
             raise ValueError("it names other numbers of parts or animals than 'keypoints' has")
+        is_mars_top = path.name.endswith("_pose_top_v1_8.json") and part_count == len(MARS_TOP_PARTS)
         return Tracks(
             path,
             file_hash(path),
-            points.swapaxes(2, 3),
-            tuple(map(str, parts)),
-            tuple(map(str, animals)),
+            points,
+            _names(parts),
+            # Without names, they have those of `zoo track --detector`, so two such results pair in their order.
+            tuple(decoded(str(animal)) for animal in animals) or tuple(f"mouse {n}" for n in range(animal_count)),
             about.get("video_sha256"),
             int(about.get("first_frame", 0)),
+            MARS_TOP_PARTS if is_mars_top else (),
         )
 
 
+def _found_points(document: JsonStream) -> Iterator[Array]:
+    """Yield [frames, animals, parts, (x, y)], with NaN for each animal that the file says was not found."""
+    keys = ["keypoints", *[key for key in ("found", "bscores") if key in document][:1]]
+    frames = zip(*map(document.items, keys), strict=True)
+    while block := list(itertools.islice(frames, BLOCK_ROWS)):
+        points, *found = (np.array(column, float) for column in zip(*block, strict=True))
+        if points.ndim != 4 or points.shape[2] != 2:
+            raise ValueError("'keypoints' must be [frame][animal][x or y][part]")
+        if found:
+            points[found[0].reshape(points.shape[:2]) < _NO_BOX] = np.nan
+        yield points.swapaxes(2, 3)
+
+
 def _parts_in(table: Path, count: int) -> list[str]:
-    """A model without labels leaves numbers there, which name nothing."""
     with table.open(encoding="utf-8", newline="") as file:
-        names = [row["part"] for row in itertools.islice(csv.DictReader(file), count)]
-    return [] if all(name.isdecimal() for name in names) else names
+        return [row["part"] for row in itertools.islice(csv.DictReader(file), count)]
+
+
+def _names(parts: Sequence[object]) -> tuple[str, ...]:
+    """A model without labels leaves the numbers of its parts, which name nothing."""
+    names = tuple(decoded(str(part)) for part in parts)
+    return () if names == tuple(map(str, range(len(names)))) else names

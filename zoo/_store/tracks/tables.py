@@ -10,16 +10,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from zoo._core.libraries import library
 from zoo._core.text import spreadsheet_cell
 from zoo._inference.predictions import CORNERS
+from zoo._store.tracks.json_stream import JsonStream
+from zoo._store.tracks.mat_file import write_arrays
 
 Row = dict[str, Any]
 Rows = Callable[[], Iterable[Row]]
 MARS_KEYS = ("keypoints", "scores", "bbox", "bscores")
 _ARRAYS = {**{key: key for key in MARS_KEYS}, "found": "found", "timestamps": "time"}
 """Each array of the .json, and its entry in a row."""
-_MAT_HEADER = b"MATLAB 5.0 MAT-file, written by zoo".ljust(116)
+RESULT_VERSION = 2
+"""Of the .json. In version 1, an animal that was not found had the keypoints of its last box in every layout."""
 
 
 class Names(NamedTuple):
@@ -31,24 +33,42 @@ class Names(NamedTuple):
         return spreadsheet_cell(self.parts[index]) if index < len(self.parts) else index
 
 
+def _blanked(row: Row) -> Row:
+    """The pose model saw a stale box or a corner where an animal was not found, so what it said there is dropped."""
+    if all(row["found"]):
+        return row
+
+    def blank(key: str, value: float | None) -> list[Any]:
+        pairs = zip(row[key], row["found"], strict=True)
+        return [own if is_found else np.full(np.shape(own), value).tolist() for own, is_found in pairs]
+
+    return row | {key: blank(key, 0.0 if key == "bscores" else None) for key in MARS_KEYS}
+
+
+def _cell(value: float | None) -> str:
+    return "" if value is None else f"{value:.7g}"
+
+
 def write_json(rows: Rows, path: Path, about: dict[str, Any]) -> None:
+    """In MARS's layout it is the twin of the .mat, and MARS's later stages need numbers in every frame of both."""
+    is_for_mars = "mat" in about["files"]
     with path.open("w", encoding="utf-8", newline="") as file:
-        file.write(json.dumps({"zoo": about})[:-1])
+        file.write(json.dumps({"zoo": about | {"format_version": RESULT_VERSION}})[:-1])
         for name, key in _ARRAYS.items():
             file.write(f',\n"{name}": [')
-            for number, row in enumerate(rows()):
+            for number, row in enumerate(rows() if is_for_mars else map(_blanked, rows())):
                 file.write("," * bool(number) + json.dumps(row[key]))
             file.write("]")
         file.write("}\n")
 
 
 def stored_rows(path: Path) -> Rows:
-    """Return the rows of a .json that `write_json` wrote. It is read whole."""
-    document = json.loads(path.read_bytes())
+    """Return the rows of a .json that `write_json` wrote."""
+    document = JsonStream(path)
 
     def rows() -> Iterator[Row]:
-        columns = zip(*(document[name] for name in _ARRAYS), strict=True)
-        for number, values in enumerate(columns, document["zoo"]["first_frame"]):
+        columns = zip(*map(document.items, _ARRAYS), strict=True)
+        for number, values in enumerate(columns, document.value("zoo")["first_frame"]):
             yield dict(zip(_ARRAYS.values(), values, strict=True), frame=number)
 
     return rows
@@ -59,26 +79,26 @@ def write_csv(rows: Rows, path: Path, names: Names) -> None:
         table = csv.writer(file)
         table.writerow(("frame", "mouse", "part", "x", "y", "score", *CORNERS, "box_score", "time", "animal"))
         animals = list(map(spreadsheet_cell, names.animals))
-        for row in rows():
+        for row in map(_blanked, rows()):
             time = "" if row["time"] is None else f"{row['time']:.6f}"
             for mouse, (points, scores, box, box_score) in enumerate(
                 zip(*(row[key] for key in MARS_KEYS), strict=True)
             ):
-                shared = (*(f"{x:.7g}" for x in (*box, box_score)), time, animals[mouse])
+                shared = (*map(_cell, (*box, box_score)), time, animals[mouse])
                 for part, values in enumerate(zip(*points, scores, strict=True)):
-                    table.writerow((row["frame"], mouse, names.part(part), *(f"{x:.7g}" for x in values), *shared))
+                    table.writerow((row["frame"], mouse, names.part(part), *map(_cell, values), *shared))
 
 
 def write_deeplabcut(rows: Rows, path: Path, names: Names) -> None:
-    """Its row of individuals is there only for several animals. An animal that was not found has empty cells."""
+    """Its row of individuals is there only for several animals."""
     with path.open("w", encoding="utf-8", newline="") as file:
         table = csv.writer(file)
-        for number, row in enumerate(rows()):
+        for number, row in enumerate(map(_blanked, rows())):
             if not number:
                 table.writerows(_deeplabcut_header(names, len(row["scores"][0])))
             cells = [row["frame"]]
-            for (xs, ys), scores, is_found in zip(row["keypoints"], row["scores"], row["found"], strict=True):
-                cells += [f"{x:.7g}" if is_found else "" for point in zip(xs, ys, scores, strict=True) for x in point]
+            for (xs, ys), scores in zip(row["keypoints"], row["scores"], strict=True):
+                cells += [_cell(x) for point in zip(xs, ys, scores, strict=True) for x in point]
             table.writerow(cells)
 
 
@@ -94,12 +114,6 @@ def _deeplabcut_header(names: Names, parts: int) -> list[list[Any]]:
 
 
 def write_mat(rows: Rows, path: Path) -> None:
-    """MARS's four arrays, in doubles. SciPy takes them whole."""
-    arrays = {}
-    for key in MARS_KEYS:
-        shape = np.shape(next(iter(rows()))[key])
-        arrays[key] = np.fromiter((row[key] for row in rows()), np.dtype((np.float64, shape)))
-    with path.open("wb") as file:
-        library("scipy.io").savemat(file, arrays)
-        file.seek(0)
-        file.write(_MAT_HEADER)  # SciPy's holds the date, which would make equal results differ.
+    """MARS's four arrays, in doubles."""
+    count, first = sum(1 for _ in rows()), next(iter(rows()))
+    write_arrays(path, {key: (count, *np.shape(first[key])) for key in MARS_KEYS}, rows())
