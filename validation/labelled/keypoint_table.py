@@ -18,7 +18,7 @@ from zoo._core.errors import ZooError, blamed_on
 from zoo._core.records import Array
 from zoo.validation.labelled.missing import without_placeholders
 from zoo.validation.labelled.poses import ONE_ANIMAL, check_spellings
-from zoo.validation.labelled.text_files import decoded, open_text
+from zoo.validation.labelled.text_files import open_text
 
 _HEADINGS = ("scorer", "individuals", "bodyparts", "coords")
 _COORDS_ROW = re.compile(r"""(?:^|(?<=\r))[ ,;\t|"]*coords[" ]*([,;\t|])""", re.IGNORECASE | re.MULTILINE)
@@ -99,14 +99,14 @@ class KeypointTable:
 
 def _rows(path: Path) -> Iterator[Row]:
     """Rows that are not empty, numbered as a spreadsheet shows them."""
-    with open_text(path) as file, blamed_on(f"Cannot read {path}"):
+    with blamed_on(f"Cannot read {path}"), open_text(path) as file:
         if not (found := _COORDS_ROW.search(file.read(_HEAD_CHARACTERS))):
             raise ZooError(
                 f"{path} is not a table of keypoints as DeepLabCut writes it: no row starts with 'coords'. "
                 "It needs the header rows 'scorer', 'bodyparts' and 'coords', and must be saved as CSV."
             )
         file.seek(0)
-        lines = (decoded(line).replace("\ufeff", "") for line in file)
+        lines = (line.replace("\ufeff", "") for line in file)
         for number, written in enumerate(csv.reader(lines, delimiter=found[1], skipinitialspace=True), 1):
             cells = [cell.strip() for cell in written]
             while cells and not cells[-1]:

@@ -13,15 +13,14 @@ import numpy as np
 from zoo._core.errors import ZooError, abridge
 from zoo._core.files import check_not_a_stub, file_hash
 from zoo._core.records import Array
-from zoo._store.tracks.json_stream import JsonStream
 from zoo._store.tracks.layouts import MARS_TOP_PARTS
+from zoo._store.tracks.long_json import LongJson
 from zoo._store.tracks.tables import RESULT_VERSION
 from zoo.validation.accuracy.spool import BLOCK_ROWS, Spool
 from zoo.validation.accuracy.tracks import Tracks
 from zoo.validation.labelled.json_labels import entry
 from zoo.validation.labelled.keypoint_table import KeypointTable
 from zoo.validation.labelled.pose_files import is_json
-from zoo.validation.labelled.text_files import decoded
 
 _KINDS = "Name the .json of `zoo track` or of MARS, or the CSV of DeepLabCut. To evaluate a model, give --data PATH."
 _OWN_HEADER = b"frame,mouse,part,"
@@ -74,11 +73,11 @@ def _from_table(path: Path) -> Tracks:
 
 
 def _from_json(path: Path, stands_for: Path | None = None) -> Tracks:
-    document = JsonStream(path)
-    if "keypoints" not in document:
+    document = LongJson(path)
+    if "keypoints" not in document.arrays:
         raise ZooError(f"{path} is not a tracking result: it has no 'keypoints'. {_KINDS}")
     with entry(str(path)):
-        about = document.value("zoo") if "zoo" in document else {}
+        about = document.values.get("zoo", {})
         if (version := about.get("format_version", RESULT_VERSION)) > RESULT_VERSION:
             raise ZooError(
                 f"{path} has format version {version}, and this zoo reads up to {RESULT_VERSION}. Upgrade zoo."
@@ -103,16 +102,16 @@ def _from_json(path: Path, stands_for: Path | None = None) -> Tracks:
             points,
             _names(parts),
             # Without names, they have those of `zoo track --detector`, so two such results pair in their order.
-            tuple(decoded(str(animal)) for animal in animals) or tuple(f"mouse {n}" for n in range(animal_count)),
+            tuple(map(str, animals)) or tuple(f"mouse {n}" for n in range(animal_count)),
             about.get("video_sha256"),
             int(about.get("first_frame", 0)),
             MARS_TOP_PARTS if is_mars_top else (),
         )
 
 
-def _found_points(document: JsonStream) -> Iterator[Array]:
+def _found_points(document: LongJson) -> Iterator[Array]:
     """Yield [frames, animals, parts, (x, y)], with NaN for each animal that the file says was not found."""
-    keys = ["keypoints", *[key for key in ("found", "bscores") if key in document][:1]]
+    keys = ["keypoints", *[key for key in ("found", "bscores") if key in document.arrays][:1]]
     frames = zip(*map(document.items, keys), strict=True)
     while block := list(itertools.islice(frames, BLOCK_ROWS)):
         points, *found = (np.array(column, float) for column in zip(*block, strict=True))
@@ -130,5 +129,5 @@ def _parts_in(table: Path, count: int) -> list[str]:
 
 def _names(parts: Sequence[object]) -> tuple[str, ...]:
     """A model without labels leaves the numbers of its parts, which name nothing."""
-    names = tuple(decoded(str(part)) for part in parts)
+    names = tuple(map(str, parts))
     return () if names == tuple(map(str, range(len(names)))) else names

@@ -12,7 +12,7 @@ import numpy as np
 
 from zoo._core.text import spreadsheet_cell
 from zoo._inference.predictions import CORNERS
-from zoo._store.tracks.json_stream import JsonStream
+from zoo._store.tracks.long_json import LongJson
 from zoo._store.tracks.mat_file import write_arrays
 
 Row = dict[str, Any]
@@ -64,11 +64,11 @@ def write_json(rows: Rows, path: Path, about: dict[str, Any]) -> None:
 
 def stored_rows(path: Path) -> Rows:
     """Return the rows of a .json that `write_json` wrote."""
-    document = JsonStream(path)
+    document = LongJson(path)
 
     def rows() -> Iterator[Row]:
         columns = zip(*map(document.items, _ARRAYS), strict=True)
-        for number, values in enumerate(columns, document.value("zoo")["first_frame"]):
+        for number, values in enumerate(columns, document.values["zoo"]["first_frame"]):
             yield dict(zip(_ARRAYS.values(), values, strict=True), frame=number)
 
     return rows
