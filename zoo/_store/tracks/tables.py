@@ -33,7 +33,7 @@ class Names(NamedTuple):
         return spreadsheet_cell(self.parts[index]) if index < len(self.parts) else index
 
 
-def _blanked(row: Row) -> Row:
+def blanked(row: Row) -> Row:
     """The pose model saw a stale box or a corner where an animal was not found, so what it said there is dropped."""
     if all(row["found"]):
         return row
@@ -56,7 +56,7 @@ def write_json(rows: Rows, path: Path, about: dict[str, Any]) -> None:
         file.write(json.dumps({"zoo": about | {"format_version": RESULT_VERSION}})[:-1])
         for name, key in _ARRAYS.items():
             file.write(f',\n"{name}": [')
-            for number, row in enumerate(rows() if is_for_mars else map(_blanked, rows())):
+            for number, row in enumerate(rows() if is_for_mars else map(blanked, rows())):
                 file.write("," * bool(number) + json.dumps(row[key]))
             file.write("]")
         file.write("}\n")
@@ -79,7 +79,7 @@ def write_csv(rows: Rows, path: Path, names: Names) -> None:
         table = csv.writer(file)
         table.writerow(("frame", "mouse", "part", "x", "y", "score", *CORNERS, "box_score", "time", "animal"))
         animals = list(map(spreadsheet_cell, names.animals))
-        for row in map(_blanked, rows()):
+        for row in map(blanked, rows()):
             time = "" if row["time"] is None else f"{row['time']:.6f}"
             for mouse, (points, scores, box, box_score) in enumerate(
                 zip(*(row[key] for key in MARS_KEYS), strict=True)
@@ -93,7 +93,7 @@ def write_deeplabcut(rows: Rows, path: Path, names: Names) -> None:
     """Its row of individuals is there only for several animals."""
     with path.open("w", encoding="utf-8", newline="") as file:
         table = csv.writer(file)
-        for number, row in enumerate(map(_blanked, rows())):
+        for number, row in enumerate(map(blanked, rows())):
             if not number:
                 table.writerows(_deeplabcut_header(names, len(row["scores"][0])))
             cells = [row["frame"]]
