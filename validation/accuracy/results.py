@@ -115,6 +115,8 @@ class WorstPicture(Record):
 class ModelResult(Record):
     model: str
     sha256: str
+    location_hash: str | None = None
+    """Of its path. A model that was rebuilt in its place has the same."""
     precision: Precision | None = None
     runtime: str | None = None
     device: str | None = None

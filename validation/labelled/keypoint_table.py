@@ -16,9 +16,9 @@ import numpy as np
 
 from zoo._core.errors import ZooError, blamed_on
 from zoo._core.records import Array
+from zoo._core.text import open_text, unescape_formula
 from zoo.validation.labelled.missing import without_placeholders
 from zoo.validation.labelled.poses import ONE_ANIMAL, check_spellings
-from zoo.validation.labelled.text_files import open_text
 
 _HEADINGS = ("scorer", "individuals", "bodyparts", "coords")
 _COORDS_ROW = re.compile(r"""(?:^|(?<=\r))[ ,;\t|"]*coords[" ]*([,;\t|])""", re.IGNORECASE | re.MULTILINE)
@@ -159,7 +159,7 @@ def _names_over(path: Path, row: Row, columns: Sequence[int], kind: str) -> Iter
     check_spellings(list(filter(None, cells)), kind, origin)
     name = ""
     for cell in cells:
-        name = cell or name
+        name = unescape_formula(cell) or name
         yield name
 
 

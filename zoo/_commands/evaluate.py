@@ -58,7 +58,7 @@ def evaluate(
             accuracy_files.PAGE: page.render(evaluation, [score.worst for score in scores], options["bit_depth"]),
             accuracy_files.SUMMARY: as_markdown(evaluation),
         }
-        accuracy_files.write_report(evaluation, texts, folder)
+        accuracy_files.write_report(evaluation, texts, folder, options["overwrite"])
     if failed := [f"{loss.model} loses too much. {loss}" for loss in evaluation.losses if not loss.passed]:
         raise CheckFailed("\n".join(failed), document)
     return document

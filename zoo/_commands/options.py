@@ -187,7 +187,7 @@ class LoadOptions(InferenceOptions, UsageOptions, FramingOptions, LabelOptions):
     pass
 
 
-class EvaluateOptions(LossOptions, LoadOptions):
+class EvaluateOptions(LossOptions, LoadOptions, OverwriteOptions):
     pass
 
 

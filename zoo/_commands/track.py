@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
@@ -20,6 +21,7 @@ from zoo._inference.video import Video
 from zoo._inference.video.finding import find_recordings
 from zoo._store.tracks.layouts import place_for
 from zoo._store.tracks.results import Results, is_result
+from zoo._store.tracks.tables import blanked
 
 _REPORT_SECONDS = 2
 
@@ -29,7 +31,8 @@ class Tracking:
 
     A result holds `frame` and its `time` in seconds. For each animal it has `keypoints` [x or y][part] in pixels,
     `scores`, the normalised `bbox`, `bscores`, whether its detector ran (`detected`), and whether that `found` it.
-    A frame that cannot be read has a result too, in which no animal is found.
+    One that was not found has NaN for its points, scores and box, except in MARS's layout. A frame that cannot be read
+    has a result too, in which no animal is found.
     """
 
     def __init__(self, run: Run) -> None:
@@ -45,13 +48,13 @@ class Tracking:
         """The ranges [A, B], without B, of the frames that are missing or cannot be read."""
         self.damaged: list[list[int]] = []
         """Those of the frames that were decoded from damaged data."""
-        self._rows = self._all_rows(run)
+        self._rows, self._is_for_mars = self._all_rows(run), run.job.layout == "mars"
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return self
 
     def __next__(self) -> dict[str, Any]:
-        return next(self._rows)
+        return next(self._rows) if self._is_for_mars else blanked(next(self._rows), math.nan)
 
     def close(self) -> None:
         """Stop early. With `out`, a later call goes on from here."""

@@ -39,7 +39,7 @@ def claim_process() -> None:
     """Say that no one else's code runs in this process, so that libraries may be silenced and partly loaded."""
     global _claimed
     _claimed = True
-    for variable, value in (_FOR_IMPORTS | {"TF_CPP_MIN_LOG_LEVEL": "3"}).items():
+    for variable, value in (_FOR_IMPORTS | {"TF_FORCE_GPU_ALLOW_GROWTH": "true", "TF_CPP_MIN_LOG_LEVEL": "3"}).items():
         os.environ.setdefault(variable, value)
     # PyTorch would import its GPU compiler, which zoo never uses, and which prints a page of leaks as the process ends.
     sys.modules.setdefault("triton", None)  # type: ignore[arg-type]

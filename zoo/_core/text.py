@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TextIO
 
 from zoo._core.errors import ZooError
 
@@ -18,11 +22,27 @@ def decode_text(content: bytes, name: object = "The file") -> str:
     try:
         return content.decode(json.detect_encoding(content))
     except UnicodeDecodeError as error:
-        near = error.object[max(error.start - 12, 0) : error.end + 12]
-        raise ZooError(
-            f"{name} is not text, or has an encoding that zoo does not read, near {repr(near)[1:]}. "
-            "Save it as UTF-8; in Excel, as 'CSV UTF-8'."
-        ) from None
+        raise _not_unicode(error, name) from None
+
+
+@contextlib.contextmanager
+def open_text(path: Path) -> Iterator[TextIO]:
+    """As `decode_text`, for a file that may be too long for memory."""
+    with path.open("rb") as start:
+        encoding = json.detect_encoding(start.read(4))
+    try:
+        with path.open(encoding=encoding, newline="") as file:
+            yield file
+    except UnicodeDecodeError as error:
+        raise _not_unicode(error, path) from None
+
+
+def _not_unicode(error: UnicodeDecodeError, name: object) -> ZooError:
+    near = error.object[max(error.start - 12, 0) : error.end + 12]
+    return ZooError(
+        f"{name} is not text, or has an encoding that zoo does not read, near {repr(near)[1:]}. "
+        "Save it as UTF-8; in Excel, as 'CSV UTF-8'."
+    )
 
 
 def printable(text: object, keep: str = "") -> str:

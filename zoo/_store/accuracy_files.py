@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from zoo._core.errors import ZooError, abridge
+from zoo._core.files import location_hash
 from zoo._store.build_folder import BuildFolder
 from zoo._store.json_files import read_record, write_record
 from zoo._store.manifest import ACCURACY
@@ -21,7 +22,7 @@ def own_figures(evaluation: Evaluation, build: BuildFolder) -> Evaluation:
     """Only those of the very bytes that the build holds, and without the paths of this machine."""
     names = {artifact.sha256: artifact.path for artifact in build.manifest.artifacts.values()}
     results = {
-        result.sha256: result.model_copy(update={"model": names[result.sha256], "worst": ()})
+        result.sha256: result.model_copy(update={"model": names[result.sha256], "worst": (), "location_hash": None})
         for result in evaluation.results
         if result.sha256 in names
     }
@@ -35,7 +36,7 @@ def read_accuracy(build: BuildFolder) -> Accuracy:
     return Accuracy(evaluations=tuple(each for each in current if each.results))
 
 
-def keep_in_build(evaluation: Evaluation, folder: Path, overwrite: bool = False) -> None:
+def keep_in_build(evaluation: Evaluation, folder: Path, overwrite: bool) -> None:
     """It replaces only the figures of the same artifact, on the same labels, seen in the same way."""
     with staged(folder, overwrite, None) as staging:
         build = BuildFolder.open(folder)
@@ -53,15 +54,15 @@ def keep_in_build(evaluation: Evaluation, folder: Path, overwrite: bool = False)
         staging.publish(Earlier({ACCURACY: is_record(Accuracy)}))
 
 
-def check_report(folder: Path, data: Data, models: Mapping[str, str], overwrite: bool = False) -> None:
-    """Before the work. `models` has the SHA-256 of each, by name."""
+def check_report(folder: Path, data: Data, ids: Collection[str | None], overwrite: bool) -> None:
+    """Before the work. `ids` are the models' hashes and location hashes."""
     if folder.exists() and not folder.is_dir():
         raise ZooError(f"{folder} is a file, and --report takes a folder.")
     if not overwrite:
-        check_replaceable(folder, [EVALUATION, PAGE, SUMMARY], _earlier_report(folder, data, models), "--report")
+        check_replaceable(folder, [EVALUATION, PAGE, SUMMARY], _earlier_report(folder, data, ids), "--report")
 
 
-def _earlier_report(folder: Path, data: Data, models: Mapping[str, str]) -> Earlier:
+def _earlier_report(folder: Path, data: Data, ids: Collection[str | None]) -> Earlier:
     """It is covered by one of the same labels and models, rebuilt or moved as these may be."""
     try:
         old = read_record(Evaluation, folder / EVALUATION)
@@ -70,16 +71,18 @@ def _earlier_report(folder: Path, data: Data, models: Mapping[str, str]) -> Earl
     loss = None
     if old.data.sha256 != data.sha256:
         loss = f"a report on other labels or settings ({old.data.name})"
-    if lost := [r.model for r in old.results if r.model not in models and r.sha256 not in models.values()]:
+    # zoo 0.1 recorded the path itself.
+    places = {each.model: each.location_hash or location_hash(Path(each.model)) for each in old.results}
+    if lost := [each.model for each in old.results if each.sha256 not in ids and places[each.model] not in ids]:
         loss = f"a report on {abridge(lost)}"
     # The page has images that the record lacks, so only a receipt can vouch for it.
     return Earlier({EVALUATION: is_record(Evaluation), SUMMARY: has_text(as_markdown, old), PAGE: RECEIPT_ONLY}, loss)
 
 
-def write_report(evaluation: Evaluation, texts: Mapping[str, str], folder: Path, overwrite: bool = False) -> None:
+def write_report(evaluation: Evaluation, texts: Mapping[str, str], folder: Path, overwrite: bool) -> None:
     with staged(folder, overwrite, "--report") as staging:
         write_record(evaluation, staging.new / EVALUATION)
         for name, text in texts.items():
             (staging.new / name).write_text(text, "utf-8", errors="replace")
-        models = {result.model: result.sha256 for result in evaluation.results}
-        staging.publish(_earlier_report(folder, evaluation.data, models))
+        ids = [value for each in evaluation.results for value in (each.sha256, each.location_hash)]
+        staging.publish(_earlier_report(folder, evaluation.data, ids))

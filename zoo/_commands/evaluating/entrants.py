@@ -43,6 +43,7 @@ _UNTRAINED = "Its weights are untrained, so these figures mean nothing."
 @dataclass(frozen=True)
 class Entrant:
     model: Model
+    path: Path
     sha256: str
     precision: Precision | None
     runtime: str
@@ -124,6 +125,7 @@ def _artifact(name: str, path: Path, predictor: Predictor, usage: dict[str, Any]
         notes.append("A CPU computes it in fp32 from its fp16 weights. A GPU rounds more.")
     return Entrant(
         model_of_predictor(name, predictor, progress),
+        path,
         content_hash(kind.source_files(file)),
         predictor.precision,
         info["runtime"],
@@ -153,6 +155,7 @@ def _pipeline(name: str, path: Path, options: LoadOptions, progress: Progress) -
     identity = [*pipeline.hashes, json.dumps(pipeline.description.without_paths())]
     return Entrant(
         model_of_pipeline(name, pipeline, options["bit_depth"], progress),
+        path,
         hashlib.sha256("\n".join(identity).encode()).hexdigest(),
         precisions.pop() if len(precisions) == 1 else None,
         ", ".join(dict.fromkeys(runner.runtime for runner in runners)),

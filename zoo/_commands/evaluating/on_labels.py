@@ -14,6 +14,7 @@ from zoo._commands.evaluating.entrants import Entrant, open_entrants
 from zoo._commands.options import EvaluateOptions, LoadOptions
 from zoo._commands.scoring.labels import Labels
 from zoo._core.errors import ZooError, summary
+from zoo._core.files import location_hash
 from zoo._core.records import Progress
 from zoo._inference.pictures.images import read_picture
 from zoo._store import accuracy_files
@@ -56,7 +57,8 @@ def evaluate_models(
     if max_loss:
         max_loss.check_fits(scorer.headline)
     if report:
-        accuracy_files.check_report(report, scorer.data, {each.model.name: each.sha256 for each in entrants})
+        ids = [value for each in entrants for value in (each.sha256, location_hash(each.path))]
+        accuracy_files.check_report(report, scorer.data, ids, options["overwrite"])
 
     scores = [scorer.score(models[0])]
     baseline = Baseline(models[0].name, scorer, scores[0], max_loss) if max_loss else None
@@ -68,6 +70,7 @@ def evaluate_models(
             [*entrant.notes, *animals.notes(entrant.model.animals)],
             model=entrant.model.name,
             sha256=entrant.sha256,
+            location_hash=location_hash(entrant.path),
             precision=entrant.precision,
             runtime=entrant.runtime,
             device=entrant.device,
@@ -77,7 +80,7 @@ def evaluate_models(
     ]
     losses = [baseline.loss_of(m.name, score) for m, score in zip(models[1:], scores[1:], strict=True) if baseline]
     evaluation = evaluation_of(scorer.data, scorer.headline, results, scores, losses)
-    _keep_in_builds(evaluation, entrants, progress)
+    _keep_in_builds(evaluation, entrants, options["overwrite"], progress)
     return evaluation, scores
 
 
@@ -90,11 +93,11 @@ def _speeds(entrants: Sequence[Entrant], scorer: Scorer, bit_depth: int | None, 
     return {model.name: speed for model, speed in zip(models, time_models(models, pictures), strict=True)}
 
 
-def _keep_in_builds(evaluation: Evaluation, entrants: Sequence[Entrant], progress: Progress) -> None:
+def _keep_in_builds(evaluation: Evaluation, entrants: Sequence[Entrant], overwrite: bool, progress: Progress) -> None:
     """A folder that cannot be written to does not cost the figures."""
     for folder in dict.fromkeys(entrant.home for entrant in entrants if entrant.home):
         own = tuple(result for result, each in zip(evaluation.results, entrants, strict=True) if each.home == folder)
         try:
-            accuracy_files.keep_in_build(evaluation.model_copy(update={"results": own}), folder)
+            accuracy_files.keep_in_build(evaluation.model_copy(update={"results": own}), folder, overwrite)
         except (ZooError, OSError) as error:
             progress(f"The figures are not kept in {folder}: {summary(error)}")

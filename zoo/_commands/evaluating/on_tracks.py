@@ -11,6 +11,7 @@ from zoo._commands.evaluating.animals import AnimalNames
 from zoo._commands.options import EvaluateOptions, PathLike
 from zoo._commands.scoring.labels import Labels
 from zoo._core.errors import ZooError
+from zoo._core.files import location_hash
 from zoo._core.options import flag
 from zoo._inference.labels import read_labels
 from zoo._store.tracks.reading import read_tracks
@@ -27,7 +28,7 @@ def evaluate_tracks(
     paths: Sequence[Path], against: Path, labels: Labels, options: EvaluateOptions, animals: AnimalNames
 ) -> tuple[Evaluation, list[Score]]:
     given = [name for name, value in options.items() if value is not None and value is not False]
-    if idle := [name for name in given if name not in ("frames", "only", "data", "labels")]:
+    if idle := [name for name in given if name not in ("frames", "only", "data", "labels", "overwrite")]:
         raise ZooError(f"{flag(idle[0])} is for models on labelled pictures, which --data names.")
     named = [against, *dict.fromkeys(paths)]
     reference, *others = _with_parts(list(map(read_tracks, named)), options["labels"])
@@ -47,7 +48,13 @@ def evaluate_tracks(
         notes=(_AGREEMENT,),
     )
     results = [
-        result_of(score, animals.notes(each.animals), model=names[each.path], sha256=each.sha256)
+        result_of(
+            score,
+            animals.notes(each.animals),
+            model=names[each.path],
+            sha256=each.sha256,
+            location_hash=location_hash(each.path),
+        )
         for each, score in zip(others, scores, strict=True)
     ]
     return evaluation_of(data, "mean_error", results, scores, []), scores

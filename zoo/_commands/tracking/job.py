@@ -79,7 +79,8 @@ class Job:
             )
         wanted = {"csv": layout == "zoo", "mat": layout == "mars", "dlc.csv": options["deeplabcut"]}
         kinds = tuple(kind for kind, is_wanted in (wanted | {"mp4": options["annotate"]}).items() if is_wanted)
-        require(*(name for kind, name in (("mp4", "av"), ("mat", "scipy")) if kind in kinds))
+        if "mp4" in kinds:
+            require("av")
         check_bit_depth(options["bit_depth"])
         settings = settings_of(options)
         tuned = leaves_the_choice(options) and tuning_for(pipeline.pose.model)

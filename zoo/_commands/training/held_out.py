@@ -68,6 +68,6 @@ def measure(
     return HeldOut(
         against=against,
         frames=len(labels.frames),
-        error=pixel_error(np.array(apart), labels.parts),
+        error=pixel_error([np.array(apart)], labels.parts),
         swapped_frames=swapped if labels.has_identities and len(labels.animals) > 1 else None,
     )

@@ -15,7 +15,7 @@ import json_stream
 from json_stream.base import StreamingJSONList, StreamingJSONObject
 
 from zoo._core.errors import ZooError, summary
-from zoo.validation.labelled.text_files import open_text
+from zoo._core.text import open_text
 
 _BLOCK_ITEMS, _CHUNK_CHARACTERS = 1024, 2**20
 # How Python writes a byte of a file's name that is not UTF-8. The parser refuses such half of a pair.

@@ -13,6 +13,7 @@ import numpy as np
 from zoo._core.errors import ZooError, abridge
 from zoo._core.files import check_not_a_stub, file_hash
 from zoo._core.records import Array
+from zoo._core.text import unescape_formula
 from zoo._store.tracks.layouts import MARS_TOP_PARTS
 from zoo._store.tracks.long_json import LongJson
 from zoo._store.tracks.tables import RESULT_VERSION
@@ -124,7 +125,7 @@ def _found_points(document: LongJson) -> Iterator[Array]:
 
 def _parts_in(table: Path, count: int) -> list[str]:
     with table.open(encoding="utf-8", newline="") as file:
-        return [row["part"] for row in itertools.islice(csv.DictReader(file), count)]
+        return [unescape_formula(row["part"]) for row in itertools.islice(csv.DictReader(file), count)]
 
 
 def _names(parts: Sequence[object]) -> tuple[str, ...]:

@@ -18,7 +18,7 @@ from zoo._core.files import exclusive, file_hash
 from zoo._core.limits import TEXT_BYTES
 from zoo._inference.video import Video
 from zoo._store.overwriting import BLANK_SEAL, SEAL_KEY, Earlier, check_replaceable, has_hash, seal, seal_holds
-from zoo._store.tracks.journal import FORMAT_VERSION, check_journal
+from zoo._store.tracks.journal import check_journal
 from zoo._store.tracks.layouts import MARS_FOLDER
 from zoo._store.tracks.tables import Rows, write_json
 
@@ -110,7 +110,7 @@ class Results:
         """`writers` makes each file beside the .json. Wherever this stops, the same command can finish the job."""
 
         def write_main(path: Path, hashes: dict[str, str]) -> None:
-            write_json(rows, path, {"format_version": FORMAT_VERSION, SEAL_KEY: BLANK_SEAL, **about, "files": hashes})
+            write_json(rows, path, {SEAL_KEY: BLANK_SEAL, **about, "files": hashes})
             seal(path)
 
         self._publish(writers, write_main, lost)

@@ -33,7 +33,7 @@ class Names(NamedTuple):
         return spreadsheet_cell(self.parts[index]) if index < len(self.parts) else index
 
 
-def blanked(row: Row) -> Row:
+def blanked(row: Row, missing: float | None = None) -> Row:
     """The pose model saw a stale box or a corner where an animal was not found, so what it said there is dropped."""
     if all(row["found"]):
         return row
@@ -42,7 +42,7 @@ def blanked(row: Row) -> Row:
         pairs = zip(row[key], row["found"], strict=True)
         return [own if is_found else np.full(np.shape(own), value).tolist() for own, is_found in pairs]
 
-    return row | {key: blank(key, 0.0 if key == "bscores" else None) for key in MARS_KEYS}
+    return row | {key: blank(key, 0.0 if key == "bscores" else missing) for key in MARS_KEYS}
 
 
 def _cell(value: float | None) -> str:
@@ -53,7 +53,7 @@ def write_json(rows: Rows, path: Path, about: dict[str, Any]) -> None:
     """In MARS's layout it is the twin of the .mat, and MARS's later stages need numbers in every frame of both."""
     is_for_mars = "mat" in about["files"]
     with path.open("w", encoding="utf-8", newline="") as file:
-        file.write(json.dumps({"zoo": about | {"format_version": RESULT_VERSION}})[:-1])
+        file.write(json.dumps({"zoo": {"format_version": RESULT_VERSION} | about})[:-1])
         for name, key in _ARRAYS.items():
             file.write(f',\n"{name}": [')
             for number, row in enumerate(rows() if is_for_mars else map(blanked, rows())):
