@@ -23,6 +23,7 @@ from zoo.converters.refusal import require
 
 _LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 _MOVERS = ("Flatten", "MaxPool", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
+_LARGEST_SHRUNK_SUM = 2**14
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,22 @@ class _Scaled:
     @property
     def is_plain(self) -> bool:
         return bool(np.all(self.unit == 1)) and (self.low, self.high) == (-np.inf, np.inf)
+
+
+@dataclass(frozen=True)
+class _Sums:
+    """The result of an integer layer is shrunk / unit."""
+
+    shrunk: Tensor
+    unit: np.float32
+
+
+@dataclass(frozen=True)
+class _DynamicScale:
+    """A scale is measured * constant, which may be too small for fp16."""
+
+    measured: Tensor
+    constant: Array
 
 
 def _laid(node: Node, x: Tensor, setting: Tensor) -> Tensor:
@@ -113,6 +130,7 @@ def dynamic_quantize(node: Node) -> list[Tensor]:
     scale = scale + b.cast(scale.apply("Equal", 0), np.float32)
     zero = (-low / scale).apply("Round").apply("Clip", 0, 255)
     steps = _clipped(node, (x / scale).apply("Round"), -zero, 255 - zero)
+    node.walk.integers[scale] = _DynamicScale(scale, np.array(1, np.float32))
     return [_as_codes(node, steps, zero, np.uint8), scale, _as_codes(node, zero, b.constant(0.0), np.uint8)]
 
 
@@ -158,7 +176,9 @@ def _bounded(plain: Callable[[Node], Any], node: Node) -> Any:
 def _moved(plain: Callable[[Node], Any], node: Node) -> Any:
     """Move the whole numbers too. What is not read in the end is dropped."""
     known = node.walk.integers.get(node.x)
-    if known is None or node.wants(1) or (known.zero.rank if isinstance(known, _Codes) else known.scale.ndim):
+    if not isinstance(known, _Codes | _Scaled):
+        return plain(node)
+    if node.wants(1) or (known.zero.rank if isinstance(known, _Codes) else known.scale.ndim):
         return plain(node)
     (steps,) = node.walk.rewrite(replace(node, inputs=[known.steps, *node.inputs[1:]]))
     if isinstance(known, _Codes):
@@ -172,7 +192,22 @@ def _moved(plain: Callable[[Node], Any], node: Node) -> Any:
 def _cast(plain: Callable[[Node], Any], node: Node) -> Any:
     known = node.walk.integers.get(node.x)
     is_to_float = node.attrs["to"] == onnx.TensorProto.FLOAT
+    if isinstance(known, _Sums) and is_to_float:
+        node.walk.integers[sums := known.shrunk / known.unit] = known
+        return sums
     return known.steps + known.zero if isinstance(known, _Codes) and is_to_float else plain(node)
+
+
+def _multiplied(plain: Callable[[Node], Any], node: Node) -> Any:
+    """Rescale an integer layer's sums in an order in which no value leaves fp16's range."""
+    for x, factor in (node.given, node.given[::-1]):
+        known, scale = node.walk.integers.get(x), node.walk.integers.get(factor)
+        if isinstance(scale, _DynamicScale) and isinstance(known, _Sums):
+            return known.shrunk * scale.measured * (scale.constant / known.unit)
+        if isinstance(scale, _DynamicScale) and x.value is not None:
+            node.walk.integers[product := plain(node)] = replace(scale, constant=scale.constant * x.value)
+            return product
+    return plain(node)
 
 
 def _real(node: Node, first: int, axis: int = 1) -> Tensor:
@@ -224,7 +259,13 @@ def _centred(node: Node, index: int, axis: int) -> Tensor:
 
 def _integer_layer(op: str, node: Node) -> Tensor:
     x, weights = _centred(node, 0, -2), _centred(node, 1, 0 if op == "Conv" else -1)
-    return _as_codes(node, node.rewritten(op, x, weights, **node.attrs), node.b.constant(0.0), np.int32)
+    if weights.value is None or weights.rank < 2:
+        return node.b.cast(node.rewritten(op, x, weights, **node.attrs), np.int32)
+    largest_sum = 255 * np.abs(weights.value).sum(axis=tuple(range(1, weights.rank)) if op == "Conv" else -2).max()
+    unit = np.float32(2 ** -np.ceil(np.log2(max(largest_sum / _LARGEST_SHRUNK_SUM, 1))))
+    shrunk = node.rewritten(op, x, weights * unit, **node.attrs)
+    node.walk.integers[sums := node.b.cast(shrunk / unit, np.int32)] = _Sums(shrunk, unit)
+    return sums
 
 
 def _rounded_dynamically(node: Node, x: Tensor) -> Tensor:
@@ -252,7 +293,7 @@ def dynamic_lstm(node: Node) -> list[Tensor]:
 def rewrites_over(plain: Rewrites) -> Rewrites:
     """Return the quantised operators, and those of `plain` that can keep whole numbers."""
     wrappers = dict.fromkeys(_LAYERS, _layer) | dict.fromkeys(_MOVERS, _moved)
-    wrappers |= {"Cast": _cast, "Clip": _bounded, "Relu": _bounded}
+    wrappers |= {"Cast": _cast, "Clip": _bounded, "Mul": _multiplied, "Relu": _bounded}
     singles = ("AveragePool", "GlobalAveragePool", "LeakyRelu", "Sigmoid", "Softmax")
     return {
         **{op: functools.partial(wrapper, plain[op]) for op, wrapper in wrappers.items()},

@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from onnxruntime import quantization
 
@@ -10,6 +11,8 @@ from tests import support
 from tests.nets import Net
 from zoo._core.files import total_size
 from zoo._core.libraries import library
+from zoo._inference.opening import open_runner
+from zoo._inference.runner import Settings
 from zoo.converters.ir.grids import grid_of
 
 UNSIGNED = {"activation_type": quantization.QuantType.QUInt8, "weight_type": quantization.QuantType.QUInt8}
@@ -80,6 +83,14 @@ def test_a_damaged_translation_fails_the_gate(tmp_path, monkeypatch):
     monkeypatch.setattr(rewrites, "_clipped", lambda node, x, low, high: x)
     with pytest.raises(zoo.CheckFailed):
         support.convert(quantized(tmp_path, "QDQ"), "mlmodel")
+
+
+def test_a_dynamically_quantised_model_stays_in_range_where_core_ml_computes_in_fp16(tmp_path):
+    source = quantized(tmp_path, "dynamic")
+    written = support.convert(source, "mlmodel").artifacts["mlmodel"]
+    x = np.random.default_rng(0).uniform(-1, 1, (1, 3, 16, 16)).astype("f")
+    expected = onnxruntime.InferenceSession(source).run(None, {"x": x})[0]
+    assert support.relative(open_runner(written, settings=Settings(simulate_half=True)).run([x])[0], expected) < 0.02
 
 
 def test_dynamic_range_tflite_keeps_its_bytes(tmp_path):
