@@ -11,6 +11,7 @@ from zoo._commands.options import OverwriteOptions
 
 @options.flags(OverwriteOptions)
 def command(
+    *,
     gpu_report: Annotated[
         Path | None, Option(metavar="DIR", help="Check and time two full-size networks on each GPU, and report here.")
     ] = None,
