@@ -59,12 +59,12 @@ def test_it_replaces_only_its_own_files(tarball, right, faulty, tmp_path):
     out = tmp_path / "site"
     zoo.web(right, out=out)
     (out / "CNAME").write_text("mine")
-    with pytest.raises(zoo.ZooError, match="part of the site"):
+    with pytest.raises(zoo.ZooError, match="part of what would be replaced"):
         zoo.web(out / "builds" / "right", out=out)
-    zoo.web(faulty, out=out)
+    zoo.web(faulty, out=out, overwrite=True)
     assert [path.name for path in (out / "builds").iterdir()] == ["faulty"] and (out / "CNAME").read_text() == "mine"
     (out / "site.json").unlink()
-    with pytest.raises(zoo.ZooError, match="was not written by zoo"):
+    with pytest.raises(zoo.ZooError, match="is not part of a result of zoo"):
         zoo.web(right, out=out)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -28,7 +29,8 @@ def test_every_runner_is_measured(timed):
         assert len(m["samples"]) == 2 and m["gflops"] == pytest.approx(m["throughput"] * 1106112 / 1e9)
         assert all(m[name] > 0 for name in ("load_time", "first_call", "preprocessing", "decoding", "peak_memory"))
         assert target in ("tflite", "mlmodel") or any("Conv" in name for name in m["profile"]["operators"])
-    assert zoo.report(folder, out=folder.parent / "report")["benchmarks"] == [report]
+    (merged,) = zoo.report(folder, out=folder.parent / "report")["benchmarks"]
+    assert merged["measurements"] == [m | {"artifact": Path(m["artifact"]).name} for m in report["measurements"]]
     assert "<rect" in (folder.parent / "report" / "report.html").read_text("utf-8")
 
 
@@ -64,7 +66,7 @@ def test_against_a_saved_result_from_other_hardware(factor, status, timed, tmp_p
 def test_refusals(small_build, tmp_path):
     with pytest.raises(zoo.ZooError, match="fixed batch"):
         zoo.bench(classifier((1, 3, 8, 8)).save(tmp_path / "fixed.onnx"), batch=4)
-    with pytest.raises(zoo.ZooError, match="would be replaced"):
+    with pytest.raises(zoo.ZooError, match="is a folder or a model"):
         zoo.bench(tmp_path / "fixed.onnx", out=tmp_path / "fixed.onnx")
     if sys.platform != "darwin":
         with pytest.raises(zoo.ZooError, match="only on macOS"):

@@ -74,8 +74,17 @@ def test_a_report_replaces_only_one_of_the_same_models_and_labels(colours, tmp_p
     zoo.evaluate(good, **options)
     zoo.evaluate(good, bad, **options)
     for models, frames in (([good], None), ([good, bad], "0:20")):
-        with pytest.raises(zoo.ZooError, match="would be replaced"):
+        with pytest.raises(zoo.ZooError, match="would be lost"):
             zoo.evaluate(*models, frames=frames, **options)
+
+
+def test_a_report_with_another_margin_is_kept(tmp_path):
+    scenes.project(tmp_path, (3, 4))
+    options = {"data": tmp_path, "task": "heatmaps", "mean": 0, "std": 1, "speed": False, "report": tmp_path / "report"}
+    options["labels"] = scenes.named(tmp_path)
+    zoo.evaluate(model := scenes.dot_finder(tmp_path / "model.onnx"), margin=20, **options)
+    with pytest.raises(zoo.ZooError, match="another --margin"):
+        zoo.evaluate(model, margin="none", **options)
 
 
 def test_a_report_and_a_builds_figures_name_no_person_and_no_folder_above(tmp_path, monkeypatch):

@@ -150,5 +150,5 @@ def test_a_readme_is_replaced_only_while_it_is_zoos(tmp_path):
     support.convert(source, "openvino", readme.parent)
     assert "## a.onnx" in readme.read_text() and "## a.xml" in readme.read_text()
     readme.write_text(edited := "My notes.\n" + readme.read_text())
-    support.convert(source, "onnx", readme.parent, mean=1)
+    support.convert(source, "onnx,openvino", readme.parent, mean=1)
     assert readme.read_text() == edited

@@ -139,7 +139,7 @@ def test_what_cannot_be_converted_is_refused_by_name(module, options, message, t
 
 def test_modules_of_equal_weights_and_other_code_do_not_share_a_folders_artifacts(tmp_path):
     convert(nn.Sequential(nn.ReLU()), tmp_path, "openvino", cache=True)
-    build = convert(nn.Sequential(nn.Tanh()), tmp_path, cache=True)
+    build = convert(nn.Sequential(nn.Tanh()), tmp_path, cache=True, overwrite=True)
     assert list(build.artifacts) == ["onnx"]
     with pytest.raises(zoo.CheckFailed):
         zoo.verify(nn.Sequential(nn.ReLU()), tmp_path, example=EXAMPLE)

@@ -4,6 +4,7 @@ import os
 import shutil
 import tarfile
 
+import onnx
 import pytest
 
 import zoo
@@ -51,3 +52,14 @@ def test_a_release_shows_no_output_on_the_users_samples(private, tmp_path):
     first, second = (zoo.release(build, out=tmp_path / str(n))["builds"][0] for n, build in enumerate(private))
     assert first["expected"] == second["expected"]
     assert [result["preview"] for result in first["parity"]["results"]] == [None] * 3
+
+
+def test_a_report_of_a_failure_names_no_sample(private, tmp_path):
+    net = classifier()
+    net.constants[0].raw_data = (2 * onnx.numpy_helper.to_array(net.constants[0])).tobytes()
+    samples, wrong = private[0].parent.parent / "secret-ward0", net.save(tmp_path / "wrong.onnx")
+    with pytest.raises(zoo.CheckFailed, match="secret-patient") as failure:
+        zoo.verify(private[0] / "model.onnx", wrong, samples=samples)
+    with pytest.raises(zoo.CheckFailed):
+        zoo.report(failure.value.result, out=tmp_path / "report")
+    assert [name for name, content in published_bytes(tmp_path / "report") if b"secret-" in content] == []

@@ -114,6 +114,16 @@ def test_a_preview_gives_way_to_the_whole_video_and_not_the_reverse(models, tmp_
         assert contents(out) == before
 
 
+def test_a_preview_does_not_discard_an_unfinished_run(models, tmp_path):
+    source = recording(tmp_path / "s.mkv", range(6))
+    next(tracking := zoo.track(source, *models, out=tmp_path / "out"))
+    tracking.close()
+    before = contents(tmp_path / "out")
+    with pytest.raises(zoo.ZooError, match="unfinished run of more frames"):
+        zoo.track_all(source, *models, out=tmp_path / "out", frames="0:2", restart=True)
+    assert contents(tmp_path / "out") == before
+
+
 @pytest.mark.parametrize("change", ["cut", "edited"])
 def test_a_changed_result_is_not_finished(change, models, tmp_path):
     source, stored = recording(tmp_path / "s.mkv", range(6)), tmp_path / "s_pose.json"

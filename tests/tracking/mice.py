@@ -86,6 +86,12 @@ def write_video(path, **options):
     return path
 
 
+def assert_stored(stored, rows):
+    """What is NaN in Python is null in the JSON."""
+    for key in ("keypoints", "scores", "bbox", "bscores"):
+        np.testing.assert_array_equal(np.array(stored[key], float), [row[key] for row in rows])
+
+
 def assert_same(ours, theirs):
     for a, b in zip(ours, theirs, strict=True):
         for key in ("keypoints", "scores", "bbox", "bscores"):

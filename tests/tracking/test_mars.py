@@ -101,15 +101,15 @@ def test_the_video_holds_the_hard_cases(expected):
 
 
 @pytest.mark.parametrize("batch", [1, 4])
-def test_all_four_arrays_equal_the_plain_implementations(batch, mars, expected):
-    assert_equal(arrays(zoo.track(*mars, batch=batch, **SCALING)), expected)
+def test_all_four_arrays_equal_the_plain_implementations(batch, mars, expected, tmp_path):
+    assert_equal(arrays(zoo.track(*mars, batch=batch, layout="mars", out=tmp_path)), expected)
 
 
 @pytest.mark.parametrize("bgr", [True, False])
 def test_colour_order_follows_the_card(bgr, mars, expected, tmp_path):
     pose = support.convert(mars[2], "onnx", tmp_path, mean=128, std=128, bgr=bgr).folder
-    points = arrays(zoo.track(mars[0], mars[1], pose, frames=":10", **SCALING))["keypoints"]
-    assert np.allclose(points, expected["keypoints"][:10]) == bgr
+    points = arrays(zoo.track(mars[0], mars[1], pose, frames=":4", **SCALING))["keypoints"]
+    assert np.allclose(np.array(points)[3], expected["keypoints"][3]) == bgr
 
 
 def test_models_without_a_card_are_not_taken_for_mars(mars, expected, tmp_path):
@@ -121,8 +121,9 @@ def test_models_without_a_card_are_not_taken_for_mars(mars, expected, tmp_path):
     converted = [support.convert(path, "onnx", tmp_path / path.stem, **SCALING).folder for path in (*detectors, pose)]
     with pytest.raises(zoo.ZooError, match=r"pose\.onnx does not say"):
         zoo.track(video, converted[:2], pose)
-    first = {key: values[:3] for key, values in expected.items()}
-    assert_equal(arrays(zoo.track(video, converted[:2], converted[2], frames=":3")), first)
+    rows = list(zoo.track(video, converted[:2], converted[2], frames=":4"))
+    assert_equal(arrays(rows[3:]), {key: values[3:4] for key, values in expected.items()})
+    assert not rows[0]["found"][0] and np.isnan(rows[0]["keypoints"][0]).all()
     with pytest.raises(zoo.ZooError, match="Leave out --mean"):
         zoo.track(video, converted[:2], converted[2], std=255)
 

@@ -14,6 +14,7 @@ import zoo
 from tests import support
 from tests.nets import Net
 from tests.tracking import mice
+from tests.tracking.mice import assert_stored
 from zoo._commands.loading.pipeline import open_pipeline
 from zoo._inference.video import Video
 from zoo._inference.video.writing import write_video
@@ -126,7 +127,7 @@ def test_the_labs_models_give_the_same_through_a_file(tmp_path):
     done = support.cli("track", lab[0], "--pipeline", tmp_path / "lab.toml", "--annotate", "--out", tmp_path)
     assert done.returncode == 0
     stored, rows = json.loads((tmp_path / "mice_pose.json").read_text()), list(zoo.track(*lab))
-    assert all(stored[key] == [row[key] for row in rows] for key in ("keypoints", "scores", "bbox", "bscores"))
+    assert_stored(stored, rows)
     assert [animal["name"] for animal in stored["zoo"]["pipeline"]["animals"]] == ["M0", "M1"]
     assert ",nose," in (tmp_path / "mice_pose.csv").read_text()
 

@@ -14,6 +14,7 @@ from tests.tracking.mice import (
     FRAMES,
     HIDDEN,
     assert_same,
+    assert_stored,
     nose,
     picture,
     write_video,
@@ -91,7 +92,7 @@ def test_the_labs_files(lab, tracked, tmp_path):
     assert done.json.keys() == {"videos", "frames", "seconds", "frames_per_second"}
     stored = json.loads((tmp_path / entry["files"]["json"]).read_text())
     assert np.shape(stored["keypoints"]) == (FRAMES, 2, 2, 2) and not entry["truncated"]
-    assert all(stored[key] == [row[key] for row in tracked] for key in ("keypoints", "scores", "bbox", "bscores"))
+    assert_stored(stored, tracked)
     assert len((tmp_path / "mice_pose.csv").read_text().splitlines()) == 1 + FRAMES * 4
     with av.open(str(tmp_path / "mice_pose.mp4")) as container:
         assert sum(1 for _ in container.decode(video=0)) == FRAMES

@@ -54,5 +54,5 @@ def test_a_card_is_held_to_the_scaling_that_the_user_states(built, tmp_path):
 def test_one_folder_never_holds_two_sets_of_labels(built):
     built("out", "onnx")
     assert list(built("out", "openvino").artifacts) == ["onnx", "openvino"]
-    build = built("out", "onnx", labels="f e d c b a")
+    build = built("out", "onnx", labels="f e d c b a", overwrite=True)
     assert list(build.artifacts) == ["onnx"] and zoo.verify(build.folder)["passed"]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any, TypeVar
 
@@ -25,14 +26,15 @@ def public_parity(report: ParityReport) -> ParityReport:
 
 
 def _public_result(result: ArtifactResult) -> ArtifactResult:
-    """One that did not pass keeps its cause, which names the sample's file."""
+    """One that did not pass keeps its cause, without the names of the samples or the outputs on them."""
     result = _without_folders(result, result.artifact)
-    count, is_own, _ = (result.inputs or "").partition(_OWN_SAMPLES)
+    count, is_own, rest = (result.inputs or "").partition(_OWN_SAMPLES)
     if not is_own:
         return result
     if result.status != "pass":
-        preview = result.preview and result.preview.model_copy(update={"maps": ()})  # A map may show the image.
-        return result.model_copy(update={"inputs": count + _OWN_SAMPLES, "preview": preview})
+        names = [rest.removeprefix(", from ").removesuffix(" on"), *(output.sample for output in result.outputs)]
+        result = _replaced(result, {name: "a sample" for name in names if name})
+        return result.model_copy(update={"inputs": count + _OWN_SAMPLES, "preview": None})
     figures = result.model_dump(include=_FIGURES, exclude={"outputs": {"__all__": {"sample"}}, "accuracy": {"notes"}})
     return ArtifactResult.model_validate(figures | {"inputs": count + _OWN_SAMPLES})
 
@@ -56,15 +58,18 @@ def _without_folders(record: _Record, *paths: str) -> _Record:
             if (path.is_absolute() or ".." in path.parts) and not path.is_relative_to(Path.cwd()):
                 cuts[text.removesuffix(path.name)] = ""
     cuts |= {f"{Path.home()}{os.sep}": f"~{os.sep}", f"{tempfile.gettempdir()}{os.sep}": ""}
+    # The root alone is in every such name.
+    return _replaced(record, {folder: cut for folder, cut in cuts.items() if len(Path(folder).parts) > 1})
 
-    def cut(value: Any) -> Any:
+
+def _replaced(record: _Record, replacements: Mapping[str, str]) -> _Record:
+    def replace(value: Any) -> Any:
         if isinstance(value, dict):
-            return {key: cut(each) for key, each in value.items()}
+            return {key: replace(each) for key, each in value.items()}
         if isinstance(value, tuple):
-            return tuple(map(cut, value))
-        for folder in sorted(cuts, key=len, reverse=True) if isinstance(value, str) else ():
-            if len(Path(folder).parts) > 1:  # The root alone is in every such name.
-                value = value.replace(folder, cuts[folder])
+            return tuple(map(replace, value))
+        for text in sorted(replacements, key=len, reverse=True) if isinstance(value, str) else ():
+            value = value.replace(text, replacements[text])
         return value
 
-    return record.model_validate(cut(record.model_dump()))
+    return record.model_validate(replace(record.model_dump()))

@@ -77,6 +77,8 @@ def bench(
     saved = _saved_report(other) if other else None
     baselines = _entries(other, ways, progress) if other and not saved else []
     out = Path(out).expanduser() if out is not None else None
+    if out and other and out.resolve() == other.resolve():
+        raise ZooError(f"{out} is the baseline, and would be replaced. Choose another --out.")
     if out:
         _check_out(out, {path for path, _ in (*entries, *baselines)}, options["overwrite"])
     measurements, comparisons = [], []

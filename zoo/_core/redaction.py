@@ -1,4 +1,4 @@
-"""Removing the credentials of URLs from text. Every error, and all that a command prints, passes through here."""
+"""Removing what is private from text. Every error, and all that a command prints, passes through `redact`."""
 
 from __future__ import annotations
 
@@ -15,6 +15,12 @@ _BARE_USER_INFO = re.compile(r"(?<![^\s'\"=(])(?!hf:|huggingface:)[\w.%@-]+:(?![
 _QUERY = re.compile(
     r"(\w\w://[^\s?#]*[?#]|https?:[/\\][^\s?#]*[?#]|[\w/]\?(?=[\w.-]+=))\S*?(?=[.,:;)'\"]*(?:\s|$))", re.IGNORECASE
 )
+_FOLDERS = re.compile(r"(?<![^\s'\"=(,\[])(?:[A-Za-z]:|~)?[/\\]+(?:[\w.@+-]+(?: [\w.@+-]+)?[/\\]+)+")
+
+
+def without_folders(text: str) -> str:
+    """Return the text with only the last name of each absolute path."""
+    return _FOLDERS.sub("", text)
 
 
 def redact(text: str) -> str:

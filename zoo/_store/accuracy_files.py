@@ -62,7 +62,9 @@ def check_report(folder: Path, data: Data, ids: Collection[str | None], overwrit
         check_replaceable(folder, [EVALUATION, PAGE, SUMMARY], _earlier_report(folder, data, ids), "--report")
 
 
-def _earlier_report(folder: Path, data: Data, ids: Collection[str | None]) -> Earlier:
+def _earlier_report(
+    folder: Path, data: Data, ids: Collection[str | None], margins: Collection[float | None] = ()
+) -> Earlier:
     """It is covered by one of the same labels and models, rebuilt or moved as these may be."""
     try:
         old = read_record(Evaluation, folder / EVALUATION)
@@ -75,6 +77,8 @@ def _earlier_report(folder: Path, data: Data, ids: Collection[str | None]) -> Ea
     places = {each.model: each.location_hash or location_hash(Path(each.model)) for each in old.results}
     if lost := [each.model for each in old.results if each.sha256 not in ids and places[each.model] not in ids]:
         loss = f"a report on {abridge(lost)}"
+    elif margins and not {each.crop_margin for each in old.results} <= set(margins):
+        loss = "a report with another --margin"
     # The page has images that the record lacks, so only a receipt can vouch for it.
     return Earlier({EVALUATION: is_record(Evaluation), SUMMARY: has_text(as_markdown, old), PAGE: RECEIPT_ONLY}, loss)
 
@@ -85,4 +89,5 @@ def write_report(evaluation: Evaluation, texts: Mapping[str, str], folder: Path,
         for name, text in texts.items():
             (staging.new / name).write_text(text, "utf-8", errors="replace")
         ids = [value for each in evaluation.results for value in (each.sha256, each.location_hash)]
-        staging.publish(_earlier_report(folder, evaluation.data, ids))
+        margins = [each.crop_margin for each in evaluation.results]
+        staging.publish(_earlier_report(folder, evaluation.data, ids, margins))

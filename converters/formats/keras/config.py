@@ -99,6 +99,8 @@ def _unknown_in(entry: dict[str, Any]) -> Iterator[str]:
         yield f"the function {settings}"
     elif kind != "function" and kind not in allowed.CLASSES:
         yield f"a {kind} layer"
+    elif module is None and "module" in entry:  # As Keras writes a user's own part, whatever its name.
+        yield f"your own {settings if kind == 'function' else kind}"
     elif module is not None and not _MODULE.fullmatch(str(module)):
         yield f"{module}.{kind}"
     # Keras 2 also looks this name up in the module.

@@ -13,6 +13,7 @@ from onnx_ir.passes import common
 
 from zoo._core.errors import ZooError, unknown
 from zoo._core.records import Array, Shape, Signature, TensorSpec
+from zoo._core.redaction import without_folders
 from zoo.converters.refusal import Operator, refuse
 from zoo.converters.selection import Selection
 
@@ -58,7 +59,9 @@ def infer_shapes(model: ir.Model) -> None:
 
 
 def without_debug_info(proto: onnx.ModelProto) -> onnx.ModelProto:
-    """Clear, in place, where exporters leave stack traces with a machine's paths. The model's own metadata stays."""
+    """Clear, in place, where exporters leave stack traces. The model's own metadata stays, without its folders."""
+    for entry in proto.metadata_props:
+        entry.value = without_folders(entry.value)
     proto.ClearField("doc_string")
     graphs = [proto.graph]
     for graph in graphs:  # Grows by the branches and loops.

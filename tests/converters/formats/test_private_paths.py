@@ -24,11 +24,13 @@ def test_the_stack_traces_of_an_onnx_source(tmp_path):
         part.doc_string = trace
         part.metadata_props.add(key="pkg.torch.onnx.stack_trace", value=trace)
     proto.doc_string = trace
-    proto.metadata_props.add(key="stride", value="32")
+    kept = {"stride": "32", "licence": "AGPL (https://example.org/a/b)", "names": "{0: 'AC/DC', 1: 'in / out / x'}"}
+    onnx.helper.set_model_props(proto, kept | {"on": f"trained on {tmp_path}/a.yaml", "at": r"'C:\Users\Jo Doe\b.pt'"})
     onnx.save(proto, tmp_path / "net.onnx")
     build = support.convert(tmp_path / "net.onnx", "all")
     assert_no_path(build, tmp_path)
-    assert ("stride", "32") in [(entry.key, entry.value) for entry in onnx.load(build.artifacts["onnx"]).metadata_props]
+    written = {entry.key: entry.value for entry in onnx.load(build.artifacts["onnx"]).metadata_props}
+    assert written.items() >= (kept | {"on": "trained on a.yaml", "at": "'b.pt'"}).items()
 
 
 def test_a_keras_source(tmp_path):

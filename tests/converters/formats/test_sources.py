@@ -121,7 +121,7 @@ def test_tflite_with_a_dilated_layer_spelt_out(tmp_path):
 def test_free_sizes_and_cuts(tmp_path):
     source = classifier(("N", 3, "H", "W")).save(tmp_path / "net.onnx")
     assert passes(support.convert(source, "pb,onnx,mlmodel,tflite,openvino"))
-    build = support.convert(source, "mlmodel", inputs="x:1x3x10x14", outputs="project")
+    build = support.convert(source, "mlmodel", tmp_path / "cut", inputs="x:1x3x10x14", outputs="project")
     assert passes(build) and build.manifest["signature"]["outputs"][0]["shape"] == [1, 16, 5, 7]
     with pytest.raises(zoo.ZooError, match="Did you mean 'project'"):
         support.convert(source, "pb", outputs="projct")

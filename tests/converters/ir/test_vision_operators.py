@@ -93,7 +93,7 @@ def test_a_number_after_a_single_value_may_name_a_tensor(tmp_path):
 
     source = support.frozen(tmp_path / "net.pb", define)
     for model in (source, support.convert(source, "onnx", tmp_path / "whole").artifacts["onnx"]):
-        cut = zoo.load(support.convert(model, "onnx", tmp_path / "cut", inputs="gain=2,17").folder)
+        cut = zoo.load(support.convert(model, "onnx", tmp_path / f"cut{model.suffix}", inputs="gain=2,17").folder)
         assert cut.run(np.ones((1, 3), "f"))["y"].tolist() == [[2, 2, 2]]
 
 
@@ -103,7 +103,7 @@ def test_those_values_must_fit(tmp_path):
 
     source = support.frozen(tmp_path / "net.pb", define)
     for model in (source, support.convert(source, "onnx", tmp_path / "free").artifacts["onnx"]):
-        held = zoo.load(support.convert(model, "onnx", tmp_path / "held", inputs="gain=1,2,3").folder)
+        held = zoo.load(support.convert(model, "onnx", tmp_path / f"held{model.suffix}", inputs="gain=1,2,3").folder)
         assert held.run(np.ones((1, 3), "f"))["y"].tolist() == [[1, 2, 3]]
         with pytest.raises(zoo.ZooError, match=r"'gain' 2 values, and its shape is \[3\]"):
             support.convert(model, "onnx", tmp_path / "wrong", inputs="gain=1,2")

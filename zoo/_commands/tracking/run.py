@@ -23,7 +23,7 @@ from zoo._inference.video import Video
 from zoo._inference.video.reader import NeedsWholePass
 from zoo._store.overwriting import SEAL_KEY, WouldOverwrite
 from zoo._store.tracks import tables
-from zoo._store.tracks.journal import Flaws, Journal, OtherRun
+from zoo._store.tracks.journal import Flaws, Journal, OtherRun, unfinished_range
 from zoo._store.tracks.layouts import Place
 from zoo._store.tracks.results import Results, Writers
 
@@ -127,13 +127,20 @@ class Run:
         ours = self._same_result()
         if differences := [words for key, words in _IDENTITY.items() if about.get(key) != ours[key]]:
             return f"results {differences[0]}"
-        (first, stop), last = about.get("range") or (0, None), about.get("first_frame", 0) + about["frames"]
-        if self.job.first > max(first, self.video.reader.first) or last > (self.job.stop or last):
+        first, stop = about.get("range") or (0, None)
+        if not self._covers(first, about.get("first_frame", 0) + about["frames"]):
             return f"the results of frames {first}:{stop or ''}" if "range" in about else "the whole video's results"
         return None if SEAL_KEY in about else "results of zoo 0.1, which cannot show that nobody edited them"
 
+    def _covers(self, first: int, stop: int | None) -> bool:
+        reaches = self.job.stop is None or (stop is not None and stop <= self.job.stop)
+        return reaches and self.job.first <= max(first, self.video.reader.first)
+
     def check_replaceable(self) -> None:
         self._results.check_replaceable(self._loss)
+        journal = self._results.journal
+        if not self.job.overwrite and (asked := unfinished_range(journal)) and not self._covers(*asked):
+            raise WouldOverwrite(f"{journal} holds an unfinished run of more frames, which would be lost.")
 
     def reuse(self) -> bool:
         """Return whether the result is there already. Files that it lacks are then made from it."""
@@ -148,6 +155,9 @@ class Run:
         self.about = {"unread": [], "damaged": []} | about
         self.notes = list(dict.fromkeys([*about["notes"], *filter(None, [self.video.reader.note])]))
         present = results.unchanged().keys() - set(about.get("outdated", ()))
+        # The tables of version 1 have coordinates for an animal that was not found.
+        is_stale = about.get("tables_version", about["format_version"]) == 1 and about["low_confidence"]["share"] > 0
+        present -= {"csv", "dlc.csv"} if is_stale else set()
         if present >= set(self.job.kinds) and about["low_confidence"]["min_score"] == self.job.min_score:
             results.discard_unfinished()
         else:
@@ -247,7 +257,7 @@ class Run:
         if is_new:
             results.write(rows, self.about, writers, self._loss)
         else:
-            results.amend(summary | {"outdated": list(outdated)}, writers)
+            results.amend(summary | {"outdated": list(outdated), "tables_version": tables.RESULT_VERSION}, writers)
         for kind, path in outdated.items():
             remedy = {"mp4": " Give --annotate to draw it again.", "dlc.csv": " Give --deeplabcut to write it again."}
             self.notes.append(f"{path} shows an earlier run.{remedy.get(kind, '')}")

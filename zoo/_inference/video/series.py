@@ -66,12 +66,28 @@ def _numbered(files: Sequence[Path]) -> dict[int, Path] | None:
         if any(column[-1] >= _LEAST_TIMESTAMP for column in rising.columns):
             return dict(enumerate(rising.files))
     if rising := _rising(files, _CLOCK):
-        return dict(enumerate(rising.files))
+        return None if _wraps(rising.files) else dict(enumerate(rising.files))
     if rising := _rising(files, _DECIMAL):
         for column in rising.columns:
             if has_fractions or _are_rounded_times(column):
                 return dict(enumerate(rising.files))
     return None
+
+
+def _wraps(files: Sequence[Path]) -> bool:
+    """Whether the times lie closer together if the clock began again: at midnight without a date, or at one o'clock."""
+    days = defaultdict(list)
+    for file in files:
+        digits = re.sub(r"\D", "", _CLOCK.findall(_stem(file))[0])
+        date = digits[:8] if len(digits) % 3 else ""
+        hours, minutes, seconds = (int(digits[start : start + 2]) for start in range(len(date), len(date) + 6, 2))
+        days[date].append(3600 * hours + 60 * minutes + seconds)
+    for date, times in days.items():
+        is_twelve_hours = times[0] >= 3600 and times[-1] < 13 * 3600
+        around = 3600 * (12 if is_twelve_hours else 24) - (times[-1] - times[0])
+        if (is_twelve_hours or not date) and any(b - a > around for a, b in itertools.pairwise(times)):
+            return True
+    return False
 
 
 def _are_fractions(numbers: Sequence[str]) -> bool:

@@ -63,7 +63,8 @@ class Journal:
         elif {"video_sha256": header["video_sha256"]} | found != header:  # Earlier releases did not record the hash.
             raise OtherRun(
                 f"{path} holds an unfinished run with other models or other options, or of a zoo that read this "
-                "recording otherwise. Repeat that command to finish it, or give --restart to discard it."
+                "recording otherwise. Repeat that command to finish it, choose another --out, or give --restart to "
+                "discard it."
             )
         with path.open("r+b") as file:
             file.readline()
@@ -113,6 +114,11 @@ def check_journal(path: Path, video: Video) -> None:
         return
     if header.get("video") != video.outline or header.get("video_sha256", video.sha256) != video.sha256:
         raise WouldOverwrite(f"{path} holds an unfinished run of another video, which would be lost.")
+
+
+def unfinished_range(path: Path) -> Any:
+    """Return the frames that the run was asked for, if it has tracked any."""
+    return header.get("range", [0, None]) if (header := _header(path)) else None
 
 
 def _header(path: Path) -> dict[str, Any] | None:
