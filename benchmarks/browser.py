@@ -13,7 +13,7 @@ from zoo._core.libraries import usable_cores
 from zoo._inference.browser.driving import shared_browser
 from zoo._inference.opening import open_runner
 from zoo._inference.runner import Settings
-from zoo.validation.seeded import seeded_inputs
+from zoo.validation.inputs.seeded import seeded_inputs
 
 LOADS, TURNS, TURN_SECONDS = 2, 2, 0.3
 

@@ -4,8 +4,8 @@ import numpy as np
 
 import zoo
 from benchmarks.common import PHOTOS, built, parity_of
-from zoo._inference.pictures.images import read_picture
-from zoo._inference.pictures.picture_files import natural_order
+from zoo._media.images.image_files import natural_order
+from zoo._media.images.reading import read_picture
 
 INT8 = ("--precision", "int8", "--calibration", PHOTOS)
 CROPS = 250

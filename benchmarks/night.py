@@ -10,8 +10,8 @@ import numpy as np
 import zoo
 from benchmarks.common import ROUNDS, ZOO, cost, side_by_side, spread
 from benchmarks.training import VIDEO, default
-from tests.tracking import recordings
-from zoo._inference.video import Video
+from tests.pose.tracking import recordings
+from zoo._media.video import Video
 
 COPIES, SMALL_PIECE, USUAL_PIECE = 4, 16, 512
 

@@ -9,9 +9,9 @@ import numpy as np
 import zoo
 from benchmarks.common import PHOTOS, ROUNDS, SHARED, ZOO, built, cost, spread, summed_up
 from zoo._core.libraries import library
-from zoo._inference.pictures.framing import fit
-from zoo._inference.pictures.images import read_picture
 from zoo._inference.tasks.ssd import decode_ssd
+from zoo._media.images.framing import fit
+from zoo._media.images.reading import read_picture
 
 
 def copies(work, count):

@@ -9,13 +9,13 @@ import zoo
 from benchmarks.common import ROUNDS, ZOO, built, cost, spread, summed_up
 from benchmarks.conversion import STOCK
 from tests.counts.mice import HELD_OUT, WEIGHTS, calibration_folder, labelled_crops, pixel_error
-from zoo._commands.arguments import files_of
 from zoo._core.files import remove
 from zoo._inference.opening import open_runner
+from zoo._options.parsing import files_of
+from zoo._quantize.sensitivity import rank_layers
 from zoo._store.build_folder import BuildFolder
 from zoo._store.tuned_choice import tuned_here
-from zoo.validation.samples import calibration_split
-from zoo.validation.sensitivity import rank_layers
+from zoo.validation.inputs.samples import calibration_split
 
 MODEL = ("hourglass", "--stacks", 2, "--weights", WEIGHTS)
 

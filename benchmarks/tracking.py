@@ -11,12 +11,12 @@ import zoo
 from benchmarks.common import PHOTOS, ROUNDS, ZOO, built, cost, spread
 from benchmarks.conversion import frozen
 from benchmarks.int8 import INT8, hourglass
-from tests.tracking import mice
-from zoo._inference.pictures.framing import resize_nearest
-from zoo._inference.pictures.images import read_picture
-from zoo._inference.tracking import geometry
-from zoo._inference.video import Video
-from zoo._inference.video.writing import write_video
+from tests.pose.tracking import mice
+from zoo._media.images.framing import resize_nearest
+from zoo._media.images.reading import read_picture
+from zoo._media.video import Video
+from zoo._media.video.writing import write_video
+from zoo._pose.pipeline import mars_geometry
 
 LAB_FRAMES = 4
 EXACT = 0.01  # Pixels.
@@ -40,13 +40,15 @@ def labs_way(path, detectors, pose):
     for frame in Video(path).frames():
         outputs = [detector.run(scaled(frame, 299).reshape(1, -1)) for detector in detectors]
         boxes = [
-            geometry.stretched(geometry.best_box(o["predicted_locations"][0], o["Multibox/Sigmoid"].ravel())[0])
+            mars_geometry.stretched(
+                mars_geometry.best_box(o["predicted_locations"][0], o["Multibox/Sigmoid"].ravel())[0]
+            )
             for o in outputs
         ]
-        crops = [geometry.crop(frame, box) for box in boxes]
+        crops = [mars_geometry.crop(frame, box) for box in boxes]
         heatmaps = pose.run(np.stack([scaled(crop, 256) for crop in crops]))["output_heatmaps"]
         points = [
-            geometry.keypoints(maps, (256, 256), geometry.map_size(frame, box))[0]
+            mars_geometry.keypoints(maps, (256, 256), mars_geometry.map_size(frame, box))[0]
             for maps, box in zip(heatmaps, boxes, strict=True)
         ]
         yield {"keypoints": [(xy + box[:2] * frame.shape[1::-1]).T for xy, box in zip(points, boxes, strict=True)]}

@@ -7,7 +7,7 @@ from PIL import Image
 
 from tests import support
 from tests.nets import classifier
-from zoo.validation.scenes import texture
+from zoo.validation.inputs.scenes import texture
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -4,15 +4,15 @@ import json
 
 from tests.support import ROOT
 from zoo._core.records import Card
+from zoo._pose.training.folder import Training
+from zoo._release.index import Index
 from zoo._store.manifest import Manifest
-from zoo._store.releases.index import Index
-from zoo._store.training import Training
 from zoo._store.tuned_choice import Tuning
 from zoo.validation.accuracy.results import Accuracy, Evaluation
+from zoo.validation.benchmark.page_results import PageResult
 from zoo.validation.benchmark.results import BenchmarkReport
-from zoo.validation.page_results import PageResult
+from zoo.validation.parity.results import ParityReport
 from zoo.validation.reports import Report
-from zoo.validation.results import ParityReport
 
 RECORDS = {
     "accuracy": Accuracy,

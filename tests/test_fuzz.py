@@ -9,8 +9,8 @@ import pytest
 import zoo
 from tests import support
 from tests.architectures.test_priors import FORMS
+from zoo._release.index import Index
 from zoo._store.json_files import read_record
-from zoo._store.releases.index import Index
 from zoo.architectures.priors import read_priors
 from zoo.converters.formats.detection import detect
 

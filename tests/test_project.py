@@ -2,7 +2,6 @@ import inspect
 import json
 import subprocess
 import sys
-import tomllib
 
 import pytest
 
@@ -12,18 +11,6 @@ from tests.support import ROOT
 from zoo._core.options import options_of
 from zoo._store.json_files import read_record
 from zoo.architectures.options import Options
-
-
-def test_the_wheel_lists_every_package():
-    settings = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["tool"]["setuptools"]
-    folders = [
-        path.parent.relative_to(ROOT)
-        for top in settings["package-dir"].values()
-        for path in (ROOT / top).rglob("__init__.py")
-    ]
-    assert {"zoo." * (folder.parts[0] != "zoo") + ".".join(folder.parts) for folder in folders} == set(
-        settings["packages"]
-    )
 
 
 def test_the_top_of_the_package_holds_no_loose_module():

@@ -10,11 +10,11 @@ import pytest
 from PIL import Image
 
 from tests import support
-from tests.commands.test_flat_input import detector
+from tests.build.test_flat_input import detector
 from tests.models.loading import variables
 from tests.nets import Net, classifier
-from tests.tracking import mice, recordings
-from tests.training.scenes import Scene
+from tests.pose.tracking import mice, recordings
+from tests.pose.training.scenes import Scene
 
 PAGES = support.ROOT / "docs" / "walkthroughs"
 SHORTER = {"train": ["--steps", 6, "--size", 64, "--width", 0.125], "bench": ["--processes", 2, "--seconds", 0.1]}

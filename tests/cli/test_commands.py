@@ -2,7 +2,7 @@ import pytest
 
 import zoo
 from tests import support
-from zoo._inference.labels import read_labels
+from zoo._media.labels import read_labels
 from zoo._models.catalog import shard_of
 
 

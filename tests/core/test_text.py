@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 import zoo
 from zoo._core.text import decode_text, escape_formula, unescape_formula
-from zoo._inference.labels import read_listing
+from zoo._media.labels import read_listing
 
 
 @settings(derandomize=True, deadline=None)

@@ -11,8 +11,8 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 import zoo
-from tests.browser.pages import answer_on, assert_same_answer, differences, visit
 from tests.support import SHARED
+from tests.web.pages import answer_on, assert_same_answer, differences, visit
 from zoo._inference.browser.launching import OFF_THE_NETWORK, find_browser
 from zoo._inference.browser.serving import FolderServer
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import zoo
 from tests import support
 from zoo._core.libraries import silenced
-from zoo.validation.results import ParityReport
+from zoo.validation.parity.results import ParityReport
 
 
 def models_in(folder):

@@ -15,8 +15,8 @@ from PIL import Image
 
 import zoo
 from tests import support
-from zoo._inference.pictures.framing import resize_nearest
-from zoo.validation.results import ParityReport
+from zoo._media.images.framing import resize_nearest
+from zoo.validation.parity.results import ParityReport
 
 PROJECT = support.SHARED.parent / "data" / "openfield"
 WEIGHTS = support.SHARED / "hourglass_2_openfield.safetensors"

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import zoo
-from tests.training.scenes import BLACK_AND_WHITE, FACE, FLY, WALKER, Scene
+from tests.pose.training.scenes import BLACK_AND_WHITE, FACE, FLY, WALKER, Scene
 
 VGA, FILM_FRAMES = ((640, 480),), 300
 SCENES = {

@@ -6,13 +6,13 @@ One stored sample each, since a software adapter takes minutes for a large model
 import sys
 from pathlib import Path
 
-from zoo._commands.browsing.replaying import stored_reference
 from zoo._core.libraries import silenced
 from zoo._inference.opening import open_runner, parse_settings
 from zoo._store.build_folder import BuildFolder
-from zoo.validation.distance import relative_error
-from zoo.validation.exact import FP32_TOLERANCE
-from zoo.validation.placement import place
+from zoo._web.replaying import stored_reference
+from zoo.validation.benchmark.placement import place
+from zoo.validation.diagnosis.distance import relative_error
+from zoo.validation.parity.exact import FP32_TOLERANCE
 
 if __name__ == "__main__":
     good = []

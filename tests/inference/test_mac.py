@@ -6,10 +6,10 @@ import pytest
 import zoo
 from tests import mac, support
 from tests.mac import SPACES, ct
-from zoo._commands import doctor
+from zoo._api import doctor
 from zoo._inference.opening import open_runner
 from zoo._inference.runner import Settings
-from zoo.validation.placement import place
+from zoo.validation.benchmark.placement import place
 
 
 def halving(shape, space=None):

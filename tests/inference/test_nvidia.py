@@ -10,7 +10,7 @@ import zoo
 from tests import nvidia, support
 from tests.nets import Net, net_of
 from tests.nvidia import CUDA, TENSORRT, errors
-from zoo._commands import gpu_report
+from zoo._api import gpu_report
 from zoo._core import machine
 from zoo._inference.opening import open_runner
 from zoo._inference.runner import NoDevice, Settings

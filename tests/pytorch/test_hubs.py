@@ -10,7 +10,7 @@ from PIL import Image
 
 import zoo
 from tests import support
-from zoo._inference.pictures.framing import fit
+from zoo._media.images.framing import fit
 from zoo._models import hubs
 
 timm = pytest.importorskip("timm")

@@ -13,7 +13,7 @@ from safetensors.numpy import load_file, save_file
 import zoo
 from tests import support
 from tests.nets import classifier
-from tests.training.scenes import FACE, Scene
+from tests.pose.training.scenes import FACE, Scene
 from tests.validation.accuracy.scenes import RAW, class_folders, colour_classifier
 from zoo._cli.examples import HELP
 from zoo._store.overwriting import WouldOverwrite
@@ -77,7 +77,7 @@ def web(given, out, **more):
 
 def gpu_report(given, out, **more):
     """The networks that it builds and times are always the same, so two results stand in for two machines'."""
-    from zoo._commands import gpu_report
+    from zoo._api import gpu_report
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(gpu_report, "_results", lambda *_: [zoo.verify(given.build)])
@@ -221,7 +221,7 @@ def test_a_retrained_source_replaces_its_build_and_a_target_can_be_added(inputs,
 
 @pytest.mark.parametrize("is_retrained", [False, True])
 def test_a_target_that_fails_keeps_its_good_file(is_retrained, inputs, tmp_path, monkeypatch):
-    from zoo._commands.exporting.export import Exporter
+    from zoo._build.export import Exporter
 
     source, out = shutil.copy(inputs[0].model, tmp_path / "model.onnx"), tmp_path / "out"
     good = support.convert(source, "onnx,mlmodel", out).artifacts["mlmodel"].read_bytes()
@@ -250,8 +250,8 @@ def test_what_finder_leaves_in_a_folder_artifact_is_no_change(small_build, tmp_p
 
 def test_restart_keeps_corrected_labels_and_overwrite_loses_nothing_to_a_refusal(inputs, tmp_path, monkeypatch):
     given, out = inputs[0], shutil.copytree(inputs[0].folder / "trained", tmp_path / "out")
-    monkeypatch.setattr("zoo._commands.training.teacher._LEAST_SCORE", 0)  # This teacher has had two steps.
-    monkeypatch.setattr("zoo._commands.training.teacher._SURE_SHARE", 0)
+    monkeypatch.setattr("zoo._pose.training.teacher._LEAST_SCORE", 0)  # This teacher has had two steps.
+    monkeypatch.setattr("zoo._pose.training.teacher._SURE_SHARE", 0)
     before = contents(out)
     with pytest.raises(zoo.ZooError, match="is part of what would be replaced"):
         zoo.train(given.data, out, weights=out / "pose.safetensors", overwrite=True, **TRAINING)
@@ -266,7 +266,7 @@ def test_restart_keeps_corrected_labels_and_overwrite_loses_nothing_to_a_refusal
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("zoo._commands.training.run.read_start", interrupt)
+    monkeypatch.setattr("zoo._pose.training.run.read_start", interrupt)
     student(out := tmp_path / "student")
     student(out)
     edit(next(out.glob("model-labelled/*/*/*.csv")))

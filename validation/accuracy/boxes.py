@@ -10,10 +10,10 @@ import numpy as np
 from zoo._core.errors import ZooError, abridge
 from zoo._inference.predictions import CORNERS
 from zoo.validation.accuracy.average_precision import AveragePrecision, Entry
+from zoo.validation.accuracy.labelled.coco import CocoLabels
+from zoo.validation.accuracy.labelled.poses import chosen_names, spelling_key
 from zoo.validation.accuracy.results import Data
 from zoo.validation.accuracy.scoring import WITH_LABELS, WORST_PICTURES, Mistake, Model, Prediction, Score, fingerprint
-from zoo.validation.labelled.coco import CocoLabels
-from zoo.validation.labelled.poses import chosen_names, spelling_key
 
 _MOST_BOXES = 100
 _CONFIDENT = 0.3  # What `zoo run` shows. It only chooses the worst pictures.

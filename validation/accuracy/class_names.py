@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from importlib import resources
 
 from zoo._core.errors import ZooError, abridge
+from zoo.validation.accuracy.labelled.poses import spelling_key
 from zoo.validation.accuracy.scoring import WITH_LABELS, Model
-from zoo.validation.labelled.poses import spelling_key
 
 _IMAGENET = 1000
 _WORDNET_ID = re.compile(r"n\d{8}(?!\d)")

@@ -7,9 +7,9 @@ import numpy as np
 from zoo._core.errors import ZooError
 from zoo.validation.accuracy.class_names import outputs_of
 from zoo.validation.accuracy.intervals import Resampled, Share
+from zoo.validation.accuracy.labelled.class_folders import LabelledClasses
 from zoo.validation.accuracy.results import Data
 from zoo.validation.accuracy.scoring import WORST_PICTURES, Mistake, Model, Score, fingerprint
-from zoo.validation.labelled.class_folders import LabelledClasses
 
 _TOP = 5
 _NO_ANSWER = -1

@@ -9,8 +9,8 @@ from PIL import Image
 
 from zoo._core.errors import ZooError
 from zoo._core.records import Array
-from zoo._inference.pictures.images import read_picture
-from zoo.validation.labelled import LabelledFrame
+from zoo._media.images.reading import read_picture
+from zoo.validation.accuracy.labelled import LabelledFrame
 
 
 def crop_boxes(frame: LabelledFrame, margin: float) -> dict[int, Array]:

@@ -11,8 +11,8 @@ import numpy as np
 from zoo._core.libraries import library
 from zoo._core.records import Array
 from zoo.validation.accuracy.average_precision import AveragePrecision, Entry
-from zoo.validation.labelled.coco import Annotation, CocoLabels
-from zoo.validation.labelled.poses import spelling_key
+from zoo.validation.accuracy.labelled.coco import Annotation, CocoLabels
+from zoo.validation.accuracy.labelled.poses import spelling_key
 
 _OTHER_SIGMA = 0.072  # The median of those of COCO's 17 parts.
 _NOWHERE = -1e4  # For a part that a pose lacks.

@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image
 
 from zoo._core.libraries import library
-from zoo._inference.pictures.images import read_picture
+from zoo._media.images.reading import read_picture
 from zoo.validation.accuracy import tables
 from zoo.validation.accuracy.results import MEASURES, Evaluation
 from zoo.validation.accuracy.scoring import Mistake

@@ -8,8 +8,8 @@ import numpy as np
 
 from zoo._core.errors import ZooError, abridge
 from zoo._core.records import Array
+from zoo.validation.accuracy.labelled.poses import spelling_key
 from zoo.validation.accuracy.pixel_error import distances
-from zoo.validation.labelled.poses import spelling_key
 
 _FAR = 1e6  # Stands for a missed point when poses are paired, so that a pose that is there is preferred.
 

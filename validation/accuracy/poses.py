@@ -14,13 +14,13 @@ from zoo.validation.accuracy import pairing
 from zoo.validation.accuracy.crops import crop_boxes, crops, note_on_crops
 from zoo.validation.accuracy.keypoint_figures import keypoint_figures, note_on_missed, worst_frames
 from zoo.validation.accuracy.keypoint_precision import KeypointPrecision
+from zoo.validation.accuracy.labelled import LabelledFrame, LabelledPoses
+from zoo.validation.accuracy.labelled.coco import CocoLabels
+from zoo.validation.accuracy.labelled.poses import chosen_names
+from zoo.validation.accuracy.labelled.public_names import public_name
 from zoo.validation.accuracy.pixel_error import distances, pixel_error
 from zoo.validation.accuracy.results import Data
 from zoo.validation.accuracy.scoring import WITH_LABELS, Mistake, Model, Prediction, Score, fingerprint
-from zoo.validation.labelled import LabelledFrame, LabelledPoses
-from zoo.validation.labelled.coco import CocoLabels
-from zoo.validation.labelled.poses import chosen_names
-from zoo.validation.labelled.public_names import public_name
 
 Crop = float | Literal["unset"] | None
 """The margin of crops around the labels. None gives a model whole pictures."""

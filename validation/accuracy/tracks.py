@@ -13,10 +13,10 @@ from zoo._core.errors import ZooError
 from zoo._core.records import Array
 from zoo.validation.accuracy import pairing
 from zoo.validation.accuracy.keypoint_figures import keypoint_figures, note_on_missed, worst_frames
+from zoo.validation.accuracy.labelled.poses import chosen_names
 from zoo.validation.accuracy.pixel_error import distances, pixel_error
 from zoo.validation.accuracy.scoring import Mistake, Score
 from zoo.validation.accuracy.spool import Spool
-from zoo.validation.labelled.poses import chosen_names
 
 _MOST_STRETCHES = 30
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 from zoo._core.machine import Machine
 from zoo._core.records import Precision, Record
-from zoo.validation.placement import Placement
+from zoo.validation.benchmark.placement import Placement
 
 
 class Latency(Record):

@@ -20,13 +20,13 @@ from zoo._core.errors import ZooError, blamed_on
 from zoo._core.records import Array
 from zoo._inference.decoding import Decoder
 from zoo._inference.opening import open_runner
-from zoo._inference.pictures import framing
 from zoo._inference.runner import RemoteRunner, Runner, Settings
 from zoo._inference.runtimes import RUNTIMES
+from zoo._media.images import framing
+from zoo.validation.benchmark.placement import place
 from zoo.validation.benchmark.results import Profile
 from zoo.validation.benchmark.statistics import has_settled
-from zoo.validation.placement import place
-from zoo.validation.seeded import seeded_inputs
+from zoo.validation.inputs.seeded import seeded_inputs
 
 TURN_SECONDS = 0.06
 _LONGEST_WARM_UP = 10

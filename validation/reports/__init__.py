@@ -7,8 +7,8 @@ from typing import Literal
 
 from zoo._core.records import Record
 from zoo.validation.benchmark.results import BenchmarkReport, Measurement
+from zoo.validation.parity.results import ArtifactResult, ParityReport
 from zoo.validation.reports.merging import joined
-from zoo.validation.results import ArtifactResult, ParityReport
 
 
 class Report(Record):

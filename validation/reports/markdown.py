@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable, Sequence
 
 from zoo.validation.benchmark.results import Measurement
+from zoo.validation.parity.results import ArtifactResult
 from zoo.validation.reports import Report, column_of, name_among
-from zoo.validation.results import ArtifactResult
 
 
 def escape(text: object) -> str:

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from zoo._core.records import Record
 from zoo.validation.benchmark.results import BenchmarkReport
-from zoo.validation.results import ArtifactResult, ParityReport
+from zoo.validation.parity.results import ArtifactResult, ParityReport
 
 _Item = TypeVar("_Item", bound=Record)
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from zoo._core.libraries import library
 from zoo.validation.benchmark.results import Measurement
+from zoo.validation.parity.results import ArtifactResult
 from zoo.validation.reports import Report, column_of, name_among
-from zoo.validation.results import ArtifactResult
 
 _LEFT, _WIDTH, _HEIGHT = 44, 660, 150
 _DECADES = (-8, 1)

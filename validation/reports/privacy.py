@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from zoo._core.records import Record
 from zoo.validation.benchmark.results import BenchmarkReport
-from zoo.validation.results import ArtifactResult, ParityReport
+from zoo.validation.parity.results import ArtifactResult, ParityReport
 
 _Record = TypeVar("_Record", bound=Record)
 _OWN_SAMPLES = ": files"

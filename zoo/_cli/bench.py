@@ -7,8 +7,8 @@ import zoo
 from zoo._cli import options
 from zoo._cli.summaries import megabytes, save_report
 from zoo._cli.terminal import Terminal, outcome, terminal
-from zoo._commands.options import BenchOptions
 from zoo._inference.runtimes import RUNTIMES
+from zoo._options.groups import BenchOptions
 
 
 @options.flags(BenchOptions)

@@ -7,8 +7,8 @@ import zoo
 from zoo._cli import options
 from zoo._cli.summaries import build_document, show_build
 from zoo._cli.terminal import terminal
-from zoo._commands.options import BuildOptions
 from zoo._core.options import options_of
+from zoo._options.groups import BuildOptions
 from zoo.architectures.options import Options
 
 

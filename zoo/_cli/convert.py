@@ -6,8 +6,8 @@ import zoo
 from zoo._cli import options
 from zoo._cli.summaries import build_document, show_build
 from zoo._cli.terminal import outcome, terminal
-from zoo._commands.options import ConvertOptions
 from zoo._core.errors import either
+from zoo._options.groups import ConvertOptions
 from zoo.converters.formats import FORMATS
 
 _FORMATS = either([kind.title for kind in FORMATS.values()])

@@ -6,7 +6,7 @@ from typer import Option
 import zoo
 from zoo._cli import options
 from zoo._cli.terminal import outcome, terminal
-from zoo._commands.options import OverwriteOptions
+from zoo._options.groups import OverwriteOptions
 
 
 @options.flags(OverwriteOptions)

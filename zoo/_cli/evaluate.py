@@ -6,7 +6,7 @@ from typer import Argument, Option
 import zoo
 from zoo._cli import options
 from zoo._cli.terminal import Terminal, outcome, terminal
-from zoo._commands.options import EvaluateOptions
+from zoo._options.groups import EvaluateOptions
 
 
 @options.flags(EvaluateOptions)

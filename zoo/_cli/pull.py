@@ -7,7 +7,7 @@ import zoo
 from zoo._cli import options
 from zoo._cli.summaries import build_document, megabytes, show_build
 from zoo._cli.terminal import terminal
-from zoo._commands.options import OverwriteOptions
+from zoo._options.groups import OverwriteOptions
 
 
 @options.flags(OverwriteOptions)

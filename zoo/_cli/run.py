@@ -10,8 +10,8 @@ from typer import Argument, Exit, Option
 import zoo
 from zoo._cli import options
 from zoo._cli.terminal import Terminal, aligned, terminal
-from zoo._commands.options import LoadOptions
 from zoo._core.text import printable, spreadsheet_cell
+from zoo._options.groups import LoadOptions
 
 _MANY = 16
 _MOST_WARNINGS = 3
@@ -36,8 +36,8 @@ def command(
     """Run a model on pictures, and print its labels, boxes, keypoints or masks."""
     with terminal(as_json, debug) as screen:
         from zoo._inference.drawing import Album
-        from zoo._inference.pictures.picture_files import find_inputs
         from zoo._inference.predictions import skipped_result
+        from zoo._media.images.image_files import find_inputs
 
         if as_json and as_csv:
             raise zoo.ZooError("Give --json or --csv, not both.")

@@ -18,7 +18,7 @@ def megabytes(size: int) -> str:
 
 
 def show_parity(screen: Terminal, parity: dict[str, Any], artifacts: dict[str, Any] | None = None) -> None:
-    from zoo.validation.results import ParityReport
+    from zoo.validation.parity.results import ParityReport
 
     results = ParityReport.model_validate(parity).results
     rows = []

@@ -6,7 +6,7 @@ from typer import Argument, Option
 import zoo
 from zoo._cli import options
 from zoo._cli.terminal import Terminal, outcome, terminal
-from zoo._commands.options import TrackOptions
+from zoo._options.groups import TrackOptions
 
 _FLAWS = {"unread": "with gaps", "damaged": "damaged", "truncated": "cut short"}
 

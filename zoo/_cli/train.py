@@ -6,7 +6,7 @@ from typer import Argument, Option
 import zoo
 from zoo._cli import options
 from zoo._cli.terminal import Terminal, terminal
-from zoo._commands.options import TrainOptions
+from zoo._options.groups import TrainOptions
 
 
 @options.flags(TrainOptions)

@@ -6,7 +6,7 @@ from typer import Argument
 import zoo
 from zoo._cli import options
 from zoo._cli.terminal import terminal
-from zoo._commands.options import TuneOptions
+from zoo._options.groups import TuneOptions
 
 
 @options.flags(TuneOptions)

@@ -7,7 +7,7 @@ import zoo
 from zoo._cli import options
 from zoo._cli.summaries import save_report, show_parity
 from zoo._cli.terminal import outcome, terminal
-from zoo._commands.options import OverwriteOptions, VerifyOptions
+from zoo._options.groups import OverwriteOptions, VerifyOptions
 
 
 @options.flags(VerifyOptions, OverwriteOptions)

@@ -7,7 +7,7 @@ import zoo
 from zoo._cli import options
 from zoo._cli.summaries import megabytes
 from zoo._cli.terminal import Terminal, terminal
-from zoo._commands.options import OverwriteOptions
+from zoo._options.groups import OverwriteOptions
 
 
 @options.flags(OverwriteOptions)

@@ -16,9 +16,9 @@ from PIL import Image, ImageDraw, ImageFilter, ImageFont, PngImagePlugin
 from zoo._core.errors import ZooError
 from zoo._core.files import file_hash, location_hash, replacing
 from zoo._core.records import Array
-from zoo._inference.pictures.images import read_picture
 from zoo._inference.predictions import CORNERS
 from zoo._inference.tasks import TASKS, Task
+from zoo._media.images.reading import read_picture
 
 _COLOURS = ("#ffb000", "#56b4e9", "#00d69b", "#ff7bac", "#f0e442", "#b799ff")
 _BACKGROUND = ("background", "0")

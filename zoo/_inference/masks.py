@@ -9,7 +9,7 @@ from PIL import Image
 
 from zoo._core.records import Array
 from zoo._inference.findings import Masks
-from zoo._inference.pictures.framing import Region
+from zoo._media.images.framing import Region
 
 UNSEEN = -1
 """The class of a pixel that was cropped away."""

@@ -10,10 +10,10 @@ from typing import Any
 from zoo._core.errors import ZooError
 from zoo._core.records import Card, Preprocessing, Signature, picture_geometry
 from zoo._inference.decoding import fitting_tasks, guess_task, label_count
-from zoo._inference.labels import read_labels, read_listing
-from zoo._inference.pictures.framing import reframed
 from zoo._inference.scaling import Numbers, as_flags, parse_scaling, same_scaling
 from zoo._inference.tasks import task_named
+from zoo._media.images.framing import reframed
+from zoo._media.labels import read_labels, read_listing
 
 _MOST_STD_FOR_BYTES = 16
 

@@ -26,9 +26,9 @@ from zoo.converters.ir.tensorflow.layers import Layer, fixed_gain, last_layers, 
 from zoo.converters.ir.tensorflow.passes.expand_batch_norm import BATCH_NORMS
 from zoo.converters.ir.trunk import Trunk, trunk_of
 from zoo.converters.selection import Selection
-from zoo.validation.distance import relative_error
-from zoo.validation.exact import FP32_TOLERANCE
-from zoo.validation.scenes import texture
+from zoo.validation.diagnosis.distance import relative_error
+from zoo.validation.inputs.scenes import texture
+from zoo.validation.parity.exact import FP32_TOLERANCE
 
 # A quantised layer clips at the largest value that was seen in calibration, which the definition does not.
 _QUANTIZED_TOLERANCE = 0.05

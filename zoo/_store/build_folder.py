@@ -15,7 +15,7 @@ from zoo._store.manifest import EXPECTED, MANIFEST, PARITY, Manifest
 from zoo._store.overwriting import RECEIPT, Earlier, Proof, check_replaceable, has_hash, is_record
 from zoo._store.staging import Staging
 from zoo._store.usage_notes import README, is_own_readme, write_readme
-from zoo.validation.results import ParityReport
+from zoo.validation.parity.results import ParityReport
 
 FAILED = "failed-parity"
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 from zoo._core.records import Record
 from zoo._store.manifest import Artifact, Origin
-from zoo.validation.results import ArtifactResult
+from zoo.validation.parity.results import ArtifactResult
 
 
 class Exported(Record):

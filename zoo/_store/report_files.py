@@ -10,8 +10,8 @@ from zoo._store.json_files import read_record, write_record
 from zoo._store.overwriting import Earlier, has_text, is_record
 from zoo._store.staging import staged
 from zoo._store.timing_files import lost_timings
+from zoo.validation.parity.results import ArtifactResult, ParityReport
 from zoo.validation.reports import Report, column_of, junit, markdown, page
-from zoo.validation.results import ArtifactResult, ParityReport
 
 REPORT = "report.json"
 _RENDERERS = {"junit.xml": junit.render, "summary.md": markdown.render, "report.html": page.render}

@@ -12,8 +12,8 @@ from zoo._store.build_folder import BuildFolder
 from zoo._store.json_files import read_record, write_record
 from zoo._store.manifest import BENCHMARK
 from zoo._store.overwriting import Earlier, check_replaceable, is_record, seal, sealed_text
-from zoo._store.sites import is_page_result
 from zoo._store.staging import staged
+from zoo._web.site_folder import is_page_result
 from zoo.validation.benchmark.results import BenchmarkReport, Measurement
 
 

@@ -14,7 +14,7 @@ from tests import support
 from tests.counts.mutations import oracle
 from tests.counts.mutations.planting import TOLERANCES, planted
 from tests.counts.mutations.subjects import CONVERTED, MODELS, SAMPLES, subject
-from zoo._commands.checking import check
+from zoo._build.verifying import check
 from zoo._core.libraries import claim_process, silenced, usable_cores
 from zoo._inference.runtimes import litert, onnx_providers
 

@@ -9,8 +9,8 @@ from tests.nets import Net
 from tests.validation.accuracy.scenes import RAW, named, pycocotools_summary, save, values, write
 from zoo.validation.accuracy.average_precision import AveragePrecision
 from zoo.validation.accuracy.boxes import BoxScorer
+from zoo.validation.accuracy.labelled import coco
 from zoo.validation.accuracy.scoring import Model
-from zoo.validation.labelled import coco
 
 CATEGORIES = {1: "person", 2: "motorcycle", 5: "dog", 6: "tv"}
 PICTURES = 12

@@ -5,7 +5,7 @@ import pytest
 
 from tests.validation.accuracy.scenes import HEIGHT, PARTS, WIDTH, project, save, table, write
 from zoo import ZooError
-from zoo.validation.labelled import read_poses
+from zoo.validation.accuracy.labelled import read_poses
 
 
 def points(poses):

@@ -3,12 +3,12 @@ import pytest
 
 import zoo
 from tests import support
-from tests.tracking import mice
+from tests.pose.tracking import mice
 from tests.validation.accuracy import scenes
 from tests.validation.accuracy.scenes import PARTS, RAW, dot_finder, named, project, save, table, values, write
+from zoo.validation.accuracy.labelled import read_poses
 from zoo.validation.accuracy.poses import PoseScorer
 from zoo.validation.accuracy.scoring import Model
-from zoo.validation.labelled import read_poses
 
 OFFSETS = [(3, 4), (0, 1), (-6, 8)]  # 5, 1 and 10 pixels.
 

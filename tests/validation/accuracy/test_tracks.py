@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import zoo
-from tests.tracking import mice
+from tests.pose.tracking import mice
 from tests.validation.accuracy.scenes import named, save, values, write
 
 POINTS = np.random.default_rng(0).uniform(0, 400, (100, 2, 2, 3)).round() + np.reshape([0, 1000], (2, 1, 1))

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from zoo._core.records import Preprocessing
-from zoo._inference.pictures.framing import fit
+from zoo._media.images.framing import fit
 
 Size = tuple[int, int]
 _TRIAL_SIZES = ((333, 502), (431, 300))

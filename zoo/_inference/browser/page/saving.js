@@ -1,4 +1,4 @@
-// Outcomes in zoo's stored form: a benchmark.json with the outputs added. validation/page_results.py reads it.
+// Outcomes in zoo's stored form: a benchmark.json with the outputs added. validation/benchmark/page_results.py reads it.
 /** @import {Outcome} from "./checking.js" */
 /** @import {Browser} from "./devices.js" */
 /** @import {Tensor} from "./types.js" */

@@ -1,0 +1,127 @@
+"""What is derived from the labels, and the examples that follow. Nothing is trained here."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from tests.pose.training.scenes import BLACK_AND_WHITE, FACE, FLY, MOUSE, WALKER, Scene
+from zoo._pose.training import anatomy, held_out
+from zoo._pose.training.examples import examples_for
+from zoo._pose.training.planning import Means, make_plan
+from zoo.architectures.options import Options
+from zoo.validation.accuracy.labelled import LabelledFrame, LabelledPoses
+
+
+def labels_of(scene, count=40):
+    random, frames = np.random.default_rng(0), []
+    for number in range(count):
+        size = scene.sizes[number % len(scene.sizes)]
+        points = np.array([scene.pose(random, np.divide(size, 2), random.uniform(0, 7)) for _ in scene.coats])
+        points[random.random(points.shape[:2]) < scene.missing] = np.nan
+        frames.append(LabelledFrame(Path(f"video{number // 20}/{number}.png"), size, points, f"row {number}"))
+    return LabelledPoses(tuple(scene.parts), tuple(scene.coats), (), tuple(frames))
+
+
+def plan_of(labels, minutes=10, has_gpu=False):
+    return make_plan(labels, Means(minutes, 2, has_gpu), Options(), None, True)
+
+
+def mirror_of(names, scene=None):
+    poses = np.concatenate([frame.points for frame in labels_of(scene or Scene(missing=0.1)).frames])
+    return anatomy.mirror_order(names, poses)
+
+
+@pytest.mark.parametrize(
+    "pair", ["leftear rightear", "Left_Ear right_ear", "ear_L ear_R", "earL earR", "Lear Rear", "l-ear r-ear", "FL FR"]
+)
+def test_a_named_pair_is_exchanged(pair):
+    assert mirror_of(["nose", *pair.split(), "tail"]) == (0, 2, 1, 3)
+
+
+@pytest.mark.parametrize("names", ["nose ear1 ear2 tail", "nose left_ear ear tail", "left_ear nose right_ear tail"])
+def test_no_mirror_for_an_unnamed_pair_a_lone_side_or_names_on_the_wrong_parts(names):
+    assert mirror_of(names.split()) is None
+
+
+def test_no_mirror_where_one_pair_is_named_and_another_is_not():
+    hips = {"hip1": (-0.2, -0.15), "hip2": (-0.2, 0.15)}
+    assert mirror_of([*MOUSE, *hips], Scene(MOUSE | hips)) is None
+    assert mirror_of([*MOUSE, "hip left", "hip right"], Scene(MOUSE | hips)) == (0, 2, 1, 3, 5, 4)
+
+
+def test_the_plan_follows_the_view():
+    top, side, fixed, fly = (
+        plan_of(labels_of(scene))
+        for scene in (
+            Scene(),
+            Scene(WALKER, length=160, sizes=((800, 300),), view="side", missing=0.2),
+            Scene(FACE, length=330, sizes=((400, 400),), view="fixed"),
+            Scene(FLY, length=70, sizes=((1024, 1024),)),
+        )
+    )
+    assert [plan.rotation for plan in (top, side, fixed, fly)] == [180, 20, 20, 180]
+    assert [plan.mirror is not None for plan in (top, side, fixed, fly)] == [True, False, False, True]
+    assert fixed.locator is None and min(fixed.pose.size) > min(top.pose.size)
+    assert min(fly.locator.size) > min(top.locator.size)
+
+
+def test_a_larger_network_needs_both_time_and_labels():
+    few, many = labels_of(Scene()), labels_of(Scene(), 1000)
+    widths = [plan_of(*case).pose.width for case in ((few, 600), (many, 2), (many, 600), (many, 2, True))]
+    assert widths == [0.25, 0.25, 0.5, 0.5]
+
+
+def test_one_part_is_enough():
+    plan = plan_of(labels_of(Scene({"spot": (0, 0)})))
+    assert plan.pose.parts == 1 and plan.animal_sizes[0] > 0 and plan.mirror is None
+
+
+def test_the_end_of_each_folder_is_held_out():
+    training, held = held_out.split(labels_of(Scene()))
+    assert [frame.picture.stem for frame in held.frames] == ["18", "19", "38", "39"]
+    assert len(training.frames) == 36 and not set(training.frames) & set(held.frames)
+
+
+def centre_of_mass(plane):
+    rows, columns = np.indices(plane.shape)
+    return np.array([(plane * columns).sum(), (plane * rows).sum()]) / plane.sum() + 0.5
+
+
+@pytest.mark.parametrize(("size", "fills_the_frame"), [((640, 400), False), ((150, 110), True)])
+def test_targets_lie_on_the_parts_however_an_example_is_turned_or_mirrored(size, fills_the_frame, tmp_path):
+    """Each part is a spot of its own colour, and a mirror image is known by the order of the three."""
+    points, (rows, columns) = (
+        np.divide(size, 2) + np.array([[0.3, -22], [-20.6, 14], [21, 14.4]]),
+        np.indices(size[::-1]),
+    )
+    spots = [255 * np.exp(-((columns - x) ** 2 + (rows - y) ** 2) / 12) for x, y in points]
+    Image.fromarray(np.dstack(spots).round().astype(np.uint8)).save(tmp_path / "spots.png")
+    frame = LabelledFrame(tmp_path / "spots.png", size, points[None], "row 1")
+    labels = LabelledPoses(("nose", "left", "right"), ("animal",), (), (frame,))
+    changes = {"rotation": 180, "mirror": (0, 2, 1), "batch": 24, "margin": 2.2}
+    plan = plan_of(labels).model_copy(update=changes | ({"locator": None} if fills_the_frame else {}))
+    batch, mirrored = examples_for("pose", labels, plan, None).batch(np.random.default_rng(0)), []
+    for image, targets in zip(batch.images, batch.targets, strict=True):
+        bright = (image - image.max(axis=(0, 1)) / 2 - np.median(image) / 2).clip(0)
+        seen = np.array([centre_of_mass(bright[..., colour]) for colour in (2, 1, 0)])  # Blue comes first.
+        mirrored.append(np.linalg.det(seen[1:] - seen[0]) * np.linalg.det(points[1:] - points[0]) < 0)
+        taught = [4 * centre_of_mass(targets[..., part]) for part in range(3)]
+        assert np.abs(seen[[0, 2, 1] if mirrored[-1] else [0, 1, 2]] - taught).max() < 0.45
+    assert 4 < sum(mirrored) < 20
+
+
+def test_a_point_without_a_label_and_an_absent_animal_get_empty_maps(tmp_path):
+    image, points = Scene(coats=BLACK_AND_WHITE).still(np.random.default_rng(0), 0)
+    image.save(tmp_path / "pair.png")
+    whole = LabelledFrame(tmp_path / "pair.png", image.size, points.copy(), "row 1")
+    labels = LabelledPoses(tuple(MOUSE), tuple(BLACK_AND_WHITE), (), (whole,))
+    plan = plan_of(labels).model_copy(update={"mirror": None, "batch": 8})
+    points[1], points[0, 1] = np.nan, np.nan
+    labels = replace(labels, frames=(replace(whole, points=points),))
+    for name, has_peak in (("pose", [True, False, True, True, False, False, False, False]), ("locator", [True, False])):
+        targets = examples_for(name, labels, plan, None).batch(np.random.default_rng(0)).targets
+        assert np.isfinite(targets).all()
+        assert (targets.max(axis=(0, 1, 2))[: len(has_peak)] > 0.5).tolist() == has_peak

@@ -1,0 +1,6 @@
+"""Reading labelled pictures: poses, boxes and classes."""
+
+from zoo.validation.accuracy.labelled.pose_files import read_poses
+from zoo.validation.accuracy.labelled.poses import LabelledFrame, LabelledPoses
+
+__all__ = ["LabelledFrame", "LabelledPoses", "read_poses"]

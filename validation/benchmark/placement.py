@@ -1,0 +1,37 @@
+"""Which nodes a GPU really ran."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from zoo._core.errors import abridge
+from zoo._core.records import Record
+from zoo._inference.runner import NoDevice, Runner
+from zoo.validation.inputs.seeded import seeded_inputs
+
+
+class Placement(Record):
+    on_device: dict[str, int]
+    """How many nodes of each operator."""
+    on_cpu: tuple[str, ...]
+    """The nodes that compute there, each with its operator. Arithmetic on shapes does not count."""
+
+    @property
+    def complaint(self) -> str | None:
+        return f"{len(self.on_cpu)} nodes fell back to the CPU: {abridge(self.on_cpu)}." if self.on_cpu else None
+
+
+def place(runner: Runner) -> Placement:
+    inputs = seeded_inputs(
+        np.random.default_rng(0), runner.signature, runner.card.preprocessing if runner.card else None, 1
+    )
+    on_device: dict[str, int] = {}
+    on_cpu = []
+    for node in runner.placement(inputs):
+        if node.on_device:
+            on_device[node.operator] = on_device.get(node.operator, 0) + 1
+        elif node.is_compute:
+            on_cpu.append(f"{node.name} ({node.operator})")
+    if not on_device:
+        raise NoDevice(f"{runner.settings.device} takes none of this model's nodes: all would run on the CPU.")
+    return Placement(on_device=on_device, on_cpu=tuple(on_cpu))

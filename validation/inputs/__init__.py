@@ -1,0 +1,1 @@
+"""The inputs on which two models are compared: seeded ones, and the user's samples."""

@@ -1,0 +1,1 @@
+"""Whether a file computes what its source does. `judge.py` gives every verdict."""

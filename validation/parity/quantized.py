@@ -1,0 +1,158 @@
+"""Parity for a source that computes in integers.
+
+Two correct runtimes round differently, and through a deep network one step grows into many. So the end-to-end gate is
+too coarse to prove a translation right, and a translation gets a second, finer check. Where it keeps the quantised
+tensors, each layer is given the source's own inputs and must come within one step of the source's result. Where it
+computes a dynamic-range model in float, it must match those weights run in float.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from zoo._core.records import Array
+from zoo._inference.opening import open_runner
+from zoo._inference.runner import Runner, Settings
+from zoo.validation.diagnosis.distance import relative_error
+from zoo.validation.parity import exact, gate
+from zoo.validation.parity.evidence import GIVE_SAMPLES, Evidence
+from zoo.validation.parity.exact import FP32_TOLERANCE
+from zoo.validation.parity.reference import Answers, Reference
+from zoo.validation.parity.results import OutputResult
+
+if TYPE_CHECKING:
+    import onnx
+
+_MOST_RUNS_BY_LAYER = 6
+_TOLERANCE = 1
+_LAYOUTS: dict[int, list[tuple[int, ...]]] = {3: [(0, 1, 2), (0, 2, 1)], 4: [(0, 1, 2, 3), (0, 3, 1, 2)]}
+
+
+def _steps(candidate: Array, reference: Array) -> float:
+    return float(np.abs(candidate.astype(np.int64) - reference).max(initial=0))
+
+
+def _in_layout_of(ours: Array, theirs: Array) -> Array:
+    options = [theirs.transpose(order) for order in _LAYOUTS.get(theirs.ndim, [tuple(range(theirs.ndim))])]
+    fitting = [option for option in options if option.shape == ours.shape]
+    if not fitting:
+        raise ValueError(f"a quantised tensor has the shape {ours.shape} instead of {theirs.shape}")
+    return np.ascontiguousarray(min(fitting, key=lambda option: np.abs(ours.astype(np.int64) - option).sum()))
+
+
+def _cut_open(model: onnx.ModelProto, tensors: Mapping[str, Array]) -> bytes:
+    """Make each of these tensors an output, and feed its readers from a new input."""
+    import onnx
+
+    for node in model.graph.node:
+        node.input[:] = [f"{name}/given" if name in tensors else name for name in node.input]
+    declared = {output.name for output in model.graph.output}
+    for name, value in tensors.items():
+        element = onnx.helper.np_dtype_to_tensor_dtype(value.dtype)
+        model.graph.input.append(onnx.helper.make_tensor_value_info(f"{name}/given", element, [None] * value.ndim))
+        if name not in declared:
+            model.graph.output.add(name=name)
+    return bytes(model.SerializeToString())
+
+
+def compare(
+    reference: Reference,
+    loaded: Runner,
+    candidate: Runner,
+    answers: Answers,
+    indices: Sequence[int],
+    is_translation: bool,
+    required: float | None,
+    evidence: Evidence,
+) -> None:
+    """`candidate` is `loaded` with the reference's signature, and `answers` are its."""
+    end_to_end, finer = Evidence(agreement=evidence.agreement), Evidence()
+    gate.apply_gate(reference, answers, indices, "int8", required, end_to_end)
+    if is_translation and reference.runner:
+        _compare_in_float(reference, candidate, answers, finer)
+        _compare_by_layer(reference, loaded, finer)
+    is_faithful = bool(finer.outputs) and not finer.shows_a_difference
+    is_decisive = end_to_end.agreement is not None and end_to_end.agreement.decisive
+    if is_faithful and not is_decisive and (over := [output for output in end_to_end.outputs if not output.passed]):
+        worst = max(over, key=lambda output: output.strain)
+        end_to_end.doubts = [
+            f"The translation is right, but from end to end {worst.label} differs from the source in its own runtime "
+            f"by {worst.error:.1%} rms, and too few answers are confident to tell whether that matters. {GIVE_SAMPLES}"
+        ]
+        evidence.excused += over
+    in_steps = [output for output in finer.outputs if output.unit == "steps"]
+    evidence.outputs += [*in_steps, *end_to_end.outputs, *(o for o in finer.outputs if o.unit != "steps")]
+    evidence.agreement = end_to_end.agreement
+    evidence.weaknesses |= end_to_end.weaknesses
+    evidence.faults += end_to_end.faults
+    evidence.doubts += end_to_end.doubts
+    evidence.notes += [*finer.notes, *end_to_end.notes]
+
+
+def _compare_in_float(reference: Reference, candidate: Runner, answers: Answers, evidence: Evidence) -> None:
+    assert reference.runner
+    in_float = reference.runner.in_float()
+    is_reduced = candidate.card is not None and candidate.card.precision != "fp32"
+    if in_float is None or is_reduced or any(r.int8_results or r.includes("fp16") for r in candidate.rounding):
+        return
+    stand_in = Reference.record(in_float, reference.samples, reference.title, reference.how)
+    for index in range(len(answers[0])):
+        exact.compare_output(stand_in, [answer[index] for answer in answers], index, FP32_TOLERANCE, evidence)
+    evidence.outputs = [
+        output.model_copy(update={"part": ", ".join(filter(None, [output.part, "against its weights run in float"]))})
+        for output in evidence.outputs
+    ]
+
+
+def _compare_by_layer(reference: Reference, loaded: Runner, evidence: Evidence) -> None:
+    """Only our ONNX of a quantised TFLite file keeps its tensors' names and scales."""
+    assert reference.runner and reference.runner.origin and loaded.origin
+    formats = (reference.runner.origin[0], loaded.origin[0], loaded.settings.runtime, loaded.settings.device)
+    if formats != ("tflite", "onnx", "onnxruntime", "cpu") or reference.runner.in_float() or not loaded.is_quantized:
+        return
+    from zoo._inference.runtimes.onnxruntime import OnnxRunner, open_session
+
+    candidate = open_runner(loaded.origin[1])
+    assert isinstance(candidate, OnnxRunner)
+    ends = dict(zip(candidate.signature.output_names, reference.signature.output_names, strict=True))
+    layers: dict[str, float] = {}
+    pairs: dict[str, list[tuple[Array, Array]]] = {name: [] for name in ends.values()}
+    session = None
+    for sample in reference.samples[:_MOST_RUNS_BY_LAYER]:
+        theirs = {probe.name: probe.value for probe in reference.runner.trace(sample.inputs)}
+        ours = {p.name: p.value for p in candidate.trace(sample.inputs) if p.operator == "QuantizeLinear"}
+        given = {name: _in_layout_of(value, theirs[name]) for name, value in ours.items() if name in theirs}
+        session = session or open_session(_cut_open(candidate.proto(), given), Settings())
+        feeds = dict(zip(candidate.signature.input_names, sample.inputs, strict=True))
+        feeds |= {f"{name}/given": value for name, value in given.items()}
+        results = dict(zip((o.name for o in session.get_outputs()), session.run(None, feeds), strict=True))
+        for name, value in given.items():
+            layers[name] = max(layers.get(name, 0), _steps(results[name], value))
+        for stored, name in ends.items():
+            pairs[name].append((results[stored], theirs[name]))
+    if layers:
+        worst = max(layers, key=lambda name: layers[name])
+        evidence.outputs.append(_in_steps(f"{len(layers)} layers (worst: {worst})", layers[worst]))
+        evidence.outputs += [_judge_output(name, pairs[name]) for name in pairs]
+        evidence.notes.append("For the errors in steps, each layer was given the source's own inputs.")
+
+
+def _judge_output(name: str, pairs: list[tuple[Array, Array]]) -> OutputResult:
+    if all(
+        theirs.dtype.itemsize <= 2 and theirs.dtype.kind in "iu" and ours.shape == theirs.shape
+        for ours, theirs in pairs
+    ):
+        return _in_steps(name, max(_steps(*pair) for pair in pairs))
+    error = max(relative_error(ours, theirs) if ours.shape == theirs.shape else np.inf for ours, theirs in pairs)
+    if not np.isfinite(error):
+        return OutputResult(
+            name=name, error=None, tolerance=FP32_TOLERANCE, passed=False, problem="NaN or a wrong shape"
+        )
+    return OutputResult(name=name, error=error, tolerance=FP32_TOLERANCE, passed=error <= FP32_TOLERANCE)
+
+
+def _in_steps(name: str, steps: float) -> OutputResult:
+    return OutputResult(name=name, error=steps, tolerance=_TOLERANCE, unit="steps", passed=steps <= _TOLERANCE)

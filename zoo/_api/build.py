@@ -1,0 +1,82 @@
+"""`zoo.build`: a model of the zoo, with weights, in several formats."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Unpack
+
+from zoo._build.produce import produce
+from zoo._build.request import Request, Source
+from zoo._build.sources.catalog_model import load_catalog_model
+from zoo._core.errors import ZooError
+from zoo._core.options import takes
+from zoo._core.records import Progress
+from zoo._media.labels import read_labels, read_listing
+from zoo._models.catalog import entry_named
+from zoo._models.options import check_options, settle, takes_priors
+from zoo._models.spec import ModelSpec
+from zoo._models.weights import locate_weights
+from zoo._options.groups import (
+    BuildOptions,
+    PathLike,
+)
+from zoo._store.build_folder import Build
+from zoo.architectures.options import Options
+
+
+@takes(BuildOptions)
+def build(
+    model: str,
+    targets: str | Iterable[str],
+    *,
+    weights: PathLike | None = None,
+    raw_weights: bool = False,
+    stacks: int | None = None,
+    parts: int | None = None,
+    boxes_per_cell: int | None = None,
+    priors: PathLike | None = None,
+    classes: int | None = None,
+    width: float | None = None,
+    size: int | str | tuple[int, int] | None = None,
+    variant: str | None = None,
+    progress: Progress | None = None,
+    **options: Unpack[BuildOptions],
+) -> Build:
+    """Build a model in each target format and check every artifact against the definition.
+
+    The arguments are those of `zoo build`. `progress` is called with a short text at each step. Raises ZooError if the
+    request cannot be used, and CheckFailed, with the Build as its `result`, if an artifact fails.
+    """
+    entry, request = entry_named(model), Request.parse(targets, options, progress)
+    given = {"stacks": stacks, "parts": parts, "boxes_per_cell": boxes_per_cell, "classes": classes}
+    asked = check_options(entry, given | {"width": width, "size": size, "variant": variant})
+    if priors is not None and not takes_priors(entry):
+        raise ZooError(f"{entry['name']} has no option --priors.")
+    if raw_weights and weights is None:
+        raise ZooError("--raw-weights needs --weights.")
+    labels_file = Path(options["labels"]).expanduser() if options["labels"] else None
+    if labels_file:
+        _screen_labels(labels_file, entry["task"], asked if weights else settle(entry, asked))
+    chosen = locate_weights(entry, weights, asked.given, raw_weights, priors, request.progress)
+    spec = ModelSpec(entry, asked, chosen)
+    source = Source(
+        spec.name,
+        functools.partial(load_catalog_model, spec, labels_file, request.progress),
+        {"options": asked.given, "raw": raw_weights, "published": chosen.published, "labels": bool(labels_file)},
+        [*chosen.files, *filter(None, [labels_file])],
+        chosen.location,
+        chosen.screen,
+        chosen.published["url"] if chosen.published else chosen.path,
+        [file for file in chosen.files if file != chosen.priors],
+    )
+    return produce(source, request, request.folder(spec.folder_name))
+
+
+def _screen_labels(path: Path, task: str, certain: Options) -> None:
+    """`certain` are the options that are known before the weights are read."""
+    if count := certain.classes or certain.parts:
+        read_labels(path, count, task)
+    else:
+        read_listing(path, task)

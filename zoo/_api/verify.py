@@ -1,0 +1,88 @@
+"""`zoo.verify`."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any, Unpack
+
+from zoo._build.sources.torch_model import find_torch_model, open_torch_model
+from zoo._build.verifying.check import Check
+from zoo._build.verifying.files import FilesCheck, artifacts_in
+from zoo._build.verifying.folder import FolderCheck
+from zoo._core.errors import CheckFailed, ZooError
+from zoo._core.files import content_hash, location_hash
+from zoo._core.libraries import quiet
+from zoo._core.options import takes
+from zoo._core.records import Progress
+from zoo._inference.opening import parse_settings
+from zoo._options.groups import (
+    PathLike,
+    VerifyOptions,
+)
+from zoo._options.parsing import check_share, files_of, parse_precision, usage_of
+from zoo._store.build_folder import BuildFolder, is_build_folder
+from zoo.converters.formats.detection import identify
+from zoo.converters.selection import Selection
+from zoo.validation.parity.judge import Terms
+
+
+@takes(VerifyOptions)
+def verify(
+    reference: PathLike | Any,
+    *candidates: PathLike,
+    example: Any = None,
+    precision: str | None = None,
+    layers: bool = False,
+    progress: Progress | None = None,
+    **options: Unpack[VerifyOptions],
+) -> dict[str, Any]:
+    """Check a build folder against its source, or candidates against a reference. Return what parity.json would hold.
+
+    A reference may be whatever `convert` takes, with its `example`. The other arguments are those of `zoo verify`. A
+    failure raises CheckFailed and an inconclusive check raises ZooError, each with the report as its `result`.
+    """
+    check_share(options["min_agreement"])
+    settings = parse_settings(options["device"], options["runtime"], None, options["software_adapter"])
+    terms = Terms(
+        precision=parse_precision(precision) if precision else None,
+        min_agreement=options["min_agreement"],
+        layers=layers,
+        require_gpu=options["require_gpu"],
+    )
+    check = Check(settings, files_of(options["samples"], options["bit_depth"]), terms, progress or (lambda _: None))
+    usage, selection = usage_of(options, None), Selection.parse(options["inputs"], options["outputs"])
+    files = [file for candidate in candidates for file in artifacts_in(Path(candidate).expanduser())]
+    with quiet():
+        is_build = isinstance(reference, str | os.PathLike) and is_build_folder(Path(reference).expanduser())
+        if not is_build and (found := find_torch_model(reference, example, check.progress)):
+            if not files:
+                raise ZooError(f"Give the files to compare with {found.name}.")
+            report = FilesCheck(check, open_torch_model(found, example, selection), found.name, selection, usage).run(
+                files
+            )
+        elif files:
+            report = FilesCheck.against_file(check, Path(reference).expanduser(), selection, usage).run(files)
+            report = report.model_copy(update={"source_ids": _source_ids(Path(reference).expanduser())})
+        elif (path := Path(reference).expanduser()).is_file():
+            raise ZooError(f"Give the files to compare with {path}, or give a build folder.")
+        elif selection or usage.scaling or usage.task or precision:
+            raise ZooError("A build folder's manifest says how its model is used. Leave out those options.")
+        else:
+            build = BuildFolder.open(path)
+            report = FolderCheck(check, build).run(build.manifest.artifacts)
+    document = report.model_dump(mode="json")
+    for status, error in (("fail", CheckFailed), ("error", CheckFailed), ("inconclusive", ZooError)):
+        if any(result.status == status for result in report.results):
+            others = [result for result in report.results if result.status not in ("pass", "skipped")]
+            causes = [f"  {result.artifact}: " + "\n    ".join(result.causes) for result in others]
+            title = "Inconclusive." if status == "inconclusive" else "Parity failed."
+            raise error("\n".join([title, *causes]), document)
+    return document
+
+
+def _source_ids(reference: Path) -> tuple[str, ...]:
+    if is_build_folder(reference):
+        return BuildFolder.open(reference).manifest.weights.ids
+    kind, path = identify(reference)
+    return content_hash(kind.source_files(path)), location_hash(path)

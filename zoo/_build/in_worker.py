@@ -1,0 +1,40 @@
+"""The steps of a build that run in a worker."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from zoo._core.records import Card, Signature
+from zoo._inference.runtimes import default_runtime
+from zoo._quantize.keeping_float import Gate, write_within_gate
+from zoo.converters.formats.format import Format
+from zoo.validation.inputs.samples import Sample
+from zoo.validation.parity.results import ArtifactResult
+
+
+def import_libraries(target: Format, writer: bool, runtime: bool) -> None:
+    """Done while the parent reads the model."""
+    if writer:
+        _ = target.package.write
+    if runtime and target.offers("problems_in"):
+        _ = target.package.problems_in
+    if runtime and (default := default_runtime(target.name)):
+        _ = default.module
+
+
+def write(target: Format, form: Any, signature: Signature, path: Path, card: Card) -> None:
+    target.package.write(form, signature, path, card)
+
+
+def measure(target: Format, forms: tuple[Any, Any], signature: Signature, calibration: Sequence[Sample]) -> Any:
+    return target.package.Reducer(*forms, signature, "int8", [sample.inputs for sample in calibration]).measure()
+
+
+def write_reduced(
+    target: Format, forms: tuple[Any, Any], signature: Signature, path: Path, card: Card, gate: Gate, measured: Any
+) -> ArtifactResult:
+    calibration = [sample.inputs for sample in gate.calibration]
+    reducer = target.package.Reducer(*forms, signature, card.precision, calibration, measured)
+    return write_within_gate(gate, reducer, target, path, card)

@@ -1,0 +1,58 @@
+"""--data with --max-loss, where they decide whether fp16, int8 or a tuned choice may stand in for its source."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from zoo._core.errors import ZooError
+from zoo._core.files import file_hash
+from zoo._core.options import flag
+from zoo._evaluation.models import model_of_runner
+from zoo._inference.runner import Runner
+from zoo._options.groups import LossOptions
+from zoo._options.labelled_data import Labels
+from zoo.validation.accuracy.loss import Baseline, MaxLoss
+from zoo.validation.accuracy.results import Loss
+
+
+@dataclass(frozen=True)
+class LossLimit:
+    labels: Labels
+    max_loss: MaxLoss
+
+    @classmethod
+    def parse(cls, options: LossOptions, bit_depth: int | None) -> LossLimit | None:
+        if not options["data"]:
+            given = {name: options.get(name) for name in LossOptions.__annotations__ if name != "data"}
+            if idle := [name for name, value in given.items() if value is not None]:
+                raise ZooError(f"{flag(idle[0])} needs labelled pictures. Give them with --data PATH.")
+            return None
+        if options["max_loss"] is None:
+            raise ZooError("--data needs --max-loss: how much accuracy may be lost, such as 1% or 0.5px.")
+        return cls(Labels.parse(options, bit_depth), MaxLoss.parse(options["max_loss"]))
+
+    def check_against(self, name: str, source: Runner, calibration: Sequence[Path]) -> LossCheck:
+        model = model_of_runner(name, source, self.labels.bit_depth)
+        scorer = self.labels.scorer(model.finds)
+        self.max_loss.check_fits(scorer.headline)
+        scorer.check(model)
+        score = scorer.score(model)
+        notes = list(score.notes)
+        calibrating = set(map(file_hash, calibration))
+        if calibrating and (shared := sum(file_hash(picture) in calibrating for picture in scorer.pictures)):
+            notes.append(f"{shared} of these pictures are also among those of --calibration.")
+        return LossCheck(Baseline(name, scorer, score, self.max_loss, tuple(notes)), self.labels.bit_depth)
+
+
+@dataclass(frozen=True)
+class LossCheck:
+    """It holds no model, so it can be sent to a worker."""
+
+    baseline: Baseline
+    bit_depth: int | None
+
+    def __call__(self, name: str, runner: Runner) -> Loss:
+        model = model_of_runner(name, runner, self.bit_depth)
+        return self.baseline.loss_of(name, self.baseline.scorer.score(model))

@@ -1,0 +1,161 @@
+"""From a source to a build folder: take each target from the cache or export it, then publish them together."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+
+from zoo._build.request import Request, Source
+from zoo._core.errors import CheckFailed, ZooError
+from zoo._core.files import content_hash, file_hash, remove
+from zoo._core.installed import library_versions
+from zoo._core.libraries import quiet
+from zoo._store.build_cache import BuildCache
+from zoo._store.build_folder import FAILED, Build, BuildFolder, as_build, build_files, previous_build, publish_build
+from zoo._store.exported import Exported
+from zoo._store.json_files import read_record, write_record
+from zoo._store.manifest import EXPECTED, MANIFEST, PARITY, Artifact, Manifest, Origin
+from zoo._store.overwriting import Earlier, Proof
+from zoo._store.staging import Staging, staged
+from zoo.validation.parity.results import ArtifactResult, ParityReport
+
+
+def produce(source: Source, request: Request, folder: Path) -> Build:
+    with staged(folder, request.overwrite) as staging, quiet():
+        previous = _located(previous_build(folder), source)
+        files = build_files(folder, previous)
+        _refuse_early(source, request, staging, previous, files)
+        exported, refused = _gather(source, request, staging.new)
+        reasons = "\n".join(dict.fromkeys(map(str, refused.values())))
+        if not exported:
+            raise ZooError(reasons) from next(iter(refused.values()))
+        manifest, results = _manifest_of(source, exported, previous, staging)
+        failed = [entry.result for entry in exported.values() if entry.result.failed]
+        report = ParityReport.of(
+            manifest.model, list((results | {r.target: r for r in failed}).values()), manifest.weights.ids
+        )
+        if failed:
+            _set_aside(request, failed, report, staging.new)
+        loss = previous.lost_to(manifest) if previous else None
+        has_passed = len(failed) < len(exported)
+        # A target that fails or is refused never costs a good file.
+        is_worse = not has_passed or bool((failed or refused) and loss and not request.overwrite)
+        is_kept = bool(previous and previous.artifacts and is_worse)
+        if is_kept:
+            for path in staging.new.iterdir():
+                if path.name != FAILED:
+                    remove(path)
+            staging.publish(Earlier(files))
+        else:
+            write_record(report.with_results(results.values()), staging.new / PARITY)
+            publish_build(staging, manifest, previous, [FAILED])
+    build = as_build(folder, manifest.model_copy(update={"artifacts": {}}) if is_kept else manifest, report)
+    lines = [f"{manifest.model} failed; see {folder / FAILED}"] if failed else []
+    lines += [f"  {result.target}: {result.cause}" for result in failed]
+    if is_kept:
+        remedy = " With --overwrite, the targets that passed replace it." if has_passed else ""
+        lines.append(f"The earlier build in {folder} is unchanged.{remedy}")
+    if refused:
+        raise ZooError("\n".join([f"Not written: {', '.join(refused)}.", reasons, *lines]), build)
+    if failed:
+        raise CheckFailed("\n".join(lines), build)
+    return build
+
+
+def _located(previous: Manifest | None, source: Source) -> Manifest | None:
+    """zoo 0.1 recorded no hash of the place that was given, only the path of the weights that it found there."""
+    if previous is None or previous.weights.location_hash or source.given is None:
+        return previous
+    origin = previous.weights.origin
+    if origin != source.given and not (isinstance(source.given, Path) and _is_in(Path(origin), source.given)):
+        return previous
+    weights = previous.weights.model_copy(update={"location_hash": source.location_hash})
+    return previous.model_copy(update={"weights": weights})
+
+
+def _is_in(origin: Path, given: Path) -> bool:
+    return origin.is_absolute() and given.resolve() in (origin.resolve(), origin.resolve().parent)
+
+
+def _refuse_early(
+    source: Source, request: Request, staging: Staging, previous: Manifest | None, files: Mapping[str, Proof]
+) -> None:
+    """Refuse before the work, where the names of the files and the hash of the weights already decide."""
+    planned = [file.name for t in request.targets for file in t.files(Path(f"{source.name}{t.suffix}"))]
+    names = [*planned, MANIFEST, PARITY, EXPECTED, FAILED]
+    staging.protect(source.files, [*names, *(previous.files if previous else ())])
+    loss = None
+    if previous and source.weight_files is not None:
+        ids = [source.location_hash or ""]
+        if previous.is_other_input(source.name, ids) and content_hash(source.weight_files) != previous.weights.sha256:
+            loss = previous.description
+    staging.check(names, Earlier(files, loss))
+
+
+def _manifest_of(
+    source: Source, exported: Mapping[str, Exported], previous: Manifest | None, staging: Staging
+) -> tuple[Manifest, dict[str, ArtifactResult]]:
+    """Return the build with what stays of the earlier one, and each target's result."""
+    first = next(iter(exported.values()))
+    weights = first.origin.weights.model_copy(update=source.location | {"location_hash": source.location_hash})
+    origin = first.origin.model_copy(update={"weights": weights})
+    artifacts = {name: entry.artifact for name, entry in exported.items() if entry.artifact}
+    kept, results = _still_valid(previous, origin, artifacts, staging.folder)
+    expected = previous.expected_sha256 if previous and kept else None
+    if (staging.new / EXPECTED).exists():
+        expected = file_hash(staging.new / EXPECTED)
+    manifest = Manifest(
+        **dict(origin),
+        artifacts=kept | artifacts,
+        expected_sha256=expected,
+        notes=first.notes,
+        libraries=library_versions(),
+    )
+    return manifest, results | {name: entry.result for name, entry in exported.items() if name not in kept}
+
+
+def _gather(source: Source, request: Request, folder: Path) -> tuple[dict[str, Exported], dict[str, ZooError]]:
+    """Return the targets that were written, and those that were refused."""
+    cache = BuildCache(request.identity(source)) if request.cache else None
+    exported = {t.name: entry for t in request.targets if cache and (entry := cache.restore(t, folder))}
+    if exported:
+        request.progress(f"Unchanged, so taken from the cache: {', '.join(exported)}")
+    refused = {}
+    if missing := [target for target in request.targets if target.name not in exported]:
+        source.screen()
+        from zoo._build.export import Exporter
+
+        outcomes = Exporter(source, dataclasses.replace(request, targets=missing), folder).export()
+        for target in missing:
+            if isinstance(outcome := outcomes[target.name], ZooError):
+                refused[target.name] = outcome
+                continue
+            exported[target.name] = outcome
+            if cache:
+                cache.store(target, outcome, folder)
+    return {t.name: exported[t.name] for t in request.targets if t.name in exported}, refused
+
+
+def _set_aside(request: Request, failed: Sequence[ArtifactResult], report: ParityReport, folder: Path) -> None:
+    (folder / FAILED).mkdir()
+    targets = {target.name: target for target in request.targets}
+    for result in failed:
+        for file in filter(Path.exists, targets[result.target].files(folder / result.artifact)):
+            file.rename(folder / FAILED / f"{file.name}.failed")
+    write_record(report, folder / FAILED / PARITY)
+
+
+def _still_valid(
+    previous: Manifest | None, origin: Origin, written: Collection[str], folder: Path
+) -> tuple[dict[str, Artifact], dict[str, ArtifactResult]]:
+    """Return the artifacts of other targets that an earlier build of the very same model left here."""
+    kept, results = {}, {}
+    if previous is not None and previous.has_origin(origin):
+        with contextlib.suppress(OSError, ZooError):
+            for result in read_record(ParityReport, folder / PARITY).results:
+                is_wanted = result.target in previous.artifacts and result.target not in written
+                if is_wanted and not BuildFolder(folder, previous).damage(result.target):
+                    kept[result.target], results[result.target] = previous.artifacts[result.target], result
+    return kept, results

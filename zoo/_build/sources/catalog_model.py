@@ -1,0 +1,34 @@
+"""Loading a model of the catalogue."""
+
+import functools
+from pathlib import Path
+
+from zoo._build.sources.loaded import Job
+from zoo._core.records import Progress
+from zoo._inference.decoding import label_count
+from zoo._media.labels import read_labels
+from zoo._models.catalog import labels_for
+from zoo._models.spec import ModelSpec
+from zoo._store.manifest import Origin
+
+
+def load_catalog_model(spec: ModelSpec, labels_file: Path | None, progress: Progress) -> Job:
+    progress(f"Defining {spec.name}")
+    from zoo._inference.runtimes.tensorflow import open_graph
+    from zoo._models.instance import instantiate
+
+    instance, task = instantiate(spec), spec.entry["task"]
+    model = instance.model
+    if labels_file:
+        labels = read_labels(labels_file, instance.classes or label_count(task, model.signature), task)
+    else:
+        labels = labels_for(spec.entry, instance.classes) if instance.weights.trained else ()
+    origin = Origin(
+        model=spec.name,
+        options=instance.options,
+        weights=instance.weights,
+        signature=model.signature,
+        task=task,
+        preprocessing=instance.preprocessing,
+    )
+    return Job(model, origin, labels, functools.partial(open_graph, model.source, model.signature))

@@ -1,0 +1,86 @@
+"""Loading anyone's model file."""
+
+from __future__ import annotations
+
+import functools
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from zoo._build.sources.loaded import Job
+from zoo._core.errors import blamed_on
+from zoo._core.files import content_hash
+from zoo._core.records import UNTRAINED, Card, Preprocessing, Progress, Signature
+from zoo._inference.decoding import Decoder
+from zoo._inference.opening import open_source
+from zoo._inference.runner import Runner
+from zoo._inference.runtimes import RUNTIMES
+from zoo._inference.usage import Usage
+from zoo._store.manifest import Origin, Weights
+from zoo.converters.formats.format import Format
+from zoo.converters.ir.model import Model
+from zoo.converters.selection import Selection
+
+
+def resolve_usage(
+    usage: Usage, signature: Signature, card: Card | None
+) -> tuple[str | None, Preprocessing | None, tuple[str, ...]]:
+    task, preprocessing = usage.task or (card.task if card else None), usage.preprocessing(signature, card)
+    Decoder.of(task, signature, preprocessing, {})  # Refuses a task that does not fit.
+    return task, preprocessing, usage.labels(signature, card)
+
+
+def load_model_file(
+    name: str, kind: Format, path: Path, selection: Selection, usage: Usage, nhwc: bool, progress: Progress
+) -> Job:
+    progress(f"Reading {path.name}")
+    with blamed_on(f"Cannot read {path}"), ThreadPoolExecutor(1) as beside:
+        hashing = beside.submit(content_hash, kind.source_files(path))
+        model = kind.read(path, selection)
+    trained = model.card is None or model.card.weights != UNTRAINED
+    if not trained:
+        model.notes.append("The weights are untrained: its answers mean nothing.")
+    digest, licence = hashing.result(), model.card.licence if model.card else None
+    weights = Weights(origin=str(path.absolute()), trained=trained, sha256=digest, licence=licence)
+    return job_for(model, name, kind.name, weights, selection, usage, nhwc)
+
+
+def job_for(
+    model: Model, name: str, source_format: str, weights: Weights, selection: Selection, usage: Usage, nhwc: bool
+) -> Job:
+    card, declared, runnable = model.card, model.signature, model.runnable
+    if nhwc:
+        from zoo.converters.ir.channels_last import to_channels_last
+
+        model = to_channels_last(model)
+
+    @functools.cache
+    def open_reference() -> Runner:
+        from zoo.validation.parity.adapters import Relaid
+
+        if runnable is None:
+            runner = open_source(Path(weights.origin), selection)
+        else:
+            runner = RUNTIMES["pytorch"].module.TorchRunner(runnable, declared)
+        return Relaid.channels_last(runner, declared, model.signature) if nhwc else runner
+
+    task, preprocessing, labels = resolve_usage(usage, model.signature, card)
+    if preprocessing and preprocessing.layout == "flat" and not (card and card.preprocessing):
+        height, width = preprocessing.size
+        model.notes.append(f"The input is taken for a picture of {height} x {width} x 3, flattened in that order.")
+        if (height, width, preprocessing.channels) == (299, 299, "RGB"):
+            model.notes.append("Red is taken to come first. If this is a detector of MARS, give --bgr.")
+    options = {
+        "inputs": dict(selection.inputs),
+        "outputs": list(selection.outputs),
+        "constants": dict(selection.constants),
+    }
+    origin = Origin(
+        model=name,
+        source_format=source_format,
+        options={key: value for key, value in (options | {"nhwc": nhwc}).items() if value},
+        weights=weights,
+        signature=model.signature,
+        task=task,
+        preprocessing=preprocessing,
+    )
+    return Job(model, origin, labels, open_reference)

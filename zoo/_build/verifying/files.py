@@ -1,0 +1,138 @@
+"""Any files against a reference."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+
+from zoo._build.verifying.check import Check
+from zoo._core.errors import ZooError
+from zoo._core.records import Preprocessing, Signature
+from zoo._inference.decoding import Decoder
+from zoo._inference.opening import open_as_judged, open_runner, open_source
+from zoo._inference.runner import NoDevice, Runner, Settings
+from zoo._inference.runtimes import best_target
+from zoo._inference.scaling import as_flags, same_scaling
+from zoo._inference.usage import Usage
+from zoo._store.build_folder import BuildFolder, is_build_folder
+from zoo.converters.formats.detection import identify
+from zoo.converters.selection import Selection
+from zoo.validation.parity import matching
+from zoo.validation.parity.adapters import ImageInputRunner
+from zoo.validation.parity.judge import judge, precision_between
+from zoo.validation.parity.reference import Reference
+from zoo.validation.parity.results import ArtifactResult, ParityReport
+
+
+class FilesCheck:
+    def __init__(self, check: Check, source: Runner, title: str, selection: Selection, usage: Usage) -> None:
+        self._check, self._source, self._title, self._selection, self._usage = check, source, title, selection, usage
+        self._references: dict[object, Reference] = {}
+
+    @classmethod
+    def against_file(cls, check: Check, path: Path, selection: Selection, usage: Usage) -> FilesCheck:
+        if is_build_folder(path):
+            build = BuildFolder.open(path)
+            exact = [name for name, artifact in build.manifest.artifacts.items() if artifact.precision == "fp32"]
+            path = build.path(best_target(exact or build.manifest.artifacts))
+        check.progress(f"Running {path.name}")
+        return cls(check, open_source(path, selection), path.name or path.resolve().name, selection, usage)
+
+    def run(self, candidates: Sequence[Path]) -> ParityReport:
+        results = []
+        for file in candidates:
+            self._check.progress(f"Checking {file.name}")
+            result = self._judge(self._open(file))
+            results.append(result.model_copy(update={"target": identify(file)[0].name, "artifact": str(file)}))
+        return ParityReport.of(self._source.card.model if self._source.card else self._title, results)
+
+    def _open(self, file: Path) -> Runner:
+        candidate = _open_cut(file, self._selection, self._check.settings)
+        precision = self._check.terms.precision or precision_between(self._source, candidate)
+        # An ML program computes in the types that it declares, on any device.
+        is_fp16_program = identify(file)[0].name == "mlpackage" and any(r.fp16_kernels for r in candidate.rounding)
+        if (precision == "fp16" or is_fp16_program) and not self._selection:
+            return open_as_judged(file, "fp16", self._check.settings)
+        return candidate
+
+    def _judge(self, candidate: Runner) -> ArtifactResult:
+        source, notes = self._source, []
+        signature = matching.with_sizes_of(candidate.signature, source.signature)
+        if signature != source.signature:
+            notes.append(f"It fixes sizes that the reference leaves free, so only {signature.inputs[0]} was checked.")
+        how, is_assumed = self._scaling(signature, candidate)
+        if how and is_assumed:
+            notes.append(
+                f"The scaling was not checked: the other file was taken to need {as_flags(how)}, as the image "
+                "input declares. Give its --mean and --std to check that."
+            )
+        reference = self._reference(signature, how, candidate)
+        task = self._usage.task or (source.card.task if source.card else None)
+        built_in = source.card.built_in if source.card else None
+        decoder = Decoder.of(task, reference.signature, built_in or how, source.quantization)
+        terms = dataclasses.replace(self._check.terms, decoder=decoder, card=source.card, is_scaling_assumed=is_assumed)
+        result = judge(reference, candidate, terms)
+        if result.differs and source.image_input and how and not candidate.image_input:
+            declared = built_in or source.image_input
+            if not same_scaling(declared, how) or declared.channels != how.channels:
+                cause = f"The reference's image input declares {as_flags(declared)}, and this file was fed"
+                result = result.model_copy(
+                    update={"message": f"{cause} {as_flags(how)}. {result.message or ''}".strip()}
+                )
+        return result.model_copy(update={"notes": (*notes, *result.notes)})
+
+    def _scaling(self, signature: Signature, candidate: Runner) -> tuple[Preprocessing | None, bool]:
+        """Return how a picture becomes the input of whichever side takes an array, and whether that is assumed.
+
+        An image input's own scaling is what is to be checked, so it is used only where nothing else is known.
+        """
+        source = self._source
+        if source.image_input:
+            pixels = source.image_input.of_pixels()
+            if candidate.image_input:
+                return pixels, False
+            if self._usage.scaling:
+                return self._usage.preprocessing(signature, None), False
+            stated = candidate.card.preprocessing if candidate.card else None
+            if stated and same_scaling(stated, pixels):  # It was converted with the scaling inside.
+                return pixels.model_copy(update={"channels": stated.channels}), False
+            if source.card and source.card.built_in:
+                return source.card.built_in, False
+            return stated or source.image_input, stated is None
+        how = self._usage.preprocessing(signature, source.card)
+        if how or not candidate.image_input:
+            return how, False
+        return matching.scaling_declared_by(candidate, signature), True
+
+    def _reference(self, signature: Signature, how: Preprocessing | None, candidate: Runner) -> Reference:
+        source = self._source
+        precision = self._check.terms.precision or precision_between(source, candidate)
+        is_exact = precision == "fp32" and not any(r.includes("fp16") for r in (*source.rounding, *candidate.rounding))
+        takes_pixels = bool(source.image_input or candidate.image_input)
+        key = (signature, how, is_exact, takes_pixels)
+        if key not in self._references:
+            if source.image_input and how:
+                source = ImageInputRunner(source, how)
+                signature = source.signature
+            self._references[key] = self._check.record(
+                source, self._title, signature, how, in_fp32=is_exact, for_an_image_input=takes_pixels
+            )
+        return self._references[key]
+
+
+def artifacts_in(path: Path) -> list[Path]:
+    if not is_build_folder(path):
+        return [identify(path)[1]]
+    build = BuildFolder.open(path)
+    return [build.path(target) for target in build.manifest.artifacts]
+
+
+def _open_cut(path: Path, selection: Selection, settings: Settings) -> Runner:
+    """--inputs and --outputs cut the reference, and also a candidate that has those names."""
+    try:
+        return open_runner(path, selection, settings)
+    except ZooError as error:
+        if not selection or isinstance(error, NoDevice):
+            raise
+        return open_runner(path, None, settings)

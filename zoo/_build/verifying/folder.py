@@ -1,0 +1,120 @@
+"""A build folder against its source.
+
+The stored answers are enough to pass. The source itself is opened for other inputs, and to locate a fault.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from zoo._build.verifying.check import Check
+from zoo._core.errors import NotInstalled, ZooError
+from zoo._core.installed import not_installed
+from zoo._inference.decoding import Decoder
+from zoo._inference.opening import open_as_judged, ways_to_run
+from zoo._inference.runner import NoDevice, Runner, Settings
+from zoo._store.build_folder import BuildFolder
+from zoo._store.manifest import Artifact
+from zoo.validation.parity.judge import judge
+from zoo.validation.parity.reference import Reference
+from zoo.validation.parity.results import ArtifactResult, ParityReport
+
+_FLOAT_STAND_IN = "They are converted, and checked, in float arithmetic"
+"""What the first release noted of a dynamic-range TFLite source."""
+Opener = Callable[[Path, str, Settings], Runner]
+
+
+class FolderCheck:
+    def __init__(self, check: Check, build: BuildFolder, opener: Opener = open_as_judged) -> None:
+        self._check, self._build, self._open = check, build, opener
+        self._stored = Reference.load(path, build.manifest.preprocessing) if (path := build.expected()) else None
+        self._labels: tuple[str, ...] = ()
+
+    def run(self, targets: Iterable[str]) -> ParityReport:
+        """What cannot run on this machine or device is skipped. If that is everything, its cause is raised."""
+        build, results, absent = self._build, [], dict[str, ZooError]()
+        for target in targets:
+            artifact, damage = build.manifest.artifacts[target], build.damage(target)
+            self._check.progress(f"Checking {artifact.path}")
+            try:
+                runner = self._open(build.path(target), artifact.precision, self._check.settings)
+            except (NoDevice, NotInstalled, ModuleNotFoundError) as error:
+                absent[target] = error if isinstance(error, ZooError) else not_installed(error.name or "")
+                result = ArtifactResult(status="skipped", message=str(absent[target]).partition("\n")[0])
+            except ZooError as error:
+                result = ArtifactResult(status="error", message=str(error))
+            else:
+                try:
+                    result = self._judge(runner, artifact)
+                except NoDevice as error:  # The device took none of its nodes.
+                    absent[target] = error
+                    result = ArtifactResult(status="skipped", message=str(error))
+            changed = {"status": "fail", "message": f"{damage} {result.message or ''}".strip()} if damage else {}
+            results.append(result.model_copy(update={"target": target, "artifact": artifact.path} | changed))
+        if all(result.status == "skipped" for result in results):
+            # That a runtime does not open some format is the least helpful cause.
+            settings = self._check.settings
+            raise absent[max(absent, key=lambda each: (bool(ways_to_run(each, settings)), len(str(absent[each]))))]
+        return ParityReport.of(build.manifest.model, results, build.manifest.weights.ids)
+
+    def _judge(self, runner: Runner, artifact: Artifact) -> ArtifactResult:
+        check, manifest = self._check, self._build.manifest
+        self._labels = self._labels or (runner.card.labels if runner.card else ())  # All must have the first's.
+        original = {stored: name for name, stored in artifact.names.items()}
+        quantization = {original.get(name, name): scale for name, scale in runner.quantization.items()}
+        terms = dataclasses.replace(
+            check.terms,
+            precision=artifact.precision,
+            decoder=Decoder.of(manifest.task, manifest.signature, manifest.preprocessing, quantization),
+            card=manifest.card(artifact.names, artifact.image_input).model_copy(update={"labels": self._labels}),
+            is_own=True,
+        )
+        if self._stored is None or check.sample_files:
+            return judge(self._source, runner, terms)
+        if manifest.is_from_first_release and any(_FLOAT_STAND_IN in note for note in manifest.notes):
+            try:
+                return judge(self._source, runner, terms)
+            except (ZooError, ModuleNotFoundError):
+                message = "Its stored answers are not LiteRT's own, and its source is not here. Convert it again."
+                return ArtifactResult(status="inconclusive", message=message)
+        terms = dataclasses.replace(terms, recorded_error=artifact.expected_error)
+        stored = dataclasses.replace(self._stored, quantization=quantization)
+        if artifact.expected_error is not None and not manifest.is_from_first_release:
+            stored = stored.in_usual_range()
+        if terms.layers:
+            return judge(self._with_source(stored), runner, terms)
+        result = judge(stored, runner, terms)
+        if result.failed and result.differs:
+            with contextlib.suppress(ZooError, ModuleNotFoundError):
+                return judge(self._with_source(stored), runner, terms)
+        return result
+
+    def _with_source(self, stored: Reference) -> Reference:
+        """The source measures its noise and shows its layers."""
+        return dataclasses.replace(stored, runner=self._source_runner)
+
+    @functools.cached_property
+    def _source_runner(self) -> Runner:
+        from zoo._build.sources.reopen import reopen
+
+        try:
+            return reopen(self._build.manifest, self._check.progress).open_reference()
+        except ZooError as error:
+            raise ZooError(f"This check needs the model that {self._build.folder} was built from. {error}") from error
+
+    @functools.cached_property
+    def _source(self) -> Reference:
+        runner, manifest = self._source_runner, self._build.manifest
+        return self._check.record(
+            runner,
+            "the source",
+            runner.signature,
+            manifest.preprocessing,
+            in_fp32=not any(r.includes("fp16") or r.includes("int8") for r in runner.rounding)
+            and all(a.precision == "fp32" for a in manifest.artifacts.values()),
+            for_an_image_input=any(artifact.image_input for artifact in manifest.artifacts.values()),
+        )

@@ -1,1 +1,0 @@
-"""A module for each public function, above the steps that several of them share."""

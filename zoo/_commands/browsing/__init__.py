@@ -1,1 +1,0 @@
-"""The site that `zoo web` writes, and what comes back from its page."""

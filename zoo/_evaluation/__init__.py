@@ -1,0 +1,1 @@
+"""`zoo evaluate`: models on labelled images, and tracking results against each other."""

@@ -1,0 +1,68 @@
+"""A loaded artifact or pipeline, as a scorer takes it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from zoo._core.errors import ZooError, either
+from zoo._core.records import Progress, Signature
+from zoo._inference.decoding import label_count
+from zoo._inference.predictor import Predictor
+from zoo._inference.runner import Runner
+from zoo._inference.tasks import TASKS
+from zoo._inference.usage import Usage
+from zoo._media.images.reading import read_picture
+from zoo._pose.pipeline.loading import LoadedPipeline
+from zoo.validation.accuracy.scoring import Model, Picture, Prediction
+
+_MEASURED = ("labels", "boxes", "poses")
+
+
+def model_of_predictor(name: str, predictor: Predictor, progress: Progress = lambda _: None) -> Model:
+    info = predictor.info
+    task = TASKS.get(info["task"])
+    if task is None or task.finds not in _MEASURED:
+        tasks = either([key for key, each in TASKS.items() if each.finds in _MEASURED])
+        cause = f"finds {task.finds}, which zoo cannot measure" if task else "does not say what its outputs mean"
+        raise ZooError(f"{name} {cause}. If its task is {tasks}, give that as --task.")
+    count = len(info["labels"]) or None
+    if count is None and task.finds != "poses":  # A pose's parts are counted in its answers, whatever the layout.
+        count = label_count(task.name, Signature.model_validate(info))
+
+    def predict(pictures: Iterable[Picture], most: int | None) -> Iterator[Prediction]:
+        return predictor.stream(pictures, top=most, threshold=0) if most else predictor.stream(pictures)
+
+    finds_one_pose = task.finds == "poses" and task.top == 1
+    return Model(name, task.finds, predict, tuple(info["labels"]), count, (), finds_one_pose, progress)
+
+
+def model_of_runner(name: str, runner: Runner, bit_depth: int | None) -> Model:
+    """Its card says how to use it."""
+    return model_of_predictor(name, Predictor(runner, Path(name), Usage({}, None, None), bit_depth))
+
+
+def model_of_pipeline(name: str, pipeline: LoadedPipeline, bit_depth: int | None, progress: Progress) -> Model:
+    def predict(pictures: Iterable[Picture], most: int | None) -> Iterator[Prediction]:
+        for picture in pictures:
+            try:
+                pixels = read_picture(picture, bit_depth) if isinstance(picture, Path) else np.asarray(picture)
+            except ZooError as error:
+                yield {"error": str(error)}
+                continue
+            found = pipeline.estimate([pixels])
+            # Where the detector found nothing, the pose model saw an arbitrary corner.
+            points = np.where(found.box_scores[0, :, None, None] > 0, found.keypoints[0], np.nan)
+            poses = [
+                {
+                    "score": float(np.nan_to_num(scores.mean())),
+                    "keypoints": [{"x": x, "y": y, "score": score} for (x, y), score in zip(own, scores, strict=True)],
+                }
+                for own, scores in zip(points.tolist(), found.scores[0], strict=True)
+            ]
+            yield {"poses": poses}
+
+    names = tuple(pipeline.description.parts or pipeline.pose.labels)
+    return Model(name, "poses", predict, names, pipeline.pose.channels, tuple(pipeline.animals), progress=progress)

@@ -1,0 +1,189 @@
+"""An artifact that is loaded once, and turns pictures into labels, boxes, keypoints or masks."""
+
+from __future__ import annotations
+
+import collections
+import itertools
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from zoo._core.errors import ZooError, blamed_on
+from zoo._core.records import UNTRAINED, Array, Precision
+from zoo._inference.decoding import Decoder
+from zoo._inference.predictions import describe_findings, skipped_result
+from zoo._inference.runner import Runner
+from zoo._inference.tasks import TASKS
+from zoo._inference.usage import Usage
+from zoo._media.images import framing, reading
+from zoo._media.images.bit_depth import BeyondDepth
+from zoo._media.images.image_files import find_inputs
+from zoo.validation.inputs import samples
+
+_CPU_BATCH, _GPU_BATCH = 2, 16
+
+
+class _Item(NamedTuple):
+    name: str
+    content: Any
+    """A path, a picture, a row of the model's own input, or the result that stands in for one that cannot be had."""
+    is_input: bool = False
+
+
+class Predictor:
+    """Made by `zoo.load`. Threads may share it."""
+
+    def __init__(self, runner: Runner, path: Path, usage: Usage, bit_depth: int | None = None) -> None:
+        card, signature = runner.card, runner.signature
+        self._runner, self._how = runner, usage.preprocessing(signature, card)
+        # An image input is channels first, whatever the model behind it.
+        task, built_in = (card.task, card.built_in) if card else (None, None)
+        self._decoder = Decoder.of(usage.task or task, signature, built_in or self._how, runner.quantization)
+        self._bit_depth = bit_depth
+        self._labels = usage.labels(signature, card)
+        self.info: dict[str, Any] = {
+            "artifact": str(path),
+            "task": self._decoder and self._decoder.task,
+            "trained": card is None or card.weights != UNTRAINED,
+            "runtime": runner.runtime,
+            "device": runner.settings.device,
+            "hardware": runner.hardware,
+            "threads": runner.settings.threads,
+            "preprocessing": self._how and self._how.model_dump(mode="json"),
+            "labels": list(self._labels),
+            **signature.model_dump(mode="json"),
+        }
+        """The artifact that was chosen, its task and signature, and where it runs."""
+
+    @property
+    def precision(self) -> Precision:
+        """'fp32', 'fp16' or 'int8'. It is not in `info`, since another tool's file must be read through to tell."""
+        return self._runner.precision
+
+    def run(self, *inputs: Array) -> dict[str, Array]:
+        """Run the model on its own inputs, with no preprocessing or decoding. Return its outputs by name."""
+        signature = self._runner.signature
+        with blamed_on(f"The model takes {'; '.join(map(str, signature.inputs))}"):
+            return dict(zip(signature.output_names, self._runner.run(inputs), strict=True))
+
+    def predict(
+        self, images: Any, *, top: int | None = None, threshold: float = 0.3, batch: int | None = None
+    ) -> list[dict[str, Any]]:
+        """Return a result for each picture, in order. One that cannot be read has an "error" instead.
+
+        `images` is a path, folder, pattern, .npy file, PIL image or array, or an iterable of those. An array of 8 or
+        16 bits holds RGB or grey pictures; one of floats is the model's own input. `top` limits the labels, boxes,
+        poses or masks of a picture, and `threshold` is the least score of a box or a pose.
+        """
+        return list(self.stream(images, top=top, threshold=threshold, batch=batch))
+
+    def stream(
+        self, images: Any, *, top: int | None = None, threshold: float = 0.3, batch: int | None = None
+    ) -> Iterator[dict[str, Any]]:
+        """As `predict`, one result at a time, in memory that does not grow with their number."""
+        inputs, settings = self._runner.signature.inputs, self._runner.settings
+        if len(inputs) != 1 or not inputs[0].shape:
+            raise ZooError(
+                f"This model takes {'; '.join(map(str, inputs))}, not one batch. Use zoo.load(...).run(...)."
+            )
+        if (top is not None and top < 1) or (batch is not None and batch < 1) or not 0 <= threshold <= 1:
+            raise ZooError("--top and --batch must be 1 or more, and --threshold from 0 to 1.")
+        most = top or (TASKS[self._decoder.task].top if self._decoder else 0)
+        usual = settings.batch or (_CPU_BATCH if settings.device == "cpu" else _GPU_BATCH)
+        size = inputs[0].shape[0] or (1 if None in inputs[0].shape[1:] else batch or usual)
+        items = self._items(images, itertools.count())
+        pending: collections.deque[Future[list[dict[str, Any]]]] = collections.deque()
+        # With one stream, a second thread reads the next pictures meanwhile.
+        with ThreadPoolExecutor(max(settings.streams, 2)) as pool:
+            try:
+                while chunk := list(itertools.islice(items, size)):
+                    pending.append(pool.submit(self._predict, chunk, threshold, most))
+                    if len(pending) > 2 * settings.streams:
+                        yield from pending.popleft().result()
+                while pending:
+                    yield from pending.popleft().result()
+            finally:
+                pool.shutdown(cancel_futures=True)
+
+    def _items(self, given: Any, numbers: Iterator[int]) -> Iterator[_Item]:
+        if isinstance(given, str | os.PathLike):
+            found = find_inputs([given])
+            for path in found.files:
+                try:
+                    yield from (
+                        self._rows(str(path), samples.read_array(path))
+                        if samples.is_array_file(path)
+                        else [_Item(str(path), path)]
+                    )
+                except ZooError as error:
+                    yield _Item(str(path), {"error": str(error)})
+            yield from (_Item(str(path), skipped_result(path)) for path in found.skipped)
+        elif isinstance(given, Image.Image | np.ndarray):
+            name = f"{'image' if isinstance(given, Image.Image) else 'array'} {next(numbers)}"
+            try:
+                yield from [self._image(name, given)] if isinstance(given, Image.Image) else self._rows(name, given)
+            except BeyondDepth as error:
+                yield _Item(name, {"error": str(error)})
+        elif isinstance(given, Iterable) and not isinstance(given, bytes):
+            for each in given:
+                yield from self._items(each, numbers)
+        else:
+            raise ZooError(f"Cannot predict on a {type(given).__name__}. Give paths, PIL images or NumPy arrays.")
+
+    def _image(self, name: str, image: Image.Image) -> _Item:
+        return _Item(name, reading.pixels_of(image, self._bit_depth, name=name))
+
+    def _rows(self, name: str, array: Array) -> Iterator[_Item]:
+        spec = self._runner.signature.inputs[0]
+        # Bytes of the input's very shape are pictures too: they may still need a crop or another channel order.
+        are_pictures = array.dtype.name == "uint8" and self._how is not None and self._how.layout == "NHWC"
+        batch = None if are_pictures else samples.as_batch(array, spec)
+        rows = samples.pictures_in(array, name, spec, self._bit_depth) if batch is None else batch
+        for index, row in enumerate(rows):
+            yield _Item(f"{name}[{index}]" if len(rows) > 1 else name, row, batch is not None)
+
+    def _prepare(self, item: _Item) -> tuple[dict[str, Any], Array | None, framing.Region | None]:
+        spec, result = self._runner.signature.inputs[0], dict[str, Any](input=item.name)
+        if item.is_input:
+            height, width = self._decoder.size if self._decoder else (0, 0)
+            return result, np.asarray(item.content, spec.dtype), framing.Region(0, 0, width, height)
+        if isinstance(item.content, dict):
+            return result | item.content, None, None
+        pixels, warnings = item.content, list[str]()
+        if isinstance(item.content, Path):
+            try:
+                pixels = reading.read_picture(item.content, self._bit_depth, warnings.append)
+            except ZooError as error:
+                return result | {"error": str(error)}, None, None
+        if warnings:
+            result["warning"] = " ".join(warnings)
+        how = samples.need_scaling(self._how, item.name)
+        fitted, region = framing.fit(pixels, how)
+        return (
+            result | {"width": pixels.shape[1], "height": pixels.shape[0]},
+            how.apply(fitted[None], spec.dtype)[0],
+            region,
+        )
+
+    def _predict(self, items: Sequence[_Item], threshold: float, most: int) -> list[dict[str, Any]]:
+        prepared = list(map(self._prepare, items))
+        if rows := [row for _, row, _ in prepared if row is not None]:
+            signature, decoder = self._runner.signature, self._decoder
+            filled = rows + rows[-1:] * ((signature.inputs[0].shape[0] or 0) - len(rows))
+            outputs = list(self.run(np.stack(filled)).values())
+            readable = [(result, region) for result, _, region in prepared if region is not None]
+            decoded = decoder.items(outputs) if decoder else None
+            for index, (result, region) in enumerate(readable):
+                if decoder and decoded:
+                    shape = (result["height"], result["width"]) if "height" in result else decoder.size
+                    findings = decoder.decode(next(decoded), threshold, most)
+                    result |= describe_findings(findings, region, self._labels, shape, most)
+                else:
+                    own = [x[index] if x.shape[:1] == (len(filled),) else x for x in outputs]
+                    result["outputs"] = dict(zip(signature.output_names, own, strict=True))
+        return [result for result, _, _ in prepared]

@@ -1,1 +1,0 @@
-"""The video pipeline: detectors, crops and pose."""

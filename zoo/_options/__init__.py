@@ -1,0 +1,1 @@
+"""The options that commands share: their declarations, and what they become below."""

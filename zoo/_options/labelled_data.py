@@ -1,0 +1,136 @@
+"""From --data and its options to a scorer of the kind that a model needs."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from zoo._core.errors import ZooError, abridge
+from zoo._core.libraries import require
+from zoo._options.groups import DataOptions
+from zoo._options.parsing import parse_frames
+from zoo.validation.accuracy.boxes import BoxScorer
+from zoo.validation.accuracy.classes import ClassScorer
+from zoo.validation.accuracy.labelled import coco
+from zoo.validation.accuracy.labelled.class_folders import read_classes
+from zoo.validation.accuracy.labelled.json_labels import read_json
+from zoo.validation.accuracy.labelled.pose_files import is_json, read_poses_and_coco
+from zoo.validation.accuracy.labelled.public_names import public_name
+from zoo.validation.accuracy.pixel_error import WITHIN_PIXELS
+from zoo.validation.accuracy.poses import Crop, PoseScorer
+from zoo.validation.accuracy.scoring import Scorer
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class Labels:
+    """What the user said about the labels. Which reader they need depends on the model."""
+
+    paths: Sequence[Path]
+    pictures: Path | None
+    frames: slice
+    only: Sequence[str]
+    crop: Crop
+    within: float
+    bit_depth: int | None
+
+    @classmethod
+    def parse(cls, options: DataOptions, bit_depth: int | None, within: float = WITHIN_PIXELS) -> Labels:
+        given, only = options["data"] or (), options["only"] or ()
+        paths = [Path(path).expanduser() for path in ([given] if isinstance(given, str | os.PathLike) else given)]
+        pictures = Path(options["pictures"]).expanduser() if options["pictures"] else None
+        for path in filter(None, [*paths, pictures]):
+            if not path.exists():
+                raise ZooError(f"{path} does not exist.")
+        if not 0 < within < math.inf:
+            raise ZooError(f"--within is a distance in pixels above 0, and not {within}.")
+        names = [name.strip() for name in (only.split(",") if isinstance(only, str) else only) if name.strip()]
+        return cls(paths, pictures, parse_frames(options["frames"]), names, _crop(options["margin"]), within, bit_depth)
+
+    @property
+    def name(self) -> str:
+        """Without the folders above, since it goes into releases."""
+        name = abridge([public_name(path) for path in self.paths])
+        ends = ["" if end is None else end for end in (self.frames.start, self.frames.stop)]
+        return name if self.frames == slice(None) else f"{name} [{ends[0]}:{ends[1]}]"
+
+    def scorer(self, finds: str) -> Scorer:
+        if finds == "poses":
+            return self._pose_scorer()
+        if len(self.paths) > 1:
+            raise ZooError("Only labelled poses can be joined. Give one --data.")
+        if self.crop != "unset":
+            raise ZooError(f"--margin is for pose models, and this one finds {finds}.")
+        if finds == "boxes":
+            return self._box_scorer()
+        if self.only or self.pictures:
+            raise ZooError("--only and --pictures are for labelled boxes and poses, and this model is a classifier.")
+        classes = read_classes(self.paths[0])
+        return ClassScorer(self.name, classes._replace(pictures=self.chosen(classes.pictures)))
+
+    def chosen(self, items: Sequence[Item]) -> list[Item]:
+        """Those that --frames names."""
+        self.check_frames(len(items))
+        return list(items[self.frames])
+
+    def check_frames(self, count: int) -> None:
+        ends = [abs(end) for end in (self.frames.start, self.frames.stop) if end is not None]
+        if not range(count)[self.frames] or max(ends, default=0) > count:
+            raise ZooError(f"--frames must name some of the {count} that there are, such as 0:{count}.")
+
+    def _box_scorer(self) -> Scorer:
+        require("pycocotools")
+        path = self.paths[0]
+        files = coco.files_in(path) if path.is_dir() else [path]
+        files = [file for file in files if "instances" in file.name] or files
+        if len(files) > 1:
+            raise ZooError(
+                f"{path} holds several files that may be labels: {abridge(list(map(str, files)))}. Name one."
+            )
+        if not files or not is_json(files[0]) or not coco.fits(document := read_json(files[0])):
+            raise ZooError(
+                f"A detector needs boxes in COCO's JSON format, and {path} has none. "
+                "To measure it on labelled poses, evaluate the pipeline that it is part of."
+            )
+        labels = coco.read(files[0], document, self.pictures)
+        return BoxScorer(
+            self.name, dataclasses.replace(labels, pictures=tuple(self.chosen(labels.pictures))), self.only
+        )
+
+    def _pose_scorer(self) -> Scorer:
+        poses, whole = read_poses_and_coco(self.paths, self.pictures)
+        if whole:
+            require("pycocotools")
+            whole = dataclasses.replace(whole, pictures=tuple(self.chosen(whole.pictures)))
+            kept = {each.picture for each in whole.pictures}
+            frames = [frame for frame in poses.frames if frame.picture in kept]
+            if not frames:
+                raise ZooError("The pictures that --frames names have no labelled keypoint. Choose others.")
+        else:
+            frames = self.chosen(poses.frames)
+        return PoseScorer(
+            self.name,
+            dataclasses.replace(poses, frames=tuple(frames)),
+            whole,
+            only=self.only,
+            within=self.within,
+            crop=self.crop,
+            bit_depth=self.bit_depth,
+        )
+
+
+def _crop(given: str | float | None) -> Crop:
+    if given is None:
+        return "unset"
+    if (text := str(given).strip().lower().removesuffix("px").strip()) == "none":
+        return None
+    if not re.fullmatch(r"\d{1,5}(\.\d+)?", text):
+        raise ZooError(f"--margin takes a margin in pixels, such as 20, or 'none' for whole pictures; not '{given}'.")
+    return float(text)

@@ -1,0 +1,1 @@
+"""Pose pipelines: training them, and tracking animals with them."""

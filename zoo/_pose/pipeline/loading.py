@@ -1,0 +1,163 @@
+"""Loading the networks of a pipeline."""
+
+from __future__ import annotations
+
+import copy
+import functools
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from zoo._core.errors import ZooError
+from zoo._core.files import content_hash
+from zoo._core.records import Array, Progress
+from zoo._inference.runner import Runner, Settings
+from zoo._pose.pipeline.detectors import Detector, Locator, Sought, WholeFrame, box_detector
+from zoo._pose.pipeline.networks import MARS_SCALING, Network, Scaling
+from zoo._pose.pipeline.pipeline_file import Animal, Pipeline, read_pipeline
+from zoo._pose.pipeline.pose_models import CentredPose, MarsPose, PoseModel
+from zoo._pose.pipeline.tracker import Finder, Mouse
+from zoo._store.opening_builds import open_for_use
+from zoo.converters.formats.detection import identify
+
+
+class Estimates(NamedTuple):
+    keypoints: Array
+    """[pictures, animals, parts, (x, y)] in pixels."""
+    scores: Array
+    """[pictures, animals, parts]"""
+    boxes: Array
+    """[pictures, animals, (xmin, ymin, xmax, ymax)] in pixels: what the pose model saw."""
+    box_scores: Array
+    """[pictures, animals]. 0 where the detector found nothing, and the keypoints then mean nothing."""
+
+
+@dataclass(frozen=True)
+class LoadedPipeline:
+    """For `zoo track`, for a teacher, and for evaluate: see `open_pipeline` and `estimate`. Threads may share it."""
+
+    description: Pipeline
+    finders: Sequence[Finder]
+    """One for each animal."""
+    pose: PoseModel
+    notes: Sequence[str] = ()
+
+    @property
+    def animals(self) -> list[str]:
+        return [animal.name for animal in self.description.animals]
+
+    @property
+    def parts(self) -> list[str]:
+        """Numbers, where neither the pipeline file nor the pose model names them."""
+        return list(self.description.parts or self.pose.labels or map(str, range(self.pose.channels or 0)))
+
+    @property
+    def edges(self) -> list[tuple[int, int]]:
+        return [(self.parts.index(start), self.parts.index(end)) for start, end in self.description.skeleton]
+
+    @property
+    def networks(self) -> list[Network]:
+        """Each animal's detector, then the pose model."""
+        return [*(finder.detector for finder in self.finders if isinstance(finder.detector, Network)), self.pose]
+
+    @functools.cached_property
+    def hashes(self) -> list[str]:
+        artifacts = [identify(network.path) for network in self.networks]
+        return [content_hash(kind.source_files(path)) for kind, path in artifacts]
+
+    @property
+    def has_mars_models(self) -> bool:
+        return self.description.pose.geometry == "mars" and any(each.is_scaled_as_in_mars for each in self.networks)
+
+    def red_first(self) -> LoadedPipeline:
+        """For a colour JPEG .seq, which MARS decodes with Pillow and not with OpenCV."""
+        own: dict[Any, Any] = {each: each.red_first() for each in self.networks if each.is_scaled_as_in_mars}
+        finders = [finder._replace(detector=own.get(finder.detector, finder.detector)) for finder in self.finders]
+        changed = copy.copy(self)
+        vars(changed).update(finders=finders, pose=own.get(self.pose, self.pose), hashes=self.hashes)
+        return changed
+
+    def crops(self, picture: Array) -> list[Array]:
+        """Return what the pose model sees of each animal that is found."""
+        detections = {detector: detector.detect([picture])[0] for detector in {each.detector for each in self.finders}}
+        found = filter(None, (detections[finder.detector][finder.place] for finder in self.finders))
+        return [self.pose.crop(picture, self.pose.window(box, picture)) for box, _ in found]
+
+    def estimate(self, pictures: Sequence[Array]) -> Estimates:
+        """Run everything on one or more RGB uint8 pictures of any sizes. No picture's result depends on another."""
+        detections = {detector: detector.detect(pictures) for detector in {finder.detector for finder in self.finders}}
+        animals = []
+        for finder in self.finders:
+            found = [each[finder.place] for each in detections[finder.detector]]
+            windows = [self.pose.window(Mouse().detected(each), x) for each, x in zip(found, pictures, strict=True)]
+            places = list(zip(pictures, windows, strict=True))
+            points, scores = zip(*self.pose.estimate(places, finder.maps), strict=True)
+            boxes = [box.clip(0, 1) * (picture.shape[1::-1] * 2) for picture, box in places]
+            animals.append((points, scores, boxes, [each[1] if each else 0.0 for each in found]))
+        return Estimates(*(np.stack(field, axis=1) for field in zip(*animals, strict=True)))
+
+
+def open_pipeline(
+    source: Path | Pipeline,
+    settings: Settings | None = None,
+    may_tune: bool = False,
+    parallel: bool = False,
+    progress: Progress | None = None,
+    scaling: Scaling | None = None,
+    defined_by_file: Collection[Path] | None = None,
+) -> LoadedPipeline:
+    """Open a pipeline file or its folder, for evaluate and the rest. The next four arguments are `open_for_use`'s.
+
+    `scaling` is for the models that do not say theirs. Version 1 of the file defines that of the models that it names
+    as MARS's. Those are all, unless `defined_by_file` lists them.
+    """
+    pipeline = read_pipeline(source) if isinstance(source, Path) else source
+    named = pipeline.models if defined_by_file is None else defined_by_file
+    of_version_1 = named if pipeline.format_version == 1 and scaling is None else ()
+
+    def opened(path: Path) -> tuple[Runner, Path, Scaling | None]:
+        if progress:
+            progress(f"Loading {path.name}")
+        runner, artifact = open_for_use(path, settings or Settings(), may_tune, parallel)
+        return runner, artifact, MARS_SCALING if path in of_version_1 else scaling
+
+    places: dict[str, tuple[Detector, int]] = {}
+    for path in dict.fromkeys(animal.detector for animal in pipeline.animals):
+        served = [animal for animal in pipeline.animals if animal.detector == path]
+        detector = _detector(*opened(path), served) if path else WholeFrame()
+        places |= {animal.name: (detector, place) for place, animal in enumerate(served)}
+    model = opened(pipeline.pose.model)
+    margin = pipeline.pose.margin if pipeline.animals[0].detector else None
+    pose = MarsPose(*model) if pipeline.pose.geometry == "mars" else CentredPose(*model, margin)
+    finders = [
+        Finder(*places[animal.name], kind, _maps_of(animal, len(pipeline.parts), pose))
+        for animal, kind in zip(pipeline.animals, pipeline.kinds, strict=True)
+    ]
+    loaded = LoadedPipeline(pipeline, finders, pose)
+    if not scaling and (names := dict.fromkeys(each.path.name for each in loaded.networks if not each.states_scaling)):
+        note = f"{', '.join(names)}: scaled as in MARS ({MARS_SCALING}), which version 1 of the pipeline file defines."
+        return LoadedPipeline(pipeline, finders, pose, [note])
+    return loaded
+
+
+def _maps_of(animal: Animal, parts: int, pose: PoseModel) -> slice:
+    if animal.pose_channel is None:
+        if parts and pose.channels and parts != pose.channels:
+            raise ZooError(f"The pipeline file lists {parts} parts, and {pose.path} gives {pose.channels}.")
+        return slice(None)
+    if pose.channels and animal.pose_channel + parts > pose.channels:
+        raise ZooError(
+            f"{pose.path} gives {pose.channels} maps, too few for the {parts} parts of '{animal.name}' "
+            f"from `pose_channel` {animal.pose_channel} on."
+        )
+    return slice(animal.pose_channel, animal.pose_channel + parts)
+
+
+def _detector(runner: Runner, path: Path, scaling: Scaling | None, animals: Sequence[Animal]) -> Detector:
+    sought = [Sought(a.channel, a.size, a.size_channel) for a in animals if a.channel is not None and a.size]
+    if len(sought) == len(animals):
+        return Locator(runner, path, scaling, sought)
+    return box_detector(runner, path, scaling, [animal.label for animal in animals])

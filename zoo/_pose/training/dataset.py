@@ -1,0 +1,132 @@
+"""What a run learns from and is judged on: people's labels, or footage that a teacher has yet to label."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from zoo._core.errors import ZooError, abridge
+from zoo._core.files import file_hash
+from zoo._core.records import Array, Progress
+from zoo._inference.runner import Settings
+from zoo._media.video.finding import is_video_file
+from zoo._pose.pipeline.loading import open_pipeline
+from zoo._pose.pipeline.pipeline_file import models_hash, read_pipeline
+from zoo._pose.training import anatomy, held_out, teacher
+from zoo._pose.training.examples import frame_pixels
+from zoo._pose.training.folder import MODEL_LABELLED, TrainingFolder
+from zoo._pose.training.footage import Footage
+from zoo.validation.accuracy.labelled import LabelledPoses, read_poses
+
+LEAST_FRAMES = 10
+_VIDEO_ADVICE = "To learn from videos without labels, give --teacher PIPELINE."
+
+
+@dataclass(frozen=True)
+class Lessons:
+    training: LabelledPoses
+    held: LabelledPoses | None
+    """Of the same data."""
+    test: LabelledPoses | None
+    model_labelled: bool
+    notes: list[str]
+
+
+class Material:
+    """Making one checks all that can be checked without a network."""
+
+    def __init__(
+        self, data: Sequence[Path], test: Sequence[Path], teacher_path: Path | None, out: Path, bit_depth: int | None
+    ) -> None:
+        self._test = read_poses(test) if test else None
+        _check_pictures(self._test, bit_depth)
+        self._test_hashes = {file_hash(frame.picture) for frame in self._test.frames} if self._test else set()
+        self._teacher = read_pipeline(teacher_path) if teacher_path else None
+        self.files = [*data, *test, *(frame.picture for frame in (self._test.frames if self._test else ()))]
+        """What it reads."""
+        self.identity: dict[str, Any] = {"test": self._test and _fingerprint(self._test), "teacher": None}
+        if self._teacher:
+            self._footage = Footage(data, bit_depth, self._test_hashes, out)
+            self.files += self._teacher.models
+            self.identity["data"] = self._footage.identity()
+            self.identity["teacher"] = [self._teacher.without_paths(), models_hash(self._teacher)]
+            return
+        if videos := [path for path in data if is_video_file(path)]:
+            raise ZooError(f"{videos[0]} is a video, and has no labels. {_VIDEO_ADVICE}")
+        labels = read_poses(data)
+        self.files += [frame.picture for frame in labels.frames]
+        self._lessons = self._divided(labels, any(MODEL_LABELLED in f.picture.parts for f in labels.frames))
+        _check_pictures(self._lessons.held, bit_depth)
+        self.identity["data"] = _fingerprint(labels)
+
+    def lessons(
+        self, folder: TrainingFolder, settings: Settings, has_time: Callable[[], bool], progress: Progress
+    ) -> Lessons:
+        if self._teacher is None:
+            return self._lessons
+        if not folder.model_labelled.exists():
+            loaded = open_pipeline(self._teacher, settings, may_tune=True, progress=progress)
+            if self._test:
+                held_out.in_order_of(self._test, loaded.animals, loaded.parts)  # Refuse before the long work.
+            teacher.label(loaded, self._footage, scratch := folder.scratch(MODEL_LABELLED), has_time, progress)
+            self._divided(read_poses(scratch), True)
+            scratch.rename(folder.new / MODEL_LABELLED)
+            folder.publish()
+        lessons = self._divided(read_poses(folder.model_labelled), True)
+        lessons.notes.extend(self._footage.notes)
+        return lessons
+
+    def _divided(self, labels: LabelledPoses, model_labelled: bool) -> Lessons:
+        notes, held, last = list(labels.notes), None, labels.frames[-1].origin
+        if self._test:
+            unseen = tuple(frame for frame in labels.frames if file_hash(frame.picture) not in self._test_hashes)
+            if len(unseen) < len(labels.frames):
+                notes.append(f"{len(labels.frames) - len(unseen)} pictures are in --test too, and were not trained on.")
+            labels = replace(labels, frames=unseen)
+        if len(labels.frames) < LEAST_FRAMES:
+            raise ZooError(
+                f"Too few frames: {len(labels.frames)} can be trained on (the last is {last}), and it takes "
+                f"{LEAST_FRAMES}. {'Give more videos' if self._teacher else 'Label more'}: 50 to 200 are usual."
+            )
+        labels = _without_unlabelled_animals(labels, notes)
+        if self._teacher or not self._test:
+            labels, held = held_out.split(labels)
+        unlabelled: Array = np.isnan([frame.points for frame in labels.frames])
+        for index, animal in enumerate(labels.animals):
+            if unlabelled[:, index].all() and labels.has_identities:
+                raise ZooError(f"'{animal}' is labelled only in the last frames, which are held out. Label it in more.")
+        if never_seen := [labels.parts[index] for index in np.flatnonzero(unlabelled.all(axis=(0, 1, 3)))]:
+            notes.append(f"No training frame has a label for {abridge(never_seen)}: the answers there mean nothing.")
+        test = self._test and held_out.in_order_of(
+            _without_unlabelled_animals(self._test, []), labels.animals, labels.parts
+        )
+        return Lessons(labels, held, test, model_labelled, notes)
+
+
+def _check_pictures(labels: LabelledPoses | None, bit_depth: int | None) -> None:
+    """Held-out pictures are needed last, and a damaged one should not wait until the time is spent."""
+    for frame in labels.frames if labels else ():
+        frame_pixels(frame, bit_depth)
+
+
+def _without_unlabelled_animals(labels: LabelledPoses, notes: list[str]) -> LabelledPoses:
+    seen = anatomy.is_labelled(np.array([frame.points for frame in labels.frames])).any(axis=0)
+    if seen.all():
+        return labels
+    names = np.array(labels.animals)
+    notes.append(f"Left out, as never labelled: {abridge(names[~seen].tolist())}.")
+    frames = tuple(replace(frame, points=frame.points[seen]) for frame in labels.frames)
+    return replace(labels, animals=tuple(names[seen].tolist()), frames=frames)
+
+
+def _fingerprint(labels: LabelledPoses) -> str:
+    """The same wherever the project lies, and however its table was saved."""
+    frames = [(file_hash(frame.picture), frame.points.round(3).tolist()) for frame in labels.frames]
+    content = [labels.parts, labels.animals, labels.skeleton, labels.has_identities, frames]
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()

@@ -1,0 +1,82 @@
+"""From trained variables to a pipeline: checkpoints, verified builds, and their description."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from zoo._api.build import build
+from zoo._core.errors import ZooError
+from zoo._core.libraries import library
+from zoo._core.records import Array
+from zoo._media.labels import read_labels
+from zoo._pose.pipeline.pipeline_file import Animal, Pipeline, Pose
+from zoo._pose.training.folder import Plan, TrainingFolder
+from zoo.validation.accuracy.labelled import LabelledPoses
+
+
+def save_checkpoint(folder: TrainingFolder, name: str, variables: dict[str, Array], inputs: Array) -> None:
+    from zoo.architectures.hourglass import INPUT_SIZE
+
+    np.save(folder.new / folder.inputs(name).name, inputs)
+    weights = library("safetensors.numpy").save(variables | {INPUT_SIZE: np.array(inputs.shape[1:3], np.int32)})
+    (folder.new / folder.checkpoint(name).name).write_bytes(weights)
+    folder.publish()
+
+
+def build_network(folder: TrainingFolder, name: str, targets: Sequence[str], parts: Sequence[str]) -> None:
+    """Build it as `zoo build --weights` does, and check each artifact on the network's own inputs."""
+    names_file, labels = folder.scratch("labels") / "parts.json", None
+    names_file.write_text(json.dumps(list(parts)), "utf-8")
+    # The pipeline file has the names in any case, also those that a list of labels would change, as by trimming spaces.
+    with contextlib.suppress(ZooError):
+        if parts and read_labels(names_file, len(parts), "heatmaps") == tuple(parts):
+            labels = names_file
+    built = build(
+        "hourglass",
+        targets,
+        weights=folder.checkpoint(name),
+        labels=labels,
+        samples=folder.inputs(name),
+        out=folder.path / name,
+        jobs=0,
+        cache=False,
+    )
+    if unproven := [result for result in built.parity["results"] if result["status"] != "pass"]:
+        raise ZooError(
+            f"The {name} network could not be verified as {unproven[0]['target']}: see {built.folder / 'parity.json'}. "
+            "If it has learned too little to respond to its input, give --restart with more --minutes."
+        )
+
+
+def map_names(labels: LabelledPoses, plan: Plan) -> list[str]:
+    if plan.pose.parts == len(labels.parts):
+        return list(labels.parts)
+    return [f"{animal} {part}" for animal in labels.animals for part in labels.parts]
+
+
+def describe(labels: LabelledPoses, plan: Plan, model_labelled: bool, folder: Path) -> Pipeline:
+    animals, maps = [Animal(name=labels.animals[0])], len(plan.animal_sizes)
+    if plan.locator:
+        animals = [
+            Animal(
+                name=name,
+                detector=folder / "locator",
+                channel=number % maps,
+                size=plan.animal_sizes[number % maps],
+                size_channel=maps + number % maps,
+                pose_channel=number * len(labels.parts) if plan.pose.parts > len(labels.parts) else None,
+            )
+            for number, name in enumerate(labels.animals)
+        ]
+    return Pipeline(
+        parts=labels.parts,
+        skeleton=labels.skeleton,
+        model_labelled=model_labelled,
+        pose=Pose(model=folder / "pose", geometry="centred", margin=plan.margin),
+        animals=tuple(animals),
+    )

@@ -1,0 +1,162 @@
+"""One run of `zoo train`: plan, train each network, build, and measure. Any step may be where it goes on from."""
+
+from __future__ import annotations
+
+import contextlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from zoo._core.machine import this_machine
+from zoo._core.records import Progress
+from zoo._inference.runner import Settings
+from zoo._models.weights import WeightsRequest
+from zoo._pose.pipeline.loading import open_pipeline
+from zoo._pose.pipeline.pipeline_file import PIPELINE, write_pipeline
+from zoo._pose.training import delivery, held_out
+from zoo._pose.training.dataset import Lessons, Material
+from zoo._pose.training.examples import examples_for
+from zoo._pose.training.fitting import Allowance, Clock, fit
+from zoo._pose.training.folder import TRAINING, HeldOut, Plan, Run, Training, TrainingFolder
+from zoo._pose.training.planning import Means, make_plan, pose_maps
+from zoo._pose.training.start import Start, read_start
+from zoo._store.json_files import write_record
+from zoo.architectures.options import Options
+
+_TEACHER_SHARE = 0.3
+"""Of the budget, at most, for finding and labelling frames."""
+_SECONDS_TO_BUILD = 6
+"""What is kept back for each network and target, at most a third of the budget."""
+_FURTHER_TRAINING_RATE = 0.1
+_SAVED_INPUTS = 96
+_FEW_EXAMPLES = 4000
+_MANY_SWAPS = 0.1
+
+
+@dataclass(frozen=True)
+class Job:
+    material: Material
+    weights: WeightsRequest
+    asked: Options
+    targets: list[str]
+    minutes: float
+    steps: int | None
+    seed: int
+    rotation: float | None
+    mirror: bool
+    bf16: bool
+    threads: int
+    bit_depth: int | None
+    progress: Progress
+
+
+class Trainer:
+    def __init__(self, job: Job, folder: TrainingFolder, run: Run, clock: Clock) -> None:
+        self._job, self._folder, self._run, self._clock = job, folder, run, clock
+        self._budget, self._notes = 60 * job.minutes, list[str]()
+
+    def train(self) -> Training:
+        from zoo._pose.training import learner
+
+        job, clock = self._job, self._clock
+        if self._run.seconds:
+            clock.go_on_from(self._run.seconds)
+            self._notes.append(f"Resumed after {self._run.seconds:.0f} seconds.")
+        lessons = job.material.lessons(self._folder, Settings(job.threads), self._teacher_has_time, job.progress)
+        labels, has_gpu = lessons.training, learner.has_gpu()
+        start = read_start(job.weights, job.asked, pose_maps(labels), has_gpu)
+        means = Means(job.minutes, job.threads, has_gpu)
+        plan = self._run.plan or make_plan(labels, means, start.options, job.rotation, job.mirror)
+        self._save(plan=plan)
+        names = ["locator", "pose"] if plan.locator else ["pose"]
+        end = self._budget - min(_SECONDS_TO_BUILD * len(names) * len(job.targets), self._budget / 3)
+        steps = {name: self._train_network(name, lessons, plan, start, end) for name in names}
+        for name in names:
+            job.progress(f"Building and checking the {name} network")
+            delivery.build_network(
+                self._folder, name, job.targets, delivery.map_names(labels, plan) if name == "pose" else ()
+            )
+        errors = self._measure(lessons, plan)
+        training = Training(
+            request=self._run.request,
+            model_labelled=lessons.model_labelled,
+            frames=len(labels.frames),
+            plan=plan,
+            steps=steps,
+            arithmetic=learner.arithmetic(plan.pose, job.bf16),
+            machine=str(this_machine()),
+            seconds=round(clock.seconds, 1),
+            held_out=errors,
+            held_out_pictures=tuple(str(frame.picture) for frame in lessons.held.frames) if lessons.held else (),
+            notes=(*lessons.notes, *start.notes, *self._notes, *_warnings(plan, steps, errors, bool(start.variables))),
+        )
+        write_record(training, self._folder.new / TRAINING)
+        self._folder.publish()
+        write_pipeline(delivery.describe(labels, plan, lessons.model_labelled, Path()), self._folder.new / PIPELINE)
+        self._folder.publish()
+        self._folder.finish()
+        return training
+
+    def _teacher_has_time(self) -> bool:
+        return self._job.steps is not None or self._clock.seconds < _TEACHER_SHARE * self._budget
+
+    def _save(self, **changes: Any) -> None:
+        self._run = self._run.model_copy(update={"seconds": self._clock.seconds, **changes})
+        self._folder.save(self._run)
+
+    def _train_network(self, name: str, lessons: Lessons, plan: Plan, start: Start, end: float) -> int:
+        """Return its number of steps."""
+        from zoo._pose.training.learner import Learner
+
+        job, state = self._job, self._folder.state(name)
+        done = float(state["done"]) if state else 0.0
+        if state and done >= 1 and self._folder.checkpoint(name).is_file():
+            return int(state["steps"])
+        network, variables = plan.pose, start.variables
+        if name == "locator" and plan.locator:
+            # Its share of the time that is left, less what it has had.
+            share = plan.locator_share * (1 - done) / (1 - plan.locator_share * done)
+            network, variables, end = plan.locator, {}, self._clock.seconds + share * (end - self._clock.seconds)
+        job.progress(f"Training the {name} network: {network}")
+        examples = examples_for(name, lessons.training, plan, job.bit_depth)
+        inputs = examples.plain(_SAVED_INPUTS)
+
+        def save(learned: dict[str, Any]) -> None:
+            self._folder.save_state(name, learned)
+            self._save()
+
+        def report(text: str) -> None:
+            job.progress(f"Training the {name} network: {text}")
+
+        with contextlib.closing(Learner(network, (job.seed, len(name)), variables, job.bf16)) as learner:
+            if state:
+                learner.restore(state)
+            rate = _FURTHER_TRAINING_RATE if variables else 1.0
+            fit(learner, examples, plan, Allowance(self._clock, end, job.steps), done, rate, save, report)
+            delivery.save_checkpoint(self._folder, name, learner.variables(), inputs)
+            return learner.steps
+
+    def _measure(self, lessons: Lessons, plan: Plan) -> tuple[HeldOut, ...]:
+        job = self._job
+        job.progress("Measuring the error on frames that were held out")
+        described = delivery.describe(lessons.training, plan, lessons.model_labelled, self._folder.path)
+        pipeline, errors = open_pipeline(described, Settings(job.threads)), []
+        if lessons.held:
+            against: Literal["labels", "teacher"] = "teacher" if lessons.model_labelled else "labels"
+            errors.append(held_out.measure(pipeline, lessons.held, against, job.bit_depth))
+        if lessons.test:
+            errors.append(held_out.measure(pipeline, lessons.test, "labels", job.bit_depth))
+        return tuple(errors)
+
+
+def _warnings(plan: Plan, steps: dict[str, int], errors: tuple[HeldOut, ...], had_a_start: bool) -> list[str]:
+    notes = []
+    if not had_a_start and (seen := steps["pose"] * plan.lanes * plan.batch) < _FEW_EXAMPLES:
+        notes.append(f"The pose network saw only {seen} examples, too few to learn well. Give it more time.")
+    for held in errors:
+        if held.swapped_frames and held.swapped_frames > _MANY_SWAPS * held.frames:
+            notes.append(
+                f"The animals were taken for each other in {held.swapped_frames} of {held.frames} held-out frames. "
+                "If they look alike, set `identity: false` in the project's config.yaml, and train again."
+            )
+    return notes

@@ -1,0 +1,1 @@
+"""`zoo web`: the static site, and the results that its page saves."""
