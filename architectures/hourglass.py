@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from zoo._core.counting import ceil_div
 from zoo._core.records import Array
 from zoo.architectures.definition import Architecture, Kernels, Tensor, Tensors, tf
 from zoo.architectures.layers import normalized, plain_conv, slim
@@ -69,7 +70,7 @@ def _infer_options(kernels: Kernels) -> Options:
     stem = next((shape[3] for shape in kernels.shapes.values() if shape[:3] == (7, 7, 3)), STEM_CHANNELS)
     residuals = sum(shape == (3, 3, 2 * stem, 2 * stem) for shape in kernels.shapes.values())
     # One of the stem's residuals has this width. Rounding up makes an incomplete stack an error, not a loss.
-    stacks = -(-(residuals - 1) // RESIDUALS_PER_STACK)
+    stacks = ceil_div(residuals - 1, RESIDUALS_PER_STACK)
     return Options(stacks=stacks, parts=parts[0], width=stem / STEM_CHANNELS) if parts and stacks else Options()
 
 

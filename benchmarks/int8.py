@@ -5,7 +5,7 @@ import numpy as np
 import zoo
 from benchmarks.common import PHOTOS, built, parity_of
 from zoo._media.images.image_files import natural_order
-from zoo._media.images.reading import read_picture
+from zoo._media.images.reading import read_image
 
 INT8 = ("--precision", "int8", "--calibration", PHOTOS)
 CROPS = 250
@@ -26,7 +26,7 @@ def resnet(work, *extra):
 def fresh_crops():
     random = np.random.default_rng(1)
     for photo in sorted(PHOTOS.iterdir(), key=natural_order)[1::3]:
-        pixels = read_picture(photo)
+        pixels = read_image(photo)
         for _ in range(CROPS):
             height, width = (np.array(pixels.shape[:2]) * random.uniform(0.35, 1)).astype(int)
             top, left = random.integers(np.array(pixels.shape[:2]) - (height, width) + 1)

@@ -13,7 +13,7 @@ MODELS = {"resnet50": ("resnet_v1_50", 0, "torch"), "mobilenet_v2": ("mobilenet_
 
 
 def onnx2tf(work, source, out):
-    """It overwrites its input, and downloads sample pictures unless they are in its folder."""
+    """It overwrites its input, and downloads sample images unless they are in its folder."""
     samples = np.random.default_rng(0).random((20, 128, 128, 3), np.float32)
     np.save(work / "calibration_image_sample_data_20x128x128x3_float32.npy", samples)
     copy = shutil.copyfile(source, work / "for_onnx2tf.onnx")

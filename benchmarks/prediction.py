@@ -11,7 +11,7 @@ from benchmarks.common import PHOTOS, ROUNDS, SHARED, ZOO, built, cost, spread, 
 from zoo._core.libraries import library
 from zoo._inference.tasks.ssd import decode_ssd
 from zoo._media.images.framing import fit
-from zoo._media.images.reading import read_picture
+from zoo._media.images.reading import read_image
 
 
 def copies(work, count):
@@ -48,7 +48,9 @@ def run(work):
     weights = SHARED / "ssd_mobilenet_v1_coco_uint8.tflite"
     detector, times = zoo.load(built(work, "ssd", "ssd_mobilenet_v1", "--weights", weights, "--targets", "onnx")), []
     for photo in PHOTOS.iterdir():
-        how = detector._how
-        encodings, logits = (x[0] for x in detector.run(how.apply(fit(read_picture(photo), how)[0][None])).values())
+        preprocessing = detector._preprocessing
+        encodings, logits = (
+            x[0] for x in detector.run(preprocessing.apply(fit(read_image(photo), preprocessing)[0][None])).values()
+        )
         times.append(seconds(lambda e=encodings, s=logits: decode_ssd(e, s, (300, 300), 0.3, 100), 200) * 5)
     yield f"SSD decoding at 0.3: {spread(times)} ms, over the photos"

@@ -42,9 +42,9 @@ def making(work, source, crops):
 
 
 def tuning(source, crops):
-    for pictures in (None, crops):
+    for images in (None, crops):
         start = time.perf_counter()
-        zoo.tune(source.parent, calibration=pictures)
+        zoo.tune(source.parent, calibration=images)
         seconds, choice = time.perf_counter() - start, tuned_here(BuildFolder.open(source.parent)).choice
         yield f"tuned in {seconds:.0f} s to {choice.arithmetic} in {choice.runtime}: {gain(source)}"
 

@@ -13,7 +13,7 @@ from benchmarks.conversion import frozen
 from benchmarks.int8 import INT8, hourglass
 from tests.pose.tracking import mice
 from zoo._media.images.framing import resize_nearest
-from zoo._media.images.reading import read_picture
+from zoo._media.images.reading import read_image
 from zoo._media.video import Video
 from zoo._media.video.writing import write_video
 from zoo._pose.pipeline import mars_geometry
@@ -23,7 +23,7 @@ EXACT = 0.01  # Pixels.
 
 
 def video(work, count):
-    photo = np.asarray(Image.fromarray(read_picture(PHOTOS / "astronaut.png")).resize((1024, 570)))
+    photo = np.asarray(Image.fromarray(read_image(PHOTOS / "astronaut.png")).resize((1024, 570)))
     write_video(
         (Image.fromarray(np.roll(photo, 2 * n, 1)) for n in range(count)),
         path := work / f"video{count}.mp4",

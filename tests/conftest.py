@@ -50,11 +50,11 @@ def shared():
 
 
 @pytest.fixture(scope="session")
-def pictures(tmp_path_factory):
+def images(tmp_path_factory):
     folder, random = tmp_path_factory.mktemp("pictures"), np.random.default_rng(5)
     for number in range(9):
         pixels = 127.5 * (texture(random, (60, 80, 3)) + 1)
-        Image.fromarray(pixels.astype(np.uint8)).save(folder / f"picture{number}.png")
+        Image.fromarray(pixels.astype(np.uint8)).save(folder / f"image{number}.png")
     return folder
 
 

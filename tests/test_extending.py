@@ -52,8 +52,8 @@ def test_the_format_is_written_judged_run_and_read(extended):
     Image.fromarray(pixels).save(extended.folder / "cat.png")
     x = (pixels.transpose(2, 0, 1)[None] / 127.5 - 1).astype("f")
     logits = onnxruntime.InferenceSession(extended.folder / "model.onnx").run(None, {"x": x})[0][0]
-    (picture,) = extended("run build cat.png --json").json
-    scores = [label["score"] for label in picture["labels"]]
+    (image,) = extended("run build cat.png --json").json
+    scores = [label["score"] for label in image["labels"]]
     assert scores == pytest.approx(sorted(1 / (1 + np.exp(-logits)), reverse=True)[:3], abs=1e-4)
 
     assert extended("convert build/model.onnxjson --targets onnx --out back").returncode == 0

@@ -28,7 +28,7 @@ model = nn.Sequential(nn.Conv2d(3, 8, 7, 4), nn.ReLU(), nn.AdaptiveAvgPool2d(1),
 def lab_checkpoint(folder):
     support.checkpoint(folder / "train" / "model.ckpt-1000", variables("hourglass", stacks=1, width=0.125))
     support.frozen(folder / "black.pb", detector)
-    recordings.seq(folder / "Mouse7_Top.seq", map(mice.picture, range(4)))
+    recordings.seq(folder / "Mouse7_Top.seq", map(mice.image, range(4)))
     return ["models/pose/hourglass.onnx", "output_v1_8/Mouse7/Mouse7_pose_top_v1_8.mat"]
 
 
@@ -45,7 +45,7 @@ def pytorch_app(folder):
     if "mlpackage" not in support.TARGETS:
         pytest.skip("coremltools cannot write an .mlpackage here")
     (folder / "labels.txt").write_text("cat\ndog\nmouse\nrat\nvole\nshrew\n")
-    Image.fromarray(mice.picture(0)).save(folder / "cat.png")
+    Image.fromarray(mice.image(0)).save(folder / "cat.png")
     return ["app/model.mlpackage", "app/model.tflite", "app/README.md"]
 
 

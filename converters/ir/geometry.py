@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from zoo._core.counting import ceil_div
 from zoo._core.limits import INPUT_VALUES, check_tensor
 from zoo._core.records import Array, Shape
 from zoo.converters.refusal import require
@@ -113,7 +114,7 @@ class Window:
             if size is None:  # At any size this gives those windows, though some of it may go unused.
                 result.append((before, min(after + stride - 1, reach - 1)))
                 continue
-            last = -(-(size + before + after - reach) // stride)
+            last = ceil_div(size + before + after - reach, stride)
             if last * stride >= size + before:
                 last -= 1
             result.append((before, max(last * stride + reach - size - before, 0)))

@@ -1,4 +1,4 @@
-"""The lab's detector as it comes: a frozen graph with no card, whose input is a flattened picture."""
+"""The lab's detector as it comes: a frozen graph with no card, whose input is a flattened image."""
 
 import numpy as np
 import pytest
@@ -6,7 +6,7 @@ import pytest
 import zoo
 from tests import support
 from tests.nets import net_of
-from tests.pose.tracking.mice import nose, picture, pose, write_video
+from tests.pose.tracking.mice import image, nose, pose, write_video
 
 SCALING = {"mean": 128, "std": 128, "bgr": True}
 
@@ -29,7 +29,7 @@ def test_it_converts_and_then_runs_and_tracks_alike(tmp_path):
     for key in ("keypoints", "scores", "bbox", "bscores"):
         np.testing.assert_allclose([row[key] for row in ours], [row[key] for row in theirs], atol=1e-4)
     for model in (zoo.load(bare, **SCALING), zoo.load(converted)):
-        (box,), (x, y) = model.predict(picture(3))[0]["boxes"], nose(3, 0)
+        (box,), (x, y) = model.predict(image(3))[0]["boxes"], nose(3, 0)
         assert box["xmin"] < x < box["xmax"] and box["ymin"] < y < box["ymax"]
 
 
@@ -38,7 +38,7 @@ def test_the_channel_order_of_mars_is_pointed_out(tmp_path):
     assert any("give --bgr" in note for note in build.manifest["notes"])
 
 
-def test_a_vector_of_features_is_no_picture(tmp_path):
+def test_a_vector_of_features_is_no_image(tmp_path):
     assert zoo.load(net_of([1, 768], "Relu").save(tmp_path / "features.onnx")).info["task"] is None
     with pytest.raises(zoo.ZooError, match="Leave them out"):
         zoo.load(net_of([1, 100], "Relu").save(tmp_path / "vector.onnx"), **SCALING)

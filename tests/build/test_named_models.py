@@ -12,7 +12,7 @@ from zoo._models.network import trace_model
 from zoo._models.options import settle
 
 
-def test_a_name_is_fetched_built_and_kept(cache, pictures, tmp_path, monkeypatch):
+def test_a_name_is_fetched_built_and_kept(cache, images, tmp_path, monkeypatch):
     np.savez(tmp_path / "w.npz", **variables("squeezenet"))
     monkeypatch.chdir(tmp_path)
     with support.serving(tmp_path) as server:
@@ -20,12 +20,12 @@ def test_a_name_is_fetched_built_and_kept(cache, pictures, tmp_path, monkeypatch
         monkeypatch.delitem(entry_of("squeezenet", "imagenet"), "size", raising=False)
         monkeypatch.setitem(entry_of("squeezenet", "imagenet"), "checksum", f"sha256:{file_hash(tmp_path / 'w.npz')}")
         first = zoo.load("SqueezeNet")
-    (result,) = zoo.load("squeezenet", progress=pytest.fail).predict(pictures / "picture0.png")
+    (result,) = zoo.load("squeezenet", progress=pytest.fail).predict(images / "image0.png")
     assert first.info["trained"] and len(result["labels"]) == 5 and result["labels"][0]["label"][0].isalpha()
     assert [path.name for path in tmp_path.iterdir() if path.is_dir()] == ["cache"]
     (kept,) = cache.glob("models/squeezenet/*.onnx")
     kept.write_bytes(b"damaged")
-    assert zoo.load("squeezenet").predict(pictures / "picture0.png") == [result]
+    assert zoo.load("squeezenet").predict(images / "image0.png") == [result]
     assert [entry["name"] for entry in zoo.clear_cache("models")] == ["squeezenet"]
 
 

@@ -31,7 +31,7 @@ def app(tmp_path_factory):
 
 
 @pytest.mark.parametrize("target", CORE_ML)
-def test_core_ml_is_a_classifier_and_keeps_its_own_outputs(app, target, pictures):
+def test_core_ml_is_a_classifier_and_keeps_its_own_outputs(app, target, images):
     spec, _ = specification.load(app.artifacts[target])
     kinds = {feature.name: feature.type.WhichOneof("Type") for feature in spec.description.output}
     assert kinds == {"logits": "multiArrayType", "classLabel": "stringType", "classLabel_probs": "dictionaryType"}
@@ -120,9 +120,9 @@ def python_in_readme(build, photo, folder, monkeypatch):
         yield variables
 
 
-def test_the_readmes_python_gives_what_zoo_run_does(small_build, app, pictures, tmp_path, monkeypatch, capsys):
+def test_the_readmes_python_gives_what_zoo_run_does(small_build, app, images, tmp_path, monkeypatch, capsys):
     for number, build in enumerate((small_build, app)):
-        for variables in python_in_readme(build, pictures / "picture1.png", tmp_path / str(number), monkeypatch):
+        for variables in python_in_readme(build, images / "image1.png", tmp_path / str(number), monkeypatch):
             (best,) = zoo.load(build.artifacts["tflite"]).predict("photo.jpg", top=1)[0]["labels"]
             powers = np.exp(variables["outputs"]["logits"])
             assert powers.max() / powers.sum() == pytest.approx(best["score"], rel=1e-4)
@@ -137,9 +137,9 @@ def test_the_readmes_python_gives_what_zoo_run_does(small_build, app, pictures, 
         {"resize": "letterbox", "crop": 0.6, "interpolation": "nearest"},
     ],
 )
-def test_the_readme_prepares_a_picture_by_each_rule(options, pictures, tmp_path, monkeypatch):
+def test_the_readme_prepares_a_image_by_each_rule(options, images, tmp_path, monkeypatch):
     build = support.convert(classifier().save(tmp_path / "a.onnx"), "onnx", mean=[9, 8, 7], std=99, **options)
-    for variables in python_in_readme(build, pictures / "picture1.png", tmp_path / "copy", monkeypatch):
+    for variables in python_in_readme(build, images / "image1.png", tmp_path / "copy", monkeypatch):
         (best,) = zoo.load(build.folder).predict("photo.jpg", top=1)[0]["labels"]
         assert variables["outputs"]["predictions"].max() == pytest.approx(best["score"], rel=1e-5)
 

@@ -20,7 +20,7 @@ MODELS = [
     "hf:microsoft/resnet-50",
     "hf:google/vit-base-patch16-224",
 ]
-PICTURES = support.SHARED.parent / "data" / "imagenet"
+IMAGES = support.SHARED.parent / "data" / "imagenet"
 
 
 def their_pipeline(name):
@@ -41,6 +41,6 @@ if __name__ == "__main__":
             print(
                 name, ", ".join(verdicts), done.json["manifest"]["weights"]["licence"], *done.json["manifest"]["notes"]
             )
-            results, theirs = support.cli("run", folder, PICTURES, "--top", 1, "--json").json, their_pipeline(name)
+            results, theirs = support.cli("run", folder, IMAGES, "--top", 1, "--json").json, their_pipeline(name)
             same = sum(result["labels"][0]["label"] == theirs(result["input"]) for result in results)
             print(f"  the same top-1 on {same} of {len(results)}", flush=True)

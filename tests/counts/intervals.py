@@ -15,9 +15,9 @@ from zoo.validation.accuracy.pixel_error import pixel_error
 PAIRS, CATEGORIES = 200, 5
 
 
-def classifiers(random, pictures=250):
-    ease = random.normal(0.5, 1, pictures)
-    return [{"top1": Share(ease + random.normal(0, 0.2, pictures) > 0)} for _ in range(2)]
+def classifiers(random, images=250):
+    ease = random.normal(0.5, 1, images)
+    return [{"top1": Share(ease + random.normal(0, 0.2, images) > 0)} for _ in range(2)]
 
 
 def pose_models(random, frames=23):
@@ -26,17 +26,17 @@ def pose_models(random, frames=23):
     return [keypoint_figures([apart], pixel_error([apart], "abcd"), frames) for apart in errors]
 
 
-def detectors(random, pictures=50):
-    places = [(picture, int(random.integers(CATEGORIES))) for picture in range(pictures) for _ in range(2)]
+def detectors(random, images=50):
+    places = [(image, int(random.integers(CATEGORIES))) for image in range(images) for _ in range(2)]
     labels = [
-        {"image_id": picture, "category_id": category, "bbox": [*random.uniform(0, 400, 2), 80, 80]}
-        for picture, category in places
+        {"image_id": image, "category_id": category, "bbox": [*random.uniform(0, 400, 2), 80, 80]}
+        for image, category in places
     ]
     truth = [label | {"area": 6400, "iscrowd": 0} for label in labels]
 
     def detector():
         found = [x | {"bbox": list(x["bbox"] + random.normal(0, 6, 4)), "score": random.uniform()} for x in labels]
-        return AveragePrecision(truth, found, pictures, range(CATEGORIES), None).figures()
+        return AveragePrecision(truth, found, images, range(CATEGORIES), None).figures()
 
     return detector(), detector()
 

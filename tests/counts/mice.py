@@ -58,9 +58,9 @@ def main(work):
     crops, folder = list(labelled_crops()), calibration_folder(work)
     print("| Precision | Artifact | Parity | Error to the labels | Keypoints that agree |\n|" + " --- |" * 5)
     for precision in ("fp32", "fp16", "int8"):
-        pictures = ("--calibration" if precision == "int8" else "--samples", folder)
+        images = ("--calibration" if precision == "int8" else "--samples", folder)
         model = ("hourglass", "--stacks", 2, "--weights", WEIGHTS, "--targets", "mlmodel,onnx")
-        done = support.cli("build", *model, "--precision", precision, *pictures, "--out", work / precision, "--json")
+        done = support.cli("build", *model, "--precision", precision, *images, "--out", work / precision, "--json")
         assert done.returncode == 0, done.stderr
         for result in ParityReport.model_validate(done.json["parity"]).results:
             error = pixel_error(work / precision / result.artifact, crops[-HELD_OUT:])

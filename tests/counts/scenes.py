@@ -1,7 +1,7 @@
 """`zoo train` with its defaults on drawn scenes of other animals and views: python -m tests.counts.scenes [NAME...]
 
 Each network takes 1,200 steps on one thread, so that a busy machine gives the same figures. The test is on 50 new
-pictures with every point known.
+images with every point known.
 """
 
 import dataclasses

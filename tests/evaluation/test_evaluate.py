@@ -46,7 +46,7 @@ def test_an_onnx_file_is_evaluated_without_tensorflow(tmp_path):
     options += ("--labels", scenes.named(tmp_path))
     command = ("evaluate", scenes.dot_finder(tmp_path / "model.onnx"), "--data", tmp_path, *options)
     printed = subprocess.check_output([sys.executable, "-P", "-c", script, *command], text=True)
-    assert "whole pictures  5.00 px (5.00 to 5.00)" in printed and "tensorflow" not in printed.splitlines()[-1]
+    assert "whole images  5.00 px (5.00 to 5.00)" in printed and "tensorflow" not in printed.splitlines()[-1]
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_an_onnx_file_is_evaluated_without_tensorflow(tmp_path):
         ({"max_loss": 0, "mean": 0, "std": 1e9}, "about what guessing gives"),
         ({"frames": "30:50"}, "some of the 40"),
         ({"margin": 20}, "--margin is for pose models"),
-        ({"data": None}, "Give labelled pictures"),
+        ({"data": None}, "Give labelled images"),
     ],
 )
 def test_a_request_that_could_mislead_is_refused(colours, options, message):
@@ -128,7 +128,7 @@ def test_a_release_carries_the_figures_of_its_own_bytes(colours, tmp_path):
     (build,) = zoo.release(folder, out=tmp_path / "release")["builds"]
     figures = [(x["data"]["pictures"], values(*x["results"])["top1"]) for x in build["accuracy"]["evaluations"]]
     assert figures == [(20, 1), (40, 1)] and tmp_path.name not in json.dumps(build["accuracy"])
-    assert "## Accuracy on 40 pictures of data" in (tmp_path / "release/good.md").read_text("utf-8")
+    assert "## Accuracy on 40 images of data" in (tmp_path / "release/good.md").read_text("utf-8")
     (pulled,) = zoo.pull("good", source=tmp_path / "release", out=tmp_path / "pulled")
     assert json.loads((pulled.folder / "accuracy.json").read_text("utf-8")) == build["accuracy"]
     users_own = scenes.write(pulled.folder / "accuracy.json", {"top1": 0.9})
@@ -153,7 +153,7 @@ def test_a_build_folder_includes_the_variant_that_tuning_chose(colours):
 
 @pytest.fixture(scope="module")
 def close_calls(tmp_path_factory):
-    """A model that tells redder from greener. In half of the labelled pictures, it is by less than int8 can hold."""
+    """A model that tells redder from greener. In half of the labelled images, it is by less than int8 can hold."""
     root, random = tmp_path_factory.mktemp("close"), np.random.default_rng(0)
     net = Net(("N", 3, 8, 8))
     net.add("Conv", np.eye(3).reshape(3, 3, 1, 1), np.zeros(3))
@@ -170,12 +170,12 @@ def close_calls(tmp_path_factory):
 
 
 def test_int8_that_agrees_but_loses_too_much_keeps_layers_in_float_or_fails(close_calls, tmp_path):
-    source, pictures = close_calls
-    options = {"precision": "int8", "cache": True} | pictures | RAW
+    source, images = close_calls
+    options = {"precision": "int8", "cache": True} | images | RAW
     build = support.convert(source, "onnx", tmp_path / "loose", max_loss="30%", **options)
     (result,) = build.parity["results"]
     assert (result["status"], result["accuracy"]["baseline_value"], result["accuracy"]["value"]) == ("pass", 1, 0.25)
-    assert values(*zoo.evaluate(build.folder, data=pictures["data"], speed=False)["results"])["top1"] == 0.75
+    assert values(*zoo.evaluate(build.folder, data=images["data"], speed=False)["results"])["top1"] == 0.75
     zoo.release(build.folder, out=tmp_path / "release")
     assert "top-1 goes from 100.0% to 75.0%" in (tmp_path / "release/model.md").read_text("utf-8")
     (result,) = support.convert(source, "onnx", tmp_path / "strict", max_loss="10%", **options).parity["results"]
@@ -207,10 +207,10 @@ def test_tuning_drops_what_loses_too_much(close_calls, tmp_path, monkeypatch):
     # The timings only choose among what is left.
     monkeypatch.setattr("zoo._tuning.screening._SECONDS", 0.01)
     monkeypatch.setattr("zoo._api.tune._FINALISTS", 1)
-    source, pictures = close_calls
+    source, images = close_calls
     support.convert(source, "tflite", tmp_path, **RAW)
-    support.convert(source, "onnx", tmp_path, precision="int8", calibration=pictures["calibration"], **RAW)
-    tuned = zoo.tune(tmp_path, data=pictures["data"], max_loss="10%")
+    support.convert(source, "onnx", tmp_path, precision="int8", calibration=images["calibration"], **RAW)
+    tuned = zoo.tune(tmp_path, data=images["data"], max_loss="10%")
     (reduced,) = [x for x in tuned["trials"] if (x["precision"], x["runtime"]) == ("int8", "onnxruntime")]
     assert "where 10.0% is allowed" in reduced["dropped"]
     assert (tuned["choice"]["precision"], tuned["choice"]["accuracy"]["value"]) == ("fp32", 0)

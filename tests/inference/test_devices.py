@@ -24,14 +24,14 @@ def adapter(tmp_path_factory):
         pytest.skip(f"WebGPU has no adapter: {error}")
 
 
-def test_parity_and_placement(adapter, small_build, pictures):
+def test_parity_and_placement(adapter, small_build, images):
     results = {r["target"]: r for r in zoo.verify(small_build.folder, require_gpu=True, **WEBGPU)["results"]}
     assert (results["onnx"]["status"], results["onnx"]["device"], results["pb"]["status"]) == (
         "pass",
         "webgpu",
         "skipped",
     )
-    ours, theirs = (zoo.load(small_build.folder, **where).predict(pictures)[0]["labels"][0] for where in (WEBGPU, {}))
+    ours, theirs = (zoo.load(small_build.folder, **where).predict(images)[0]["labels"][0] for where in (WEBGPU, {}))
     assert ours == pytest.approx(theirs, abs=1e-4)
 
 

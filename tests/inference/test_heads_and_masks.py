@@ -11,7 +11,7 @@ from zoo._inference.decoding import Decoder
 from zoo.validation.parity import agreement
 
 SIDE, CELLS = 128, 16 * 16 + 8 * 8 + 4 * 4
-PICTURE = np.zeros((128, 256, 3), np.uint8)
+IMAGE = np.zeros((128, 256, 3), np.uint8)
 """In its letterbox it is half as large, and starts at row 32."""
 # Centre, size and the three classes' scores. The second overlaps the first, and the third is the same in another class.
 ROWS = np.array([[64, 64, 40, 20, 0.9, 0, 0], [65, 64, 40, 20, 0.8, 0, 0], [64, 40, 40, 40, 0, 0.1, 0.6]])
@@ -51,7 +51,7 @@ HEADS = {
 
 
 def boxes_of(model):
-    found = model.predict(PICTURE)[0]["boxes"]
+    found = model.predict(IMAGE)[0]["boxes"]
     return np.array([[box[key] for key in ("index", "score", "xmin", "ymin", "xmax", "ymax")] for box in found])
 
 
@@ -69,7 +69,7 @@ def test_yolo(kind, tmp_path):
 )
 def test_a_head_that_could_be_misread_is_refused(table, message, tmp_path):
     with pytest.raises(zoo.ZooError, match=message):
-        zoo.load(giving(tmp_path, table), task="yolo", mean=0, std=255).predict(PICTURE)
+        zoo.load(giving(tmp_path, table), task="yolo", mean=0, std=255).predict(IMAGE)
 
 
 def test_detr(tmp_path):
@@ -79,9 +79,9 @@ def test_detr(tmp_path):
 
 
 def colours():
-    picture = np.zeros((40, 80, 3), np.uint8)
-    picture[..., 0], picture[10:30, 20:40], picture[:, 60:] = 255, (0, 255, 0), (0, 0, 255)
-    return picture
+    image = np.zeros((40, 80, 3), np.uint8)
+    image[..., 0], image[10:30, 20:40], image[:, 60:] = 255, (0, 255, 0), (0, 0, 255)
+    return image
 
 
 def by_colour(path, *steps):
@@ -95,7 +95,7 @@ def by_colour(path, *steps):
 
 @pytest.mark.parametrize("steps", [(), [("Softmax", {"axis": 1})], [("ArgMax", {"axis": 1, "keepdims": 0})]])
 @pytest.mark.parametrize("rule", ["stretch", "letterbox"])
-def test_masks_are_in_the_pictures_own_pixels(steps, rule, tmp_path):
+def test_masks_are_in_the_images_own_pixels(steps, rule, tmp_path):
     model = zoo.load(by_colour(tmp_path, *steps), task="segmentation", mean=0, std=255, resize=rule)
     (result,) = model.predict(colours())
     assert (result["classes"] == colours().argmax(axis=2)).mean() > 0.99

@@ -57,10 +57,10 @@ def test_what_is_not_one_number_or_three(typed):
 
 
 def test_a_list_that_the_shell_has_split(tmp_path):
-    np.save(picture := tmp_path / "picture.npy", np.full((1, 16, 16, 3), 200, np.uint8))
+    np.save(image := tmp_path / "image.npy", np.full((1, 16, 16, 3), 200, np.uint8))
     model = MODEL.with_name("three_classes.onnx")
-    split = support.cli("run", model, "--mean", "[104,", "117,", "123]", "--std", 58, 57, 59, picture, "--json")
-    whole = support.cli("run", model, "--mean", "104,117,123", "--std", "58,57,59", picture, "--json")
+    split = support.cli("run", model, "--mean", "[104,", "117,", "123]", "--std", 58, 57, 59, image, "--json")
+    whole = support.cli("run", model, "--mean", "104,117,123", "--std", "58,57,59", image, "--json")
     assert split.returncode == 0 and split.json == whole.json
 
 
@@ -101,5 +101,5 @@ def test_pixels_of_the_inputs_very_shape_are_preprocessed_too(element, dtype, op
     ("element", "array"), [(TensorProto.UINT8, np.full((2, 2, 3), 0.5)), (TensorProto.FLOAT, np.full((2, 2, 3), 200))]
 )
 def test_an_array_that_is_neither_pixels_nor_the_input_is_refused(element, array, tmp_path):
-    with pytest.raises(zoo.ZooError, match="neither pictures"):
+    with pytest.raises(zoo.ZooError, match="neither images"):
         zoo.load(passing_on(element, tmp_path), std=1).predict(array)

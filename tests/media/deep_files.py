@@ -1,4 +1,4 @@
-"""Picture files of more than 8 bits, written from their specifications."""
+"""Image files of more than 8 bits, written from their specifications."""
 
 import struct
 import zlib

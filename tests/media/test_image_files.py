@@ -4,7 +4,7 @@ from PIL import Image
 
 import zoo
 from zoo._media.images.image_files import find_inputs
-from zoo._media.images.reading import read_picture
+from zoo._media.images.reading import read_image
 
 READABLE = {
     "a.jfif": "JPEG",
@@ -23,7 +23,7 @@ READABLE = {
 }
 
 
-def test_a_folders_pictures_are_read_or_named(tmp_path):
+def test_a_folders_images_are_read_or_named(tmp_path):
     for name, kind in READABLE.items():
         Image.new("RGB", (8, 8), (90, 90, 90)).save(tmp_path / name, kind)
     for name in ("p.HEIC", "q.heif", "r.jxl", "README", "notes.txt", "._p.heic"):
@@ -31,11 +31,11 @@ def test_a_folders_pictures_are_read_or_named(tmp_path):
     Image.new("RGB", (8, 8)).save(tmp_path / "s.NEF", "TIFF")  # As a raw file starts: with its thumbnail.
     found = find_inputs([tmp_path])
     assert [path.name for path in found.files] == list(READABLE)
-    assert all(np.array_equal(read_picture(path), np.full((8, 8, 3), 90)) for path in found.files)
+    assert all(np.array_equal(read_image(path), np.full((8, 8, 3), 90)) for path in found.files)
     assert [path.name for path in found.skipped] == ["p.HEIC", "q.heif", "r.jxl", "s.NEF"]
-    assert "Skipped 4 pictures" in found.note and all(str(path) in found.note for path in found.skipped)
+    assert "Skipped 4 images" in found.note and all(str(path) in found.note for path in found.skipped)
     with pytest.raises(zoo.ZooError, match="raw camera file"):
-        read_picture(tmp_path / "s.NEF")
+        read_image(tmp_path / "s.NEF")
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from PIL import Image
 import zoo
 from zoo._media.images.framing import resize_nearest
 from zoo._media.images.image_files import find_inputs
-from zoo._media.images.reading import read_picture
+from zoo._media.images.reading import read_image
 
 RGB = np.random.default_rng(0).integers(0, 256, (6, 9, 3), np.uint8)
 GREY = RGB[..., :1].repeat(3, 2)
@@ -31,15 +31,15 @@ def rotated(path):
         (rotated, RGB),
     ],
 )
-def test_pictures_read_as_they_look(save, expected, tmp_path):
-    save(tmp_path / "picture.jpg")
-    assert np.array_equal(read_picture(tmp_path / "picture.jpg"), expected)
+def test_images_read_as_they_look(save, expected, tmp_path):
+    save(tmp_path / "image.jpg")
+    assert np.array_equal(read_image(tmp_path / "image.jpg"), expected)
 
 
-def test_a_huge_picture_is_refused_from_its_header(tmp_path):
+def test_a_huge_image_is_refused_from_its_header(tmp_path):
     (tmp_path / "huge.pgm").write_bytes(b"P5 13000 13000 255\n")
     with pytest.raises(zoo.ZooError, match="limit"):
-        read_picture(tmp_path / "huge.pgm")
+        read_image(tmp_path / "huge.pgm")
 
 
 def test_nearest_samples_corners_as_opencv_does():

@@ -40,7 +40,7 @@ def test_heatmaps_take_a_category_s_keypoints(read):
 
 
 @pytest.mark.parametrize(
-    ("task", "picture", "outputs", "needed"),
+    ("task", "image", "outputs", "needed"),
     [
         ("classification", (1, 8, 8, 3), [(1, 1, 1, 5)], 5),
         ("heatmaps", (1, 3, 8, 8), [(1, 5, 4, 4)], 5),
@@ -51,9 +51,9 @@ def test_heatmaps_take_a_category_s_keypoints(read):
         ("multibox", (1, 8, 8, 3), [(1, 9, 4), (1, 9, 1)], 1),
     ],
 )
-def test_a_wrong_count_gives_both_counts(task, picture, outputs, needed, tmp_path):
+def test_a_wrong_count_gives_both_counts(task, image, outputs, needed, tmp_path):
     signature = Signature(
-        inputs=(TensorSpec(name="x", shape=picture),),
+        inputs=(TensorSpec(name="x", shape=image),),
         outputs=tuple(TensorSpec(name=f"y{n}", shape=shape) for n, shape in enumerate(outputs)),
     )
     (tmp_path / "two.txt").write_text("nose\near\n")

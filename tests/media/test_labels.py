@@ -11,11 +11,11 @@ PARTS = ("nose", "ear", "tail")
 
 FAULTS = support.ROOT / "tests" / "faults"
 FILES = sorted(path.name for path in (FAULTS / "labels").iterdir() if path.suffix != ".txt")
-PICTURE = np.zeros((16, 16, 3), np.uint8)
+IMAGE = np.zeros((16, 16, 3), np.uint8)
 
 
 def names_from(model):
-    (result,) = model.predict(PICTURE)
+    (result,) = model.predict(IMAGE)
     found = result["labels"] if "labels" in result else result["poses"][0]["keypoints"]
     return tuple(entry["label"] for entry in sorted(found, key=lambda entry: entry["index"]))
 

@@ -19,8 +19,8 @@ class Small(nn.Module):
         self.token, self.head = nn.Parameter(torch.randn(1, 1, 8)), nn.Linear(17 * 8, 5)
         self.stem[1].running_mean.normal_(0, 0.1)
 
-    def forward(self, picture):
-        maps, count = self.body(self.stem(picture)), picture.shape[0]
+    def forward(self, image):
+        maps, count = self.body(self.stem(image)), image.shape[0]
         tokens = torch.cat([self.token.expand(count, -1, -1), maps.view(count, 8, 16).transpose(1, 2)], 1)
         return {"scores": self.head(tokens.reshape(count, -1)), "maps": maps}
 

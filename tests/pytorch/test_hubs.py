@@ -22,8 +22,8 @@ SIZES = [(90, 131), (203, 120), (77, 77), (64, 307)]
 
 
 @pytest.fixture(scope="module")
-def photos(pictures):
-    texture = Image.open(pictures / "picture0.png")
+def photos(images):
+    texture = Image.open(images / "image0.png")
     return [texture.resize(size, Image.Resampling.NEAREST) for size in SIZES]
 
 
@@ -106,7 +106,7 @@ def changed(folder, tmp_path, **settings):
     ("settings", "message"),
     [
         ({"architectures": ["Theirs"], "auto_map": {"AutoModel": "code.Theirs"}}, "code from its repository"),
-        ({"architectures": ["BertModel"]}, "does not take a picture"),
+        ({"architectures": ["BertModel"]}, "does not take an image"),
         ({"quantization_config": {"quant_method": "eetq"}}, "may fetch code from the hub"),
         ({"depths": [2]}, "would fill with random numbers"),
     ],
@@ -155,9 +155,10 @@ def test_names_that_lead_nowhere(name, message, hub_cache, tmp_path):
         support.convert(name, "onnx", tmp_path / "out")
 
 
-def levels_apart(how, photo, expected):
+def levels_apart(preprocessing, photo, expected):
     return np.abs(
-        how.undo(how.apply(fit(np.asarray(photo), how)[0][None])) - how.undo(np.asarray(expected)[None])
+        preprocessing.undo(preprocessing.apply(fit(np.asarray(photo), preprocessing)[0][None]))
+        - preprocessing.undo(np.asarray(expected)[None])
     ).max()
 
 

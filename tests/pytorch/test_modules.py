@@ -26,7 +26,7 @@ def test_a_module_in_training_mode_is_converted_in_evaluation_mode_and_left_as_i
     assert support.statuses(build.parity) == {"pass"} and "PyTorch" in build.parity["results"][0]["reference"]
     assert module.stem[3].training and not module.body.training
     assert all(torch.equal(value, before[name]) for name, value in module.state_dict().items())
-    assert shapes(build, "inputs") == {"picture": [None, 3, 16, 16]}
+    assert shapes(build, "inputs") == {"image": [None, 3, 16, 16]}
     assert shapes(build, "outputs") == {"scores": [None, 5], "maps": [None, 8, 4, 4]}
     batch = torch.rand(5, *EXAMPLE[1:])
     expected = module.eval()(batch)["scores"].detach().numpy()
@@ -97,10 +97,10 @@ def test_a_branch_on_the_batch_keeps_it_fixed(tmp_path):
 def test_free_sizes_and_a_cut_at_a_module(tmp_path):
     build = convert(Small().stem, tmp_path / "free", inputs="input:Nx3xNxN", outputs="1")
     assert shapes(build, "outputs") == {"1": [None, 8, None, None]} and support.statuses(build.parity) == {"pass"}
-    picture = torch.rand(1, 3, 21, 40)
-    expected = Small().stem[:2].eval()(picture).detach().numpy()
+    image = torch.rand(1, 3, 21, 40)
+    expected = Small().stem[:2].eval()(image).detach().numpy()
     assert expected.min() < 0  # The ReLU that follows writes in place.
-    assert support.relative(run_onnx(build.artifacts["onnx"], picture)[0], expected) < 1e-5
+    assert support.relative(run_onnx(build.artifacts["onnx"], image)[0], expected) < 1e-5
 
 
 class Branching(nn.Module):
@@ -125,7 +125,7 @@ class AlwaysDropping(nn.Module):
         (nn.Sequential(nn.ReLU(), Determinant()), {}, r"cannot translate aten\.\w*eig"),
         (nn.Sequential(AlwaysDropping()), {}, "training mode, in which 0 would depend on chance"),
         (Small(), {"example": None}, "needs an input"),
-        (Small(), {"example": (1, 4, 16, 16)}, r"does not run on picture \[1, 4, 16, 16\]"),
+        (Small(), {"example": (1, 4, 16, 16)}, r"does not run on image \[1, 4, 16, 16\]"),
         (Small(), {"example": {"image": torch.rand(1)}}, "does not fit the model's forward"),
         (Small().state_dict(), {"example": None}, "looks like a state dict"),
         (torch.jit._script.script(nn.ReLU()), {}, "TorchScript"),

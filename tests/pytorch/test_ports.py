@@ -45,12 +45,12 @@ def test_the_definition_computes_what_the_port_does(name, tmp_path, monkeypatch)
     if name == "inception_v3":  # TensorFlow's pools, with which those weights were trained.
         pool = functools.partial(torch.nn.functional.avg_pool2d, count_include_pad=False)
         monkeypatch.setattr(torch.nn.functional, "avg_pool2d", pool)
-    module, pictures = seeded(name), 2 * torch.rand(2, 3, SIDE, SIDE) - 1
-    pictures[1] *= 0.1
+    module, images = seeded(name), 2 * torch.rand(2, 3, SIDE, SIDE) - 1
+    images[1] *= 0.1
     safetensors.torch.save_file(module.state_dict(), tmp_path / "model.safetensors")
-    answer = module(pictures)
+    answer = module(images)
     expected = getattr(answer, "logits", answer).numpy()
-    found = outputs(load(tmp_path / "model.safetensors", name, size=(SIDE, SIDE)), pictures.permute(0, 2, 3, 1).numpy())
+    found = outputs(load(tmp_path / "model.safetensors", name, size=(SIDE, SIDE)), images.permute(0, 2, 3, 1).numpy())
     assert support.relative(found[0], expected) < 1e-4 < support.relative(expected[0], expected[1]) / 10
 
 

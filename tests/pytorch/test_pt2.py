@@ -16,7 +16,7 @@ from tests.pytorch.modules import EXAMPLE, Small, run_onnx, save_program
 
 @pytest.fixture(scope="module")
 def program(tmp_path_factory):
-    """As most are made: for one picture."""
+    """As most are made: for one image."""
     return save_program(tmp_path_factory.mktemp("pt2") / "small.pt2", Small().eval())
 
 
@@ -126,7 +126,7 @@ def planted(program, way, mark):
         files["data/constants/opaque_obj_0"] = pickle.dumps(Marking(mark))
     elif way == "size":
         size = {"as_expr": {"expr_str": f"{code} or Integer(1)", "hint": {"as_int": 1}}}
-        module["graph"]["tensor_values"]["picture"]["sizes"][0] = size
+        module["graph"]["tensor_values"]["image"]["sizes"][0] = size
     elif way == "guard":
         graph["guards_code"] = [f"{code} or True"]
     elif way == "import":
@@ -161,7 +161,7 @@ def test_no_code_from_the_file_runs(way, program, tmp_path, monkeypatch):
         ("torch.ops.aten.silu.default", "torch.ops.aten.from_file.default"),
         ("torch.ops.aten.silu.default", "torch.ops.aten._cufft_clear_plan_cache.default"),
         ('"head.weight"', '"head.weight\\")"'),
-        ('"name": "picture"', '"name": "picture=print()"'),
+        ('"name": "image"', '"name": "image=print()"'),
     ],
 )
 def test_calls_and_names_that_could_hold_code_are_refused(old, new, program, tmp_path):
@@ -177,6 +177,6 @@ def test_a_program_saved_on_a_gpu_loads(program, tmp_path):
         for name in source.namelist():
             copy.writestr(name, source.read(name).replace(b'"cpu", "index": null', b'"cuda", "index": 0'))
     assert (tmp_path / "a.pt2").read_bytes().count(b"cuda") > 9
-    picture = torch.rand(EXAMPLE)
-    expected = Small().eval()(picture)["scores"].detach().numpy()
-    assert support.relative(zoo.load(tmp_path / "a.pt2").run(picture.numpy())["scores"], expected) < 1e-6
+    image = torch.rand(EXAMPLE)
+    expected = Small().eval()(image)["scores"].detach().numpy()
+    assert support.relative(zoo.load(tmp_path / "a.pt2").run(image.numpy())["scores"], expected) < 1e-6

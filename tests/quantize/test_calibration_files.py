@@ -1,4 +1,4 @@
-"""What --calibration makes of deep pictures and of stacks."""
+"""What --calibration makes of deep images and of stacks."""
 
 import numpy as np
 import pytest

@@ -62,24 +62,24 @@ def test_what_is_not_released(small_build, tmp_path):
     assert zoo.release(untrained, out=tmp_path / "release", allow_untrained=True)["builds"][0]["name"] == "squeezenet"
 
 
-def test_pull_through_faults_then_offline(server, small_build, pictures, tmp_path):
+def test_pull_through_faults_then_offline(server, small_build, images, tmp_path):
     server.faults = {"index.json": [302], "small.expected.npz": [503, "drop"]}
     (build,) = zoo.pull(source=server.url, out=tmp_path / "out")
     assert any("Range" in headers for _, headers in server.log) and list(build.artifacts) == support.TARGETS
     for target, path in build.artifacts.items():
-        assert zoo.load(path).predict(pictures) == zoo.load(small_build.artifacts[target]).predict(pictures)
+        assert zoo.load(path).predict(images) == zoo.load(small_build.artifacts[target]).predict(images)
     assert support.statuses(zoo.verify(build.folder)) == {"pass"}
     server.shutdown()
     server.server_close()
     assert zoo.pull("Small", source=server.url, out=tmp_path / "offline")[0].manifest == build.manifest
 
 
-def test_pulling_and_running_onnx_needs_no_other_framework(server, pictures, tmp_path, monkeypatch):
+def test_pulling_and_running_onnx_needs_no_other_framework(server, images, tmp_path, monkeypatch):
     monkeypatch.setenv("ZOO_RELEASE", server.url)
     script = (
         "import sys; sys.modules.update(dict.fromkeys(['tensorflow', 'onnx', 'coremltools', 'scipy'])); import zoo; "
         f"(b,) = zoo.pull(targets='best'); zoo.verify(b.folder); "
-        f"zoo.load(b.folder).predict({str(pictures)!r}); print(*b.artifacts)"
+        f"zoo.load(b.folder).predict({str(images)!r}); print(*b.artifacts)"
     )
     if sys.platform == "darwin":
         script = script.replace("best", "onnx")

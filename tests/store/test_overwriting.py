@@ -33,7 +33,7 @@ def inputs(tmp_path_factory):
         model = classifier(channels=16 + 8 * number).save(folder / "model.onnx")
         build = support.convert(model, "onnx", folder / "model", **USAGE).folder
         zoo.release(build, out=folder / "release")
-        Image.new("RGB", (32, 24), (200 * number, 90, 90)).save(picture := folder / "cat.png")
+        Image.new("RGB", (32, 24), (200 * number, 90, 90)).save(image := folder / "cat.png")
         data = HEAD.project(folder / "data", 12, seed=number)
         weights = folder / "pose.safetensors"
         if not made:
@@ -44,7 +44,7 @@ def inputs(tmp_path_factory):
         colours = class_folders(folder / "colours", {"0": ["red"] * (3 + number), "1": ["green"], "2": ["blue"]})
         video = folder / "dot.seq"
         shutil.copy(TRACKING / ("version5_raw.seq", "version5_jpeg.seq")[number], video)
-        files = {"model": model, "build": build, "picture": picture, "data": data, "weights": weights}
+        files = {"model": model, "build": build, "image": image, "data": data, "weights": weights}
         made.append(SimpleNamespace(folder=folder, colours=colours, video=video, **files))
     return made
 
@@ -93,7 +93,7 @@ WRITERS = {
     "verify": lambda given, out, **more: by_command("verify", given.build, "--report", out, **more),
     "track": lambda given, out, **more: zoo.track_all(given.video, pipeline=TRACKING / "dot", out=out, **more),
     "train": lambda given, out, **more: zoo.train(given.data, out, **TRAINING, **more),
-    "run": lambda given, out, **_: by_command("run", given.build, given.picture, "--draw", out),
+    "run": lambda given, out, **_: by_command("run", given.build, given.image, "--draw", out),
     "evaluate": evaluate,
     "bench": bench,
     "web": web,
@@ -256,7 +256,7 @@ def test_restart_keeps_corrected_labels_and_overwrite_loses_nothing_to_a_refusal
     with pytest.raises(zoo.ZooError, match="is part of what would be replaced"):
         zoo.train(given.data, out, weights=out / "pose.safetensors", overwrite=True, **TRAINING)
     with pytest.raises(zoo.ZooError, match="Too few frames"):
-        zoo.train(given.picture, out, teacher=given.folder / "trained", overwrite=True, **TRAINING)
+        zoo.train(given.image, out, teacher=given.folder / "trained", overwrite=True, **TRAINING)
     assert contents(out) == before
 
     def student(out):

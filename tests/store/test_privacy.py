@@ -21,14 +21,14 @@ def published_bytes(folder):
 
 
 @pytest.fixture(scope="module")
-def private(pictures, tmp_path_factory):
+def private(images, tmp_path_factory):
     """Two builds of one model, whose samples differ."""
     folder = tmp_path_factory.mktemp("secret-study")
     source, builds = classifier().save(folder / "model.onnx"), []
-    for number, chosen in enumerate(("picture[0-3].png", "picture[4-7].png")):
+    for number, chosen in enumerate(("image[0-3].png", "image[4-7].png")):
         (samples := folder / f"secret-ward{number}").mkdir()
-        for picture in pictures.glob(chosen):
-            shutil.copy(picture, samples / f"secret-patient-{picture.name}")
+        for image in images.glob(chosen):
+            shutil.copy(image, samples / f"secret-patient-{image.name}")
         options = {"mean": 127.5, "std": 127.5, "samples": samples}
         builds.append(support.convert(source, "onnx,mlmodel,savedmodel", folder / str(number) / "model", **options))
     zoo.bench(builds[0].folder, runtime="onnxruntime", processes=2, seconds=0.02)

@@ -17,12 +17,12 @@ DRAWINGS = (lambda random: scene(random, 24, 32), lambda random: texture(random,
 
 @pytest.fixture(scope="module")
 def tuned(small_build, tmp_path_factory):
-    pictures, random = tmp_path_factory.mktemp("scenes") / "pictures.npy", np.random.default_rng(3)
-    np.save(pictures, [draw(random).transpose(2, 0, 1) for draw in DRAWINGS for _ in range(40)])
+    images, random = tmp_path_factory.mktemp("scenes") / "images.npy", np.random.default_rng(3)
+    np.save(images, [draw(random).transpose(2, 0, 1) for draw in DRAWINGS for _ in range(40)])
     build = support.convert(small_build.artifacts["onnx"], "onnx,tflite", tmp_path_factory.mktemp("tuned") / "build")
     with build.artifacts["tflite"].open("ab") as file:
         file.write(b"changed")
-    return build.folder, zoo.tune(build.folder, calibration=pictures)
+    return build.folder, zoo.tune(build.folder, calibration=images)
 
 
 def choosing(tuned, folder, **wanted):

@@ -148,12 +148,12 @@ def test_a_damaged_download_and_a_missing_backend_say_so(chromium, site, host, w
         assert "cpu.wasm failed: the server answered 404" in missing
 
 
-def test_cancelling_then_a_photo_and_the_camera(chromium, site, right, pictures):
+def test_cancelling_then_a_photo_and_the_camera(chromium, site, right, images):
     with visit(chromium, site, permissions=["camera"]) as page:
         start(page, [RIGHT, TFLITE], ["cpu"])
         page.keyboard.press("Escape")
         assert [status for status, _ in cards(page)] == ["cancelled"] * 2 and page.is_disabled("#save")
-        photo = pictures / "picture0.png"
+        photo = images / "image0.png"
         assert_same_answer(answer_on(page, photo), zoo.load(right / "small.onnx").predict(photo)[0])
         shown = page.locator("#findings bdi").all_text_contents()
         assert len(shown) == 5 and set(shown) < set(LABELS) and page.locator("#findings :is(img, b)").count() == 0

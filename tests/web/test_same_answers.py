@@ -70,13 +70,13 @@ def test_the_input_is_the_same_bit_for_bit(call, resize):
     cases = [(pixels, Preprocessing(size=(24, 33), resize=resize, **form), dtype) for pixels, form, dtype in cases]
     function = """(cases) => cases.map(([{ shape: [height, width], bytes }, how, dtype]) =>
         page.inputFor({ height, width, depth: 3, values: bytes }, how, { inputs: [{ dtype, shape: [null] }] }))"""
-    found = call(function, [(pixels, how.model_dump(), dtype) for pixels, how, dtype in cases])
+    found = call(function, [(pixels, preprocessing.model_dump(), dtype) for pixels, preprocessing, dtype in cases])
     wrong = []
-    for (pixels, how, dtype), ours in zip(cases, found, strict=True):
-        fitted, region = framing.fit(pixels, how)
+    for (pixels, preprocessing, dtype), ours in zip(cases, found, strict=True):
+        fitted, region = framing.fit(pixels, preprocessing)
         assert ours["region"] == pytest.approx(region._asdict()) and ours["input"].dtype == dtype
-        if not np.array_equal(ours["input"], how.apply(fitted[None], dtype)):
-            wrong.append((pixels.shape, how.rule, how.crop, dtype))
+        if not np.array_equal(ours["input"], preprocessing.apply(fitted[None], dtype)):
+            wrong.append((pixels.shape, preprocessing.rule, preprocessing.crop, dtype))
     assert wrong == []
 
 
@@ -134,19 +134,19 @@ def test_a_task_gives_the_same_answer(call, task):
         return { ...answer, classes: answer.classes && page.tensorOf("int32", [50, 110], answer.classes) };
     }"""
     for outputs, (layout, rule, most, is_quantized) in itertools.product(OUTPUTS[task], settings):
-        how, labels = Preprocessing(size=SIZE, layout=layout, rule=rule), ["a", "b", "c"]
+        preprocessing, labels = Preprocessing(size=SIZE, layout=layout, rule=rule), ["a", "b", "c"]
         outputs = [(np.moveaxis(x, -1, 0) if layout == "NCHW" and x.ndim == 3 else x)[None] for x in outputs]
         scales = [(2**-12, 100) if is_quantized else None] * len(outputs)
         if is_quantized:
             outputs = [np.rint(x * 2**12 + 100).astype(np.int32) for x in outputs]
         decoder, region = (
             Decoder(task, SIZE, layout == "NCHW", scales),
-            framing.fit(np.zeros((50, 110, 3), "B"), how)[1],
+            framing.fit(np.zeros((50, 110, 3), "B"), preprocessing)[1],
         )
         theirs = describe_findings(
             decoder.decode(next(decoder.items(outputs)), 0.3, most), region, labels, (50, 110), most
         )
-        reading = {"task": task, "how": how.model_dump(), "scales": scales, "labels": labels, "top": most}
+        reading = {"task": task, "how": preprocessing.model_dump(), "scales": scales, "labels": labels, "top": most}
         ours = call(function, [outputs, reading, region._asdict()])
         assert theirs[TASKS[task].finds]
         assert_same_answer(ours, theirs)

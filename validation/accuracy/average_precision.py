@@ -23,27 +23,27 @@ _SUMMARY = {
 _AT_50, _AT_75 = 0, 5  # Among the thresholds 0.5, 0.55, ... 0.95.
 
 Entry = dict[str, Any]
-"""An annotation or a result in COCO's format, whose `image_id` is the picture's place, from 0."""
+"""An annotation or a result in COCO's format, whose `image_id` is the image's place, from 0."""
 
 
 class _Matches(NamedTuple):
     """Of one category, with its detections best first."""
 
-    pictures: Array
+    images: Array
     is_right: Array
     """[thresholds, detections]"""
     is_ignored: Array
     labelled: Array
-    """The picture of each label that counts."""
+    """The image of each label that counts."""
 
 
 class AveragePrecision:
     def __init__(
-        self, labels: list[Entry], found: list[Entry], pictures: int, categories: Sequence[int], sigmas: Array | None
+        self, labels: list[Entry], found: list[Entry], images: int, categories: Sequence[int], sigmas: Array | None
     ) -> None:
         """With `sigmas`, it is of keypoints."""
-        kind, self._pictures = "bbox" if sigmas is None else "keypoints", pictures
-        frame = {"images": [{"id": n} for n in range(pictures)], "categories": [{"id": n} for n in categories]}
+        kind, self._images = "bbox" if sigmas is None else "keypoints", images
+        frame = {"images": [{"id": n} for n in range(images)], "categories": [{"id": n} for n in categories]}
         evaluator = library("pycocotools.cocoeval").COCOeval
         with contextlib.redirect_stdout(io.StringIO()):
             # From 1, since pycocotools takes a match with the id 0 for none.
@@ -71,15 +71,15 @@ class AveragePrecision:
         self._matches = [_matches(self._entries[category]) for category in self.by_category]
 
     def figures(self) -> dict[str, Share | Resampled]:
-        draws = resample(self.weighted, self._pictures)
+        draws = resample(self.weighted, self._images)
         by_name = {"ap": draws.mean(axis=1), "ap50": draws[:, _AT_50], "ap75": draws[:, _AT_75]}
         return {
-            name: Resampled(self.summary[name], each, self._pictures, most=1, is_biased=True)
+            name: Resampled(self.summary[name], each, self._images, most=1, is_biased=True)
             for name, each in by_name.items()
         }
 
     def weighted(self, weights: Array) -> Array:
-        """AP [draws, thresholds], where each picture counts as often as `weights` [draws, pictures] says."""
+        """AP [draws, thresholds], where each image counts as often as `weights` [draws, images] says."""
         total, categories = np.zeros((len(weights), len(self._coco.params.iouThrs))), np.zeros(len(weights))
         for matches in self._matches:
             labelled = weights[:, matches.labelled].sum(axis=1)
@@ -89,8 +89,8 @@ class AveragePrecision:
         return np.asarray(total / categories[:, None])
 
     def mistakes(self, confident: float) -> tuple[Array, Array]:
-        """For each picture, at an overlap of 0.5: the labels that no confident detection matches, and the reverse."""
-        missed, false = np.zeros(self._pictures, int), np.zeros(self._pictures, int)
+        """For each image, at an overlap of 0.5: the labels that no confident detection matches, and the reverse."""
+        missed, false = np.zeros(self._images, int), np.zeros(self._images, int)
         for each in (each for entries in self._entries.values() for each in entries):
             counts = (np.array(each["dtScores"]) >= confident) & ~each["dtIgnore"][_AT_50].astype(bool)
             right = int(np.sum(counts & (each["dtMatches"][_AT_50] > 0)))
@@ -108,27 +108,27 @@ def _indexed(frame: dict[str, Any], entries: list[Entry]) -> Any:
 
 def _matches(entries: Sequence[Entry]) -> _Matches:
     order = np.argsort(-np.concatenate([each["dtScores"] for each in entries]), kind="stable")
-    pictures = [each["image_id"] for each in entries]
+    images = [each["image_id"] for each in entries]
     is_matched, is_ignored = (
         np.concatenate([each[key] for each in entries], axis=1)[:, order] > 0 for key in ("dtMatches", "dtIgnore")
     )
     return _Matches(
-        pictures=np.repeat(pictures, [len(each["dtScores"]) for each in entries])[order],
+        images=np.repeat(images, [len(each["dtScores"]) for each in entries])[order],
         is_right=is_matched & ~is_ignored,
         is_ignored=is_ignored,
-        labelled=np.repeat(pictures, [np.sum(each["gtIgnore"] == 0) for each in entries]),
+        labelled=np.repeat(images, [np.sum(each["gtIgnore"] == 0) for each in entries]),
     )
 
 
 def _weighted(matches: _Matches, weights: Array, labelled: Array, recalls: Array) -> Array:
     """As COCOeval.accumulate. The curve rises only at right detections, which are few, so only they are visited."""
-    ranks = weights[:, matches.pictures].cumsum(axis=1)
+    ranks = weights[:, matches.images].cumsum(axis=1)
     areas = np.zeros((len(weights), len(matches.is_right)))
     for threshold, (is_right, is_ignored) in enumerate(zip(matches.is_right, matches.is_ignored, strict=True)):
         right, ignored = np.flatnonzero(is_right), np.flatnonzero(is_ignored)
-        hits = weights[:, matches.pictures[right]].cumsum(axis=1)
+        hits = weights[:, matches.images[right]].cumsum(axis=1)
         skipped = np.zeros((len(weights), len(ignored) + 1), int)
-        skipped[:, 1:] = weights[:, matches.pictures[ignored]].cumsum(axis=1)
+        skipped[:, 1:] = weights[:, matches.images[ignored]].cumsum(axis=1)
         precision = hits / np.maximum(ranks[:, right] - skipped[:, np.searchsorted(ignored, right)], 1)
         best_from_here = np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1]
         reached = np.searchsorted(recalls, hits / labelled[:, None], side="right")

@@ -13,10 +13,10 @@ from zoo.validation.accuracy.average_precision import AveragePrecision, Entry
 from zoo.validation.accuracy.labelled.coco import CocoLabels
 from zoo.validation.accuracy.labelled.poses import chosen_names, spelling_key
 from zoo.validation.accuracy.results import Data
-from zoo.validation.accuracy.scoring import WITH_LABELS, WORST_PICTURES, Mistake, Model, Prediction, Score, fingerprint
+from zoo.validation.accuracy.scoring import WITH_LABELS, WORST_IMAGES, Mistake, Model, Prediction, Score, fingerprint
 
 _MOST_BOXES = 100
-_CONFIDENT = 0.3  # What `zoo run` shows. It only chooses the worst pictures.
+_CONFIDENT = 0.3  # What `zoo run` shows. It only chooses the worst images.
 _CHANCE_AP50 = 0.01
 _MUCH_BETTER = 1.2
 # Darknet's list of COCO's classes has Pascal VOC's words for these.
@@ -31,22 +31,22 @@ class BoxScorer:
     headline = "ap"
 
     def __init__(self, name: str, labels: CocoLabels, only: Sequence[str]) -> None:
-        self._all, self._labelled = labels.categories, labels.pictures
+        self._all, self._labelled = labels.categories, labels.images
         wanted = chosen_names([category.name for category in labels.categories], only, "category")
         self._names = {category.id: category.name for category in labels.categories if category.name in wanted}
-        self.pictures = [each.picture for each in labels.pictures]
+        self.images = [each.image for each in labels.images]
         self._truth: list[Entry] = [
             {"image_id": place, "category_id": a.category.id, "bbox": [*a.box], "area": a.area, "iscrowd": a.is_crowd}
-            for place, each in enumerate(labels.pictures)
+            for place, each in enumerate(labels.images)
             for a in each.annotations
             if a.category.id in self._names
         ]
         self._in_use = {label["category_id"] for label in self._truth if not label["iscrowd"]}
         if not self._in_use:
-            raise ZooError(f"These pictures of {labels.path} have no labelled box to find. Choose others.")
-        sha256 = fingerprint(((picture, None) for picture in self.pictures), self._truth, self._names)
+            raise ZooError(f"These images of {labels.path} have no labelled box to find. Choose others.")
+        sha256 = fingerprint(((image, None) for image in self.images), self._truth, self._names)
         notes = (f"Only these categories count: {abridge(wanted, 20)}.",) if only else ()
-        self.data = Data(name=name, kind="boxes", sha256=sha256, pictures=len(self.pictures), notes=notes)
+        self.data = Data(name=name, kind="boxes", sha256=sha256, pictures=len(self.images), notes=notes)
 
     def check(self, model: Model) -> None:
         if model.names and not self._in_use & set(self._by_name(model).values()):
@@ -80,7 +80,7 @@ class BoxScorer:
         """Return the category of each of the model's classes. Wrong labels name things that are not there."""
         if not model.names:
             return {0: min(self._in_use)}, [f"Its one class is measured as {self._names[min(self._in_use)]}."]
-        present = [{each.category.id for each in picture.annotations} for picture in self._labelled]
+        present = [{each.category.id for each in image.annotations} for image in self._labelled]
 
         def support(categories: dict[int, int]) -> float:
             pairs = ((box, there) for boxes, there in zip(found, present, strict=True) for box in boxes)
@@ -89,13 +89,13 @@ class BoxScorer:
         rule, numbered = max(self._numberings().items(), key=lambda way: support(way[1]))
         named, notes = self._by_name(model), []
         if support(numbered) > _MUCH_BETTER * support(named):
-            notes.append(f"Its labels may be in the wrong order. The pictures fit much better if {rule}.")
+            notes.append(f"Its labels may be in the wrong order. The images fit much better if {rule}.")
         return named, notes
 
     def score(self, model: Model) -> Score:
         found = [
             [box for box in answer["boxes"] if None not in box.values()]
-            for answer in model.answers(self.pictures, len(self.pictures), _MOST_BOXES)
+            for answer in model.answers(self.images, len(self.images), _MOST_BOXES)
         ]
         categories, notes = self._categories(model, found)
         results = [
@@ -109,19 +109,19 @@ class BoxScorer:
             for box in boxes
             if categories.get(box["index"]) in self._names
         ]
-        precision = AveragePrecision(self._truth, results, len(self.pictures), list(self._names), None)
+        precision = AveragePrecision(self._truth, results, len(self.images), list(self._names), None)
         known = {key for index, key in categories.items() if model.count is None or 0 <= index < model.count}
         if lacking := [self._names[key] for key in sorted(self._in_use - known)]:
             notes.append(f"It has no class for {abridge(lacking)}, each of which counts as 0. --only leaves them out.")
         counts = collections.Counter(map(len, found))
         if not (most := max(counts)):
-            notes.append("It found no box in any picture.")
+            notes.append("It found no box in any image.")
         elif most < _MOST_BOXES and counts[most] > max(len(found) / 2, 1):
-            notes.append(f"It gives at most {most} boxes for a picture, and AP would count {_MOST_BOXES}.")
+            notes.append(f"It gives at most {most} boxes for an image, and AP would count {_MOST_BOXES}.")
         missed, false = precision.mistakes(_CONFIDENT)
         worst = [
             self._mistake(place, found[place], categories, f"{missed[place]} missed, {false[place]} false")
-            for place in np.argsort(-(missed + false), kind="stable")[:WORST_PICTURES]
+            for place in np.argsort(-(missed + false), kind="stable")[:WORST_IMAGES]
             if missed[place] + false[place]
         ]
         return Score(
@@ -144,4 +144,4 @@ class BoxScorer:
             for box in boxes
             if box["score"] >= _CONFIDENT and categories.get(box["index"]) in self._names
         ]
-        return Mistake(self.pictures[place], self.pictures[place].name, description, labelled, predicted)
+        return Mistake(self.images[place], self.images[place].name, description, labelled, predicted)

@@ -1,4 +1,4 @@
-"""Which of a classifier's outputs each folder of pictures stands for."""
+"""Which of a classifier's outputs each folder of images stands for."""
 
 from __future__ import annotations
 

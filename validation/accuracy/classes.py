@@ -9,7 +9,7 @@ from zoo.validation.accuracy.class_names import outputs_of
 from zoo.validation.accuracy.intervals import Resampled, Share
 from zoo.validation.accuracy.labelled.class_folders import LabelledClasses
 from zoo.validation.accuracy.results import Data
-from zoo.validation.accuracy.scoring import WORST_PICTURES, Mistake, Model, Score, fingerprint
+from zoo.validation.accuracy.scoring import WORST_IMAGES, Mistake, Model, Score, fingerprint
 
 _TOP = 5
 _NO_ANSWER = -1
@@ -19,10 +19,10 @@ class ClassScorer:
     headline = "top1"
 
     def __init__(self, name: str, labelled: LabelledClasses) -> None:
-        self.pictures = [picture for picture, _ in labelled.pictures]
-        self._classes = [folder for _, folder in labelled.pictures]
+        self.images = [image for image, _ in labelled.images]
+        self._classes = [folder for _, folder in labelled.images]
         self._folders = labelled.folders
-        self.data = Data(name=name, kind="classes", sha256=fingerprint(labelled.pictures), pictures=len(self.pictures))
+        self.data = Data(name=name, kind="classes", sha256=fingerprint(labelled.images), pictures=len(self.images))
 
     def check(self, model: Model) -> None:
         self._outputs(model)
@@ -38,8 +38,8 @@ class ClassScorer:
         return outputs
 
     def score(self, model: Model) -> Score:
-        answers, confidences = np.full((len(self.pictures), _TOP), _NO_ANSWER), np.zeros(len(self.pictures))
-        for row, answer in enumerate(model.answers(self.pictures, len(self.pictures), _TOP)):
+        answers, confidences = np.full((len(self.images), _TOP), _NO_ANSWER), np.zeros(len(self.images))
+        for row, answer in enumerate(model.answers(self.images, len(self.images), _TOP)):
             # Scores that are not numbers sort as class 0, 1, 2, which would sometimes be right.
             given = [label for label in answer["labels"] if label["score"] is not None]
             answers[row, : len(given)] = [label["index"] for label in given]
@@ -53,14 +53,14 @@ class ClassScorer:
             figures["top5"] = Share(hits.any(axis=1))
 
         names, worst = model.names, []
-        for row in sorted(np.flatnonzero(~hits[:, 0]).tolist(), key=lambda row: -confidences[row])[:WORST_PICTURES]:
+        for row in sorted(np.flatnonzero(~hits[:, 0]).tolist(), key=lambda row: -confidences[row])[:WORST_IMAGES]:
             truth, said = (
                 names[output] if 0 <= output < len(names) else f"class {output}"
                 for output in (outputs[folders[row]], answers[row, 0])
             )
             outcome = "no answer" if answers[row, 0] == _NO_ANSWER else f"taken for {said} ({confidences[row]:.2f})"
-            title = f"{self._classes[row]}/{self.pictures[row].name}"
-            worst.append(Mistake(self.pictures[row], title, f"{truth}: {outcome}"))
+            title = f"{self._classes[row]}/{self.images[row].name}"
+            worst.append(Mistake(self.images[row], title, f"{truth}: {outcome}"))
         sizes, right = np.bincount(folders), np.bincount(folders, hits[:, 0])
         by_class = {self._folders[place]: right[place] / sizes[place] for place in np.flatnonzero(sizes)}
         # With the classes weighing alike, this is what any guessing reaches, however common one class is.

@@ -1,7 +1,7 @@
 """Figures with their 95% intervals, alone and as differences between two models.
 
-Pictures are what is drawn, since the points or boxes of one picture fail together. Every model gets the same draws, so
-a picture that is hard for both does not widen the interval of their difference.
+Images are what is drawn, since the points or boxes of one image fail together. Every model gets the same draws, so
+an image that is hard for both does not widen the interval of their difference.
 """
 
 from __future__ import annotations
@@ -18,12 +18,12 @@ from zoo.validation.benchmark.statistics import student_quantile
 
 _Z = 1.959964
 _DRAWS, _AT_ONCE = 1000, 25
-_LEAST_PICTURES = 5
+_LEAST_IMAGES = 5
 
 
 @dataclass(frozen=True)
 class Share:
-    """The share of pictures that are right. Drawing would call 20 of 20 certain, so these intervals are formulas."""
+    """The share of images that are right. Drawing would call 20 of 20 certain, so these intervals are formulas."""
 
     hits: Array
 
@@ -39,7 +39,7 @@ class Share:
         return Figure(value=share, low=max(centre - margin, 0), high=min(centre + margin, 1))
 
     def minus(self, other: Share | Resampled) -> Figure:
-        """Bonett and Price's interval for paired shares: one picture is added to each kind of disagreement."""
+        """Bonett and Price's interval for paired shares: one image is added to each kind of disagreement."""
         assert isinstance(other, Share)
         count = len(self.hits) + 2
         gained, lost = (
@@ -52,44 +52,44 @@ class Share:
 
 @dataclass(frozen=True)
 class Resampled:
-    """A figure, and what it is on each of many draws of the pictures with replacement."""
+    """A figure, and what it is on each of many draws of the images with replacement."""
 
     value: float | None
     draws: Array
-    pictures: int
+    images: int
     most: float = math.inf
     is_biased: bool = False
-    """AP is higher on draws, since they hold fewer different pictures. Its own interval is moved back by that much."""
+    """AP is higher on draws, since they hold fewer different images. Its own interval is moved back by that much."""
 
     def figure(self) -> Figure:
         bias = np.nanmean(self.draws) - self.value if self.is_biased and self.value is not None else 0
-        return _interval(self.value, self.draws - bias, self.pictures, 0, self.most)
+        return _interval(self.value, self.draws - bias, self.images, 0, self.most)
 
     def minus(self, other: Share | Resampled) -> Figure:
         assert isinstance(other, Resampled)
         if self.value is None or other.value is None:
             return Figure(value=None)
-        return _interval(self.value - other.value, self.draws - other.draws, self.pictures, -self.most, self.most)
+        return _interval(self.value - other.value, self.draws - other.draws, self.images, -self.most, self.most)
 
 
-def _interval(value: float | None, draws: Array, pictures: int, least: float, most: float) -> Figure:
+def _interval(value: float | None, draws: Array, images: int, least: float, most: float) -> Figure:
     draws = draws[np.isfinite(draws)]
-    if value is None or pictures < _LEAST_PICTURES or len(draws) < _DRAWS / 2:
+    if value is None or images < _LEAST_IMAGES or len(draws) < _DRAWS / 2:
         return Figure(value=value)
     spread = (np.percentile(draws, [2.5, 97.5]) - value).clip([-np.inf, 0], [0, np.inf])
-    # Draws from few pictures spread too little, by the factor that Student's t makes up for.
-    spread *= student_quantile(pictures - 1) / _Z * math.sqrt(pictures / (pictures - 1))
+    # Draws from few images spread too little, by the factor that Student's t makes up for.
+    spread *= student_quantile(images - 1) / _Z * math.sqrt(images / (images - 1))
     low, high = (value + spread).clip(least, most)
     return Figure(value=value, low=low, high=high)
 
 
-def _weights(pictures: int) -> Iterator[Array]:
+def _weights(images: int) -> Iterator[Array]:
     random = np.random.default_rng(0)
     for _ in range(_DRAWS // _AT_ONCE):
-        yield np.stack([np.bincount(random.integers(pictures, size=pictures), None, pictures) for _ in range(_AT_ONCE)])
+        yield np.stack([np.bincount(random.integers(images, size=images), None, images) for _ in range(_AT_ONCE)])
 
 
-def resample(statistic: Callable[[Array], Array], pictures: int) -> Array:
-    """`statistic` takes how often each picture was drawn, as [draws, pictures], and gives a row for each draw."""
+def resample(statistic: Callable[[Array], Array], images: int) -> Array:
+    """`statistic` takes how often each image was drawn, as [draws, images], and gives a row for each draw."""
     with np.errstate(invalid="ignore", divide="ignore"):
-        return np.concatenate([statistic(weights) for weights in _weights(pictures)])
+        return np.concatenate([statistic(weights) for weights in _weights(images)])

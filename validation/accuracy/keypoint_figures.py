@@ -1,4 +1,4 @@
-"""The figures of keypoints with their intervals, for labelled pictures and for tracked frames."""
+"""The figures of keypoints with their intervals, for labelled images and for tracked frames."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 from zoo._core.records import Array
 from zoo.validation.accuracy.intervals import Resampled, Share, resample
 from zoo.validation.accuracy.pixel_error import PixelError
-from zoo.validation.accuracy.scoring import WORST_PICTURES
+from zoo.validation.accuracy.scoring import WORST_IMAGES
 
 _MEDIAN_STEPS = 512
 _MOST_SAMPLED = 2**16
@@ -62,14 +62,14 @@ def _numbered(blocks: Iterable[Array]) -> Iterator[tuple[int, Array]]:
 def worst_frames(apart: Iterable[Array], parts: Sequence[str]) -> list[tuple[int, str]]:
     """Those with the most missed points, then those with the largest mean error, each with a description."""
     candidates = (each for first, block in _numbered(apart) for each in _worst_of(first, block, parts))
-    return [(frame, description) for _, _, frame, description in heapq.nsmallest(WORST_PICTURES, candidates)]
+    return [(frame, description) for _, _, frame, description in heapq.nsmallest(WORST_IMAGES, candidates)]
 
 
 def _worst_of(first: int, apart: Array, parts: Sequence[str]) -> Iterator[tuple[int, float, int, str]]:
     is_found = np.isfinite(apart)
     found, missed = np.where(is_found, apart, 0), np.isinf(apart).sum(axis=(1, 2))
     means = found.sum(axis=(1, 2)) / np.maximum(is_found.sum(axis=(1, 2)), 1)
-    for frame in np.lexsort((-means, -missed))[:WORST_PICTURES]:
+    for frame in np.lexsort((-means, -missed))[:WORST_IMAGES]:
         words = [f"{missed[frame]} points missed"] if missed[frame] else []
         if means[frame]:
             farthest = parts[found[frame].max(axis=0).argmax()]

@@ -20,11 +20,11 @@ _NOWHERE = -1e4  # For a part that a pose lacks.
 
 class KeypointPrecision:
     def __init__(self, labels: CocoLabels, parts: Sequence[str]) -> None:
-        self._pictures = [each.picture for each in labels.pictures]
+        self._images = [each.image for each in labels.images]
         self._categories = {spelling_key(each.name): each.id for each in labels.categories if each.parts}
         self._truth = [
             _label(place, annotation, parts)
-            for place, each in enumerate(labels.pictures)
+            for place, each in enumerate(labels.images)
             for annotation in each.annotations
             if annotation.category.parts
         ]
@@ -41,7 +41,7 @@ class KeypointPrecision:
             )
 
     def of(self, found: Mapping[Path, tuple[Array, Array]], animals: Sequence[str]) -> AveragePrecision:
-        """`found` has each picture's poses and their scores. `animals` names those poses, if they have names."""
+        """`found` has each image's poses and their scores. `animals` names those poses, if they have names."""
         categories = [self._categories.get(spelling_key(name)) for name in animals]
         truth, ids = self._truth, list(self._categories.values())
         if not categories or None in categories:  # The model does not tell the categories apart, so AP does not.
@@ -53,11 +53,11 @@ class KeypointPrecision:
                 "keypoints": [value for x, y in np.nan_to_num(pose, nan=_NOWHERE).tolist() for value in (x, y, 1)],
                 "score": float(score),
             }
-            for place, picture in enumerate(self._pictures)
-            for number, (pose, score) in enumerate(zip(*found.get(picture, ((), ())), strict=True))
+            for place, image in enumerate(self._images)
+            for number, (pose, score) in enumerate(zip(*found.get(image, ((), ())), strict=True))
             if not np.isnan(pose).all()
         ]
-        return AveragePrecision(truth, results, len(self._pictures), ids, self._sigmas)
+        return AveragePrecision(truth, results, len(self._images), ids, self._sigmas)
 
 
 def _label(place: int, annotation: Annotation, parts: Sequence[str]) -> Entry:

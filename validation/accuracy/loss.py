@@ -11,7 +11,7 @@ from zoo._core.errors import ZooError
 from zoo.validation.accuracy.results import MEASURES, Loss
 from zoo.validation.accuracy.scoring import Score, Scorer
 
-_ROUNDING = 1e-12  # Or one picture in a hundred might be more than 1%.
+_ROUNDING = 1e-12  # Or one image in a hundred might be more than 1%.
 
 
 @dataclass(frozen=True)

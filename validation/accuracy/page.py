@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image
 
 from zoo._core.libraries import library
-from zoo._media.images.reading import read_picture
+from zoo._media.images.reading import read_image
 from zoo.validation.accuracy import tables
 from zoo.validation.accuracy.results import MEASURES, Evaluation
 from zoo.validation.accuracy.scoring import Mistake
@@ -73,10 +73,10 @@ def _round_steps(low: float, high: float) -> list[float]:
 
 
 def _drawing(mistake: Mistake, bit_depth: int | None) -> dict[str, Any] | None:
-    """The picture, and what lies over it in its own pixels. Keypoints get a close view."""
-    if mistake.picture is None:
+    """The image, and what lies over it in its own pixels. Keypoints get a close view."""
+    if mistake.image is None:
         return None
-    image = Image.fromarray(read_picture(mistake.picture, bit_depth))
+    image = Image.fromarray(read_image(mistake.image, bit_depth))
     low, high = np.zeros(2), np.array(image.size, float)
     drawing: dict[str, Any] = {}
     if isinstance(mistake.labelled, list):

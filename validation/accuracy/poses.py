@@ -23,14 +23,14 @@ from zoo.validation.accuracy.results import Data
 from zoo.validation.accuracy.scoring import WITH_LABELS, Mistake, Model, Prediction, Score, fingerprint
 
 Crop = float | Literal["unset"] | None
-"""The margin of crops around the labels. None gives a model whole pictures."""
+"""The margin of crops around the labels. None gives a model whole images."""
 
 _MOST_POSES = 20  # As many as COCO's AP counts.
 _GUESSING = 0.5  # The median error of a guess, as a share of an animal's length.
 
 
-class Found(NamedTuple):
-    """The poses of one picture."""
+class PredictedPoses(NamedTuple):
+    """The poses of one image."""
 
     points: Array
     """[poses, parts, (x, y)], with the labels' parts."""
@@ -54,20 +54,20 @@ class PoseScorer:
         chosen = [labels.parts.index(part) for part in self._parts]
         self._points = np.stack([frame.points[:, chosen] for frame in labels.frames])
         if np.isnan(self._points).all():
-            raise ZooError(f"These pictures of {name} have no label for {abridge(self._parts)}. Choose others.")
+            raise ZooError(f"These images of {name} have no label for {abridge(self._parts)}. Choose others.")
         self._precision = coco and KeypointPrecision(coco, self._parts)
         self.headline = "ap" if self._precision and self._precision.is_of_people else "mean_error"
-        # A pose in a picture that has no labelled one lowers AP, so those are run too.
-        self.pictures = [each.picture for each in (coco.pictures if coco else labels.frames)]
-        points = {frame.picture: frame.points.tolist() for frame in labels.frames}
+        # A pose in an image that has no labelled one lowers AP, so those are run too.
+        self.images = [each.image for each in (coco.images if coco else labels.frames)]
+        points = {frame.image: frame.points.tolist() for frame in labels.frames}
         notes = [*labels.notes, *(self._precision.notes if self._precision else ())]
         if only:
             notes.append(f"Only these parts count: {abridge(self._parts, 20)}.")
         self.data = Data(
             name=name,
             kind="poses",
-            sha256=fingerprint(((p, points.get(p)) for p in self.pictures), labels.animals, self._parts, within),
-            pictures=len(self.pictures),
+            sha256=fingerprint(((p, points.get(p)) for p in self.images), labels.animals, self._parts, within),
+            pictures=len(self.images),
             within=within,
             notes=tuple(notes),
         )
@@ -85,8 +85,8 @@ class PoseScorer:
             return self._crop
         if model.finds_one_pose:
             raise ZooError(
-                f"{model.name} does not say whether it takes crops of one animal or whole pictures. Give --margin "
-                "PIXELS, such as 20, for crops that are cut around the labels, or --margin none for whole pictures."
+                f"{model.name} does not say whether it takes crops of one animal or whole images. Give --margin "
+                "PIXELS, such as 20, for crops that are cut around the labels, or --margin none for whole images."
             )
         return None
 
@@ -100,11 +100,11 @@ class PoseScorer:
     def score(self, model: Model) -> Score:
         frames, margin = self._labels.frames, self._margin(model)
         if margin is None:
-            answers = model.answers(self.pictures, len(self.pictures), _MOST_POSES)
-            found = {picture: self._poses(model, x) for picture, x in zip(self.pictures, answers, strict=True)}
-            predicted, notes = self._paired(model, [found[frame.picture] for frame in frames])
+            answers = model.answers(self.images, len(self.images), _MOST_POSES)
+            found = {image: self._poses(model, x) for image, x in zip(self.images, answers, strict=True)}
+            predicted, notes = self._paired(model, [found[frame.image] for frame in frames])
         else:
-            found = dict(zip((frame.picture for frame in frames), self._on_crops(model, frames, margin), strict=True))
+            found = dict(zip((frame.image for frame in frames), self._on_crops(model, frames, margin), strict=True))
             predicted = np.stack([each.points for each in found.values()])
             notes = [note_on_crops(margin)]
         apart = distances(predicted, self._points)
@@ -112,7 +112,7 @@ class PoseScorer:
         score = Score(
             keypoint_figures([apart], error, len(frames)),
             worst=[
-                Mistake(frames[n].picture, _title(frames[n]), description, self._points[n], predicted[n])
+                Mistake(frames[n].image, _title(frames[n]), description, self._points[n], predicted[n])
                 for n, description in worst_frames([apart], self._parts)
             ],
             notes=notes + note_on_missed(error),
@@ -127,7 +127,7 @@ class PoseScorer:
             score.figures, score.coco = precision.figures() | score.figures, precision.summary
         return score
 
-    def _poses(self, model: Model, answer: Prediction) -> Found:
+    def _poses(self, model: Model, answer: Prediction) -> PredictedPoses:
         poses = answer["poses"]
         if poses and len(poses[0]["keypoints"]) != model.count:  # Its outputs' shapes did not tell.
             model = replace(model, count=len(poses[0]["keypoints"]))
@@ -137,9 +137,9 @@ class PoseScorer:
         # A heatmap of NaN has its peak in the corner, and no score.
         scores = np.array([[pose["keypoints"][part]["score"] for part in order] for pose in poses], float)
         arranged[np.isnan(scores).reshape(arranged.shape[:2])] = np.nan
-        return Found(arranged, np.array([pose["score"] or 0 for pose in poses], float))
+        return PredictedPoses(arranged, np.array([pose["score"] or 0 for pose in poses], float))
 
-    def _paired(self, model: Model, found: Sequence[Found]) -> tuple[Array, list[str]]:
+    def _paired(self, model: Model, found: Sequence[PredictedPoses]) -> tuple[Array, list[str]]:
         if model.animals and self._labels.has_identities:
             predicted, pairs = np.stack([each.points for each in found]), self._animal_pairs(model)
             swapped = pairing.swapped_frames(predicted, self._points, pairs)
@@ -149,11 +149,13 @@ class PoseScorer:
             # Choosing the nearest among any number of poses would reward a model for guessing often.
             most = len(model.animals) or int(np.sum(~np.isnan(frame.points).all(axis=(1, 2))))
             paired.append(pairing.by_nearness(each.points[np.argsort(-each.scores, kind="stable")[:most]], labelled))
-        note = "Its poses are paired with the nearest labelled ones in each picture, so swapping them costs nothing."
+        note = "Its poses are paired with the nearest labelled ones in each image, so swapping them costs nothing."
         return np.stack(paired), [note] if len(self._labels.animals) > 1 else []
 
-    def _on_crops(self, model: Model, frames: Sequence[LabelledFrame], margin: float) -> list[Found]:
-        found = [Found(np.full(self._points.shape[1:], np.nan), np.zeros(self._points.shape[1])) for _ in frames]
+    def _on_crops(self, model: Model, frames: Sequence[LabelledFrame], margin: float) -> list[PredictedPoses]:
+        found = [
+            PredictedPoses(np.full(self._points.shape[1:], np.nan), np.zeros(self._points.shape[1])) for _ in frames
+        ]
         places = [
             (each, animal, box)
             for each, frame in zip(found, frames, strict=True)
@@ -168,11 +170,11 @@ class PoseScorer:
 
 
 def _length(frames: Sequence[LabelledFrame]) -> float:
-    """An animal's usual length: the diagonal of its labels. With only one part, a fifth of the picture's width."""
+    """An animal's usual length: the diagonal of its labels. With only one part, a fifth of the image's width."""
     animals = (points[~np.isnan(points[:, 0])] for frame in frames for points in frame.points)
     lengths = [np.hypot(*np.ptp(points, axis=0)) for points in animals if len(points) > 1]
     return float(np.median(lengths)) if lengths else frames[0].size[0] / 5
 
 
 def _title(frame: LabelledFrame) -> str:
-    return f"{public_name(frame.picture.parent)}/{frame.picture.name}"
+    return f"{public_name(frame.image.parent)}/{frame.image.name}"

@@ -45,7 +45,7 @@ class Figure(Record):
     """Shares and AP run from 0 to 1, and errors are in pixels. None where the model found nothing to measure."""
     low: float | None = None
     high: float | None = None
-    """With `low`, the 95% confidence interval. None where there are too few pictures for one."""
+    """With `low`, the 95% confidence interval. None where there are too few images for one."""
 
     def text(self, measure: Measure, sign: str = "") -> str:
         interval = f" ({measure.number(self.low, sign)} to {measure.number(self.high, sign)})"
@@ -53,7 +53,7 @@ class Figure(Record):
 
 
 class Difference(Figure):
-    """The model's figure less the baseline's. Its interval is paired: both are judged on the same draws of pictures."""
+    """The model's figure less the baseline's. Its interval is paired: both are judged on the same draws of images."""
 
     model: str
     baseline: str
@@ -69,7 +69,7 @@ class Difference(Figure):
 
 
 class Loss(Figure):
-    """How much worse than its baseline a model is on labelled pictures. Below zero, it is better."""
+    """How much worse than its baseline a model is on labelled images. Below zero, it is better."""
 
     model: str
     baseline: str
@@ -87,14 +87,14 @@ class Loss(Figure):
     def __str__(self) -> str:
         measure = MEASURES[self.figure]
         sentences = [
-            f"On {self.pictures} pictures of {self.data}, {measure.title} goes from "
+            f"On {self.pictures} images of {self.data}, {measure.title} goes from "
             f"{measure.amount(self.baseline_value)} to {measure.amount(self.model_value)}: a loss of "
             f"{self.text(measure)}, where {measure.amount(self.limit)} is allowed."
         ]
         if self.newly_missed:
             sentences.append(f"It misses {self.newly_missed} keypoints that {self.baseline} finds.")
         if self.passed and (self.high is None or self.high > self.limit):
-            sentences.append("These pictures are too few to rule out a larger loss.")
+            sentences.append("These images are too few to rule out a larger loss.")
         return " ".join([*sentences, *self.notes])
 
 
@@ -102,12 +102,12 @@ class Speed(Record):
     """From decoded pixels to the result: resizing, the networks and decoding, but not reading the file."""
 
     milliseconds: float
-    """For one picture: the median of several turns."""
+    """For one image: the median of several turns."""
     low: float
     high: float
 
 
-class WorstPicture(Record):
+class WorstImage(Record):
     picture: str
     description: str
 
@@ -129,7 +129,7 @@ class ModelResult(Record):
     coco: dict[str, float | None] = {}
     """All that pycocotools sums up, in its order. None stands for its -1: there is no label of that size."""
     speed: Speed | None = None
-    worst: tuple[WorstPicture, ...] = ()
+    worst: tuple[WorstImage, ...] = ()
     notes: tuple[str, ...] = ()
 
 
@@ -137,7 +137,7 @@ class Data(Record):
     name: str
     kind: Literal["classes", "boxes", "poses", "tracks"]
     sha256: str
-    """Of the pictures and their labels, as far as they were used."""
+    """Of the images and their labels, as far as they were used."""
     pictures: int
     within: float | None = None
     """The distance in pixels that `share_within` is about."""

@@ -17,11 +17,11 @@ from zoo.validation.accuracy.intervals import Resampled, Share
 from zoo.validation.accuracy.pixel_error import PartError
 from zoo.validation.accuracy.results import Data
 
-Picture = Path | Image.Image
+ImageSource = Path | Image.Image
 Prediction = dict[str, Any]
 """As `Predictor.predict` gives it."""
 
-WORST_PICTURES = 6
+WORST_IMAGES = 6
 WITH_LABELS = "with --labels FILE (for `zoo tune`, when you build it)"
 _REPORT_EVERY = 100
 
@@ -31,8 +31,8 @@ class Model:
     name: str
     finds: str
     """'labels', 'boxes' or 'poses'."""
-    predict: Callable[[Iterable[Picture], int | None], Iterator[Prediction]]
-    """Takes pictures, and how many answers each gets whatever their scores. With None, it answers as `zoo run` does."""
+    predict: Callable[[Iterable[ImageSource], int | None], Iterator[Prediction]]
+    """Takes images, and how many answers each gets whatever their scores. With None, it answers as `zoo run` does."""
     names: tuple[str, ...] = ()
     """Of its classes or parts, if it has any."""
     count: int | None = None
@@ -40,23 +40,23 @@ class Model:
     animals: tuple[str, ...] = ()
     """For a pipeline, which gives a pose for each, in this order."""
     finds_one_pose: bool = False
-    """It gives one pose for any picture, so it may be meant for crops."""
+    """It gives one pose for any image, so it may be meant for crops."""
     progress: Progress = lambda _: None
 
-    def answers(self, pictures: Iterable[Picture], count: int, most: int) -> Iterator[Prediction]:
-        """One for each picture. One that cannot be read ends the run, or the figures would be of other data."""
-        for number, answer in zip(range(count), self.predict(pictures, most), strict=True):
+    def answers(self, images: Iterable[ImageSource], count: int, most: int) -> Iterator[Prediction]:
+        """One for each image. One that cannot be read ends the run, or the figures would be of other data."""
+        for number, answer in zip(range(count), self.predict(images, most), strict=True):
             if "error" in answer:
-                raise ZooError(f"{answer['error']} Replace the picture, or remove it with its labels.")
+                raise ZooError(f"{answer['error']} Replace the image, or remove it with its labels.")
             if number % _REPORT_EVERY == 0:
-                self.progress(f"Running {self.name}: picture {number + 1} of {count}")
+                self.progress(f"Running {self.name}: image {number + 1} of {count}")
             yield answer
 
 
 class Mistake(NamedTuple):
-    """One of the worst pictures, with what to draw on it: corners of named boxes, or [animals, parts, (x, y)]."""
+    """One of the worst images, with what to draw on it: corners of named boxes, or [animals, parts, (x, y)]."""
 
-    picture: Path | None
+    image: Path | None
     title: str
     description: str
     labelled: Any = None
@@ -79,11 +79,11 @@ class Score:
 
 
 class Scorer(Protocol):
-    """Labelled pictures of one kind."""
+    """Labelled images of one kind."""
 
     data: Data
     headline: str
-    pictures: list[Path]
+    images: list[Path]
 
     def check(self, model: Model) -> None:
         """Refuse a model that does not fit the labels, or does not say how it does, before any is run."""
@@ -92,8 +92,8 @@ class Scorer(Protocol):
 
 
 def fingerprint(labelled: Iterable[tuple[Path, object]], *settings: object) -> str:
-    """A hash of the pictures' content and their labels, wherever they lie."""
+    """A hash of the images' content and their labels, wherever they lie."""
     digest = hashlib.sha256(repr(settings).encode())
-    for picture, labels in labelled:
-        digest.update(f"{file_hash(picture)} {labels!r}\n".encode())
+    for image, labels in labelled:
+        digest.update(f"{file_hash(image)} {labels!r}\n".encode())
     return digest.hexdigest()

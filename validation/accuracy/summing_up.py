@@ -7,7 +7,7 @@ from typing import Any
 
 from zoo._core.installed import library_versions
 from zoo._core.machine import this_machine
-from zoo.validation.accuracy.results import Data, Difference, Evaluation, Loss, ModelResult, WorstPicture
+from zoo.validation.accuracy.results import Data, Difference, Evaluation, Loss, ModelResult, WorstImage
 from zoo.validation.accuracy.scoring import Score
 
 _CHANCE = "It does about as well as guessing. Check its weights, its --mean and --std, and its labels."
@@ -20,7 +20,7 @@ def result_of(score: Score, notes: Sequence[str], **facts: Any) -> ModelResult:
         parts=score.parts,
         classes=score.classes,
         coco=score.coco,
-        worst=tuple(WorstPicture(picture=each.title, description=each.description) for each in score.worst),
+        worst=tuple(WorstImage(picture=each.title, description=each.description) for each in score.worst),
         notes=(*notes, *score.notes, *([_CHANCE] if score.is_chance else [])),
         **facts,
     )

@@ -20,7 +20,7 @@ def title(evaluation: Evaluation) -> str:
     data = evaluation.data
     if data.kind == "tracks":
         return f"Distance to {data.name}, over {data.pictures} frames"
-    return f"Accuracy on {data.pictures} pictures of {data.name}"
+    return f"Accuracy on {data.pictures} images of {data.name}"
 
 
 def heading(evaluation: Evaluation, figure: str) -> str:
@@ -43,7 +43,7 @@ def _subject(evaluation: Evaluation) -> str:
 
 
 def _saw(result: ModelResult) -> str:
-    return "whole pictures" if result.crop_margin is None else f"crops of labels + {result.crop_margin:g} px"
+    return "whole images" if result.crop_margin is None else f"crops of labels + {result.crop_margin:g} px"
 
 
 def results(evaluation: Evaluation) -> Table:
@@ -120,7 +120,7 @@ def losses(evaluation: Evaluation) -> list[str]:
 def note_on_speed(evaluation: Evaluation) -> list[str]:
     if not (speeds := [result.speed for result in evaluation.results if result.speed]):
         return []
-    note = f"ms is the time for one picture, from its pixels to the result, on {evaluation.machine}."
+    note = f"ms is the time for one image, from its pixels to the result, on {evaluation.machine}."
     if any(speed.high > _UNSTEADY * speed.low for speed in speeds):
         note += " The times were unsteady: quiet the machine, or use `zoo bench`."
     return [note]

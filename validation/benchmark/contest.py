@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from zoo._core.counting import ceil_div
 from zoo._core.errors import ZooError
 from zoo._core.files import content_hash, location_hash
 from zoo._core.records import Progress
@@ -70,7 +71,7 @@ class Contender:
             gflops=flops and flops * throughput / 1e9,
             peak_memory=max(load["peak_memory"] for load in self.loads),
             warnings=tuple(warnings),
-            samples=tuple(tuple(float(f"{t:.5g}") for t in s[:: -(-len(s) // _STORED_SAMPLES)]) for s in samples),
+            samples=tuple(tuple(float(f"{t:.5g}") for t in s[:: ceil_div(len(s), _STORED_SAMPLES)]) for s in samples),
             **{name: last[name] for name in ("precision", "runtime", "hardware", "batch", "threads")},
             **{
                 name: np.median([load[name] for load in self.loads])

@@ -65,7 +65,7 @@ class PageRun(Record):
     """What the page made of it."""
 
 
-class Browser(Record):
+class BrowserInfo(Record):
     name: str
     user_agent: str
     is_secure: bool
@@ -78,7 +78,7 @@ class Browser(Record):
 class PageResult(BenchmarkReport):
     saved_by: Literal["zoo web"] = "zoo web"
     time: str
-    browser: Browser
+    browser: BrowserInfo
     runs: tuple[PageRun, ...]
 
     @model_validator(mode="after")

@@ -64,8 +64,8 @@ def load(path: Path, settings: Settings, batch: int | None) -> dict[str, Any]:
     fixed = (first.shape or (1,))[0]
     if batch and fixed not in (None, batch):
         raise ZooError(f"{path} has a fixed batch, {first}, so it cannot run at --batch {batch}.")
-    how = runner.card.preprocessing if runner.card else None
-    inputs = seeded_inputs(np.random.default_rng(0), runner.signature, how, batch or 1)
+    preprocessing = runner.card.preprocessing if runner.card else None
+    inputs = seeded_inputs(np.random.default_rng(0), runner.signature, preprocessing, batch or 1)
     with blamed_on(f"{path} does not run"):
         first_call, _ = _timed(lambda: runner.run(inputs))
     calls = [runner.bind(inputs) for _ in range(settings.streams)]
@@ -139,11 +139,13 @@ def details(profile: bool) -> dict[str, Any]:
 
 def _times_around(runner: Runner) -> dict[str, Any]:
     found = dict[str, Any](preprocessing=None, decoding=None)
-    how = runner.card.preprocessing if runner.card else None
-    if how:
+    preprocessing = runner.card.preprocessing if runner.card else None
+    if preprocessing:
         frame = np.random.default_rng(0).integers(0, 256, (480, 640, 3), np.uint8)
-        found["preprocessing"] = _median_time(lambda: how.apply(framing.fit(frame, how)[0][None]))
-    if decoder := Decoder.of(runner.card.task if runner.card else None, runner.signature, how, runner.quantization):
+        found["preprocessing"] = _median_time(lambda: preprocessing.apply(framing.fit(frame, preprocessing)[0][None]))
+    if decoder := Decoder.of(
+        runner.card.task if runner.card else None, runner.signature, preprocessing, runner.quantization
+    ):
         outputs = runner.run(_subject.inputs)
         found["decoding"] = _median_time(lambda: decoder.decode(next(decoder.items(outputs)), 0.3, 100))
     return found

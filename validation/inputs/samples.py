@@ -42,7 +42,7 @@ class InputFiles:
     paths: Sequence[Path] = ()
     bit_depth: int | None = None
     notes: list[str] = field(default_factory=list)
-    """Which pictures were skipped, and which may not have been read as meant."""
+    """Which images were skipped, and which may not have been read as meant."""
 
     def __bool__(self) -> bool:
         return bool(self.paths)
@@ -55,10 +55,14 @@ class InputFiles:
             self.notes.append(text)
 
 
-def on_whole_pixels(samples: Sequence[Sample], how: Preprocessing) -> list[Sample]:
+def on_whole_pixels(samples: Sequence[Sample], preprocessing: Preprocessing) -> list[Sample]:
     """An image input takes bytes, so its source must get what those bytes stand for."""
     return [
-        sample._replace(inputs=[how.apply(np.rint(how.undo(x)).clip(0, 255), x.dtype.name) for x in sample.inputs])
+        sample._replace(
+            inputs=[
+                preprocessing.apply(np.rint(preprocessing.undo(x)).clip(0, 255), x.dtype.name) for x in sample.inputs
+            ]
+        )
         for sample in samples
     ]
 
@@ -92,30 +96,30 @@ def as_batch(array: Array, spec: TensorSpec) -> Array | None:
     return None
 
 
-def pictures_in(array: Array, name: str, spec: TensorSpec, bit_depth: int | None = None) -> list[Array]:
-    if (picture := reading.as_picture(array, bit_depth, name=name)) is not None:
-        return [picture]
-    found = (reading.as_picture(item, bit_depth, name=name) for item in (array if array.ndim > 2 else []))
-    pictures = [picture for picture in found if picture is not None]
-    if not pictures:
+def images_in(array: Array, name: str, spec: TensorSpec, bit_depth: int | None = None) -> list[Array]:
+    if (image := reading.as_image(array, bit_depth, name=name)) is not None:
+        return [image]
+    found = (reading.as_image(item, bit_depth, name=name) for item in (array if array.ndim > 2 else []))
+    images = [image for image in found if image is not None]
+    if not images:
         raise ZooError(
-            f"{name} holds {array.dtype.name} {format_shape(array.shape)}: neither pictures of 8 or 16 bits, "
+            f"{name} holds {array.dtype.name} {format_shape(array.shape)}: neither images of 8 or 16 bits, "
             f"nor the model's own input, {spec}."
         )
-    return pictures
+    return images
 
 
 def need_scaling(preprocessing: Preprocessing | None, name: str) -> Preprocessing:
     if preprocessing is None:
         raise ZooError(
-            f"The model does not say how a picture such as {name} becomes its input. Give --mean and --std "
+            f"The model does not say how an image such as {name} becomes its input. Give --mean and --std "
             "(for -1 to 1: --mean 127.5 --std 127.5), or the inputs themselves as .npy."
         )
     return preprocessing
 
 
 def _file_samples(
-    path: Path, among: InputFiles, signature: Signature, how: Preprocessing | None, crops: int = 1
+    path: Path, among: InputFiles, signature: Signature, preprocessing: Preprocessing | None, crops: int = 1
 ) -> Iterator[Sample]:
     spec = signature.inputs[0]
     if path.suffix.lower() == ".npz":
@@ -134,25 +138,27 @@ def _file_samples(
             yield Sample(f"{path.name}[{start}]" if len(batch) > count else path.name, [rows])
         return
     if array is None:
-        pictures = [reading.read_picture(path, among.bit_depth, among.warn)]
+        images = [reading.read_image(path, among.bit_depth, among.warn)]
     else:
-        pictures = pictures_in(array, str(path), spec, among.bit_depth)
-    how = need_scaling(how, path.name)
-    for number, picture in enumerate(pictures):
-        whole = f"{path.name}[{number}]" if len(pictures) > 1 else path.name
-        for index, crop in enumerate(_crops(picture, math.ceil(crops / len(pictures)))):
+        images = images_in(array, str(path), spec, among.bit_depth)
+    preprocessing = need_scaling(preprocessing, path.name)
+    for number, image in enumerate(images):
+        whole = f"{path.name}[{number}]" if len(images) > 1 else path.name
+        for index, crop in enumerate(_crops(image, math.ceil(crops / len(images)))):
             name = f"{whole} (crop {index})" if index else whole
-            yield Sample(name, [how.apply(np.stack([framing.fit(crop, how)[0]] * count), spec.dtype)])
+            yield Sample(
+                name, [preprocessing.apply(np.stack([framing.fit(crop, preprocessing)[0]] * count), spec.dtype)]
+            )
 
 
-def _crops(picture: Array, count: int) -> Iterator[Array]:
-    """The whole picture, then seeded parts of it, every other one mirrored."""
-    yield picture
-    random, size = np.random.default_rng(picture.shape), np.array(picture.shape[:2])
+def _crops(image: Array, count: int) -> Iterator[Array]:
+    """The whole image, then seeded parts of it, every other one mirrored."""
+    yield image
+    random, size = np.random.default_rng(image.shape), np.array(image.shape[:2])
     for index in range(1, count):
         height, width = np.ceil(size * random.uniform(0.6, 0.95)).astype(int)
         top, left = random.integers(size - (height, width) + 1)
-        yield picture[top : top + height, left : left + width][:, :: -1 if index % 2 else 1]
+        yield image[top : top + height, left : left + width][:, :: -1 if index % 2 else 1]
 
 
 def _spread(items: Sequence[Path], most: int) -> list[Path]:
@@ -185,9 +191,7 @@ def calibration_split(
     if len(files) == 1:  # An array of many inputs is split in the same way.
         rows = list(itertools.islice(_file_samples(files[0], given, signature, preprocessing), 3 * _HELD_OUT[1]))
         if len(rows) < 2:
-            raise ZooError(
-                "--calibration needs at least two different pictures: some are held out to judge the result."
-            )
+            raise ZooError("--calibration needs at least two different images: some are held out to judge the result.")
         return [row for index, row in enumerate(rows) if index % 3 != 1], rows[1::3]
 
     def take(chosen: Sequence[Path], least: int, most: int) -> list[Sample]:

@@ -1,4 +1,4 @@
-"""Seeded pictures. Plain noise averages out, and hides faults in pooling and padding."""
+"""Seeded images. Plain noise averages out, and hides faults in pooling and padding."""
 
 from __future__ import annotations
 
@@ -78,7 +78,7 @@ def scene(random: np.random.Generator, height: int, width: int) -> Array:
 
 
 def portrait(random: np.random.Generator, height: int, width: int) -> Array:
-    """Return a scene with a drawn face in it. A detector of faces finds nothing in other seeded pictures."""
+    """Return a scene with a drawn face in it. A detector of faces finds nothing in other seeded images."""
     image = Image.fromarray(np.rint(127.5 + 60 * scene(random, height, width)).astype(np.uint8))
     pen, unit = ImageDraw.Draw(image), min(height, width) * random.uniform(0.2, 0.3)
     centre = random.uniform(0.42, 0.58, 2) * (width, height)

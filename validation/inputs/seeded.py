@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from zoo._core.limits import INPUT_VALUES, check_tensor
-from zoo._core.records import Array, Preprocessing, Signature, TensorSpec, filled, format_shape, picture_geometry
+from zoo._core.records import Array, Preprocessing, Signature, TensorSpec, filled, format_shape, image_geometry
 from zoo.validation.inputs.free_sizes import USUAL, Sizes, has_free_sizes
 from zoo.validation.inputs.samples import Sample
 from zoo.validation.inputs.scenes import portrait, scene, texture
@@ -37,10 +37,10 @@ _ALWAYS = (
     _TEXTURE,
     _Recipe("seeded scenes", batch=2),
     # With little variance, an epsilon or a small bias decides the result.
-    _Recipe("seeded dark picture", tones=(-1, -0.88), is_optional=True),
-    _Recipe("seeded low-contrast picture", is_scene=False, tones=(-0.02, 0.03), is_optional=True),
+    _Recipe("seeded dark image", tones=(-1, -0.88), is_optional=True),
+    _Recipe("seeded low-contrast image", is_scene=False, tones=(-0.02, 0.03), is_optional=True),
 )
-OF_BYTES = "seeded picture of 0 to 255"
+OF_BYTES = "seeded image of 0 to 255"
 _BYTES = _Recipe(OF_BYTES, guessed_range=(0, 255), is_optional=True)
 # For pixels in a wide type, or indices into a table whose size is not known.
 _INTEGERS = tuple(
@@ -51,7 +51,7 @@ _OVERDRIVEN = tuple(_Recipe(f"seeded scene {n} at 3 times the range", gain=3, is
 _USUAL_RANGES = ((-1.0, 1.0), (0.0, 255.0), (0.0, 1.0), (-2.1, 2.6), (-120.0, 140.0))
 _TONES = ((-1, 1), (-1, 1), (-1, 1), (-1, 0), (-1, 1), (-1, 1), (0.2, 1))
 _MOST_VALUES = 2**24
-"""Of all further scenes together, so that a model of very large pictures gets fewer."""
+"""Of all further scenes together, so that a model of very large images gets fewer."""
 
 GATE_SCENES = 16
 SEARCH_SCENES = 48
@@ -76,12 +76,12 @@ def _shape_for(spec: TensorSpec, recipe: _Recipe) -> list[int]:
 
 
 def _item(random: np.random.Generator, shape: Sequence[int], recipe: _Recipe) -> Array:
-    geometry = picture_geometry([(1, *shape)]) if recipe.is_scene else None
+    geometry = image_geometry([(1, *shape)]) if recipe.is_scene else None
     if geometry is None:
         return texture(random, shape)
-    picture = (portrait if recipe.has_face else scene)(random, *geometry["size"])
-    picture = picture[..., :1] if "channels" in geometry else picture
-    return picture.transpose(2, 0, 1) if geometry["layout"] == "NCHW" else picture.reshape(shape)
+    image = (portrait if recipe.has_face else scene)(random, *geometry["size"])
+    image = image[..., :1] if "channels" in geometry else image
+    return image.transpose(2, 0, 1) if geometry["layout"] == "NCHW" else image.reshape(shape)
 
 
 def _stretched(values: Array, ends: tuple[float, float]) -> Array:
@@ -97,9 +97,9 @@ def _holds_wide_integers(spec: TensorSpec) -> bool:
 
 def _array(random: np.random.Generator, spec: TensorSpec, recipe: _Recipe) -> Array:
     shape, dtype = _shape_for(spec, recipe), np.dtype(spec.dtype)
-    if len(shape) < 2:  # A threshold or the like, not a picture.
+    if len(shape) < 2:  # A threshold or the like, not an image.
         values = texture(random, shape)
-    elif recipe.has_face and len(shape) == 3 and 3 in (spec.shape[0], spec.shape[2]):  # A picture without a batch.
+    elif recipe.has_face and len(shape) == 3 and 3 in (spec.shape[0], spec.shape[2]):  # An image without a batch.
         shape = filled((1, *spec.shape), 1, recipe.free_sizes)[1:]
         values = _item(random, shape, recipe)
     else:
@@ -114,13 +114,13 @@ def _array(random: np.random.Generator, spec: TensorSpec, recipe: _Recipe) -> Ar
 
 
 def _inputs(
-    random: np.random.Generator, signature: Signature, how: Preprocessing | None, recipe: _Recipe
+    random: np.random.Generator, signature: Signature, preprocessing: Preprocessing | None, recipe: _Recipe
 ) -> list[Array]:
-    if how is None or len(signature.inputs) != 1:
+    if preprocessing is None or len(signature.inputs) != 1:
         return [_array(random, spec, recipe) for spec in signature.inputs]
     spec = signature.inputs[0]
-    pixels = TensorSpec(name=spec.name, shape=(spec.shape[0], *how.size, how.depth), dtype="uint8")
-    return [how.apply(_array(random, pixels, recipe), spec.dtype)]
+    pixels = TensorSpec(name=spec.name, shape=(spec.shape[0], *preprocessing.size, preprocessing.depth), dtype="uint8")
+    return [preprocessing.apply(_array(random, pixels, recipe), spec.dtype)]
 
 
 def seeded_inputs(
@@ -131,14 +131,14 @@ def seeded_inputs(
 
 
 def _may_be_a_whole_detector(signature: Signature) -> bool:
-    """It takes a picture, and gives a table of as many rows as it likes."""
-    takes_picture = any(len(spec.shape) > 2 for spec in signature.inputs)
-    return takes_picture and any(None in spec.shape[-2:] and 1 < len(spec.shape) < 4 for spec in signature.outputs)
+    """It takes an image, and gives a table of as many rows as it likes."""
+    takes_image = any(len(spec.shape) > 2 for spec in signature.inputs)
+    return takes_image and any(None in spec.shape[-2:] and 1 < len(spec.shape) < 4 for spec in signature.outputs)
 
 
 def seeded_samples(
     signature: Signature,
-    how: Preprocessing | None,
+    preprocessing: Preprocessing | None,
     scenes: int = 0,
     other_ranges: bool = True,
     sizes: Sequence[Sizes] = USUAL,
@@ -151,17 +151,17 @@ def seeded_samples(
     recipes = list(_ALWAYS)
     if has_free_size := has_free_sizes(signature):
         recipes += _at_other_sizes(sizes)
-    if how is None and any(map(_holds_wide_integers, signature.inputs)):
+    if preprocessing is None and any(map(_holds_wide_integers, signature.inputs)):
         recipes += _INTEGERS
     takes_floats = any(spec.dtype == "float32" and len(spec.shape) > 1 for spec in signature.inputs)
-    ranges = _USUAL_RANGES if how is None and other_ranges and takes_floats else _USUAL_RANGES[:1]
+    ranges = _USUAL_RANGES if preprocessing is None and other_ranges and takes_floats else _USUAL_RANGES[:1]
     if len(ranges) > 1:
         recipes.append(_BYTES)
     values = sum(math.prod(filled(spec.shape, 1, sizes[0])) for spec in signature.inputs)
     for number in range(min(scenes, _MOST_VALUES // max(values, 1))):
         tones, guess = _TONES[number % len(_TONES)], ranges[number % len(ranges)]
         recipes.append(_Recipe(f"seeded scene {number + 1}", tones=tones, guessed_range=guess, is_optional=True))
-    if scenes and how and other_ranges and takes_floats:
+    if scenes and preprocessing and other_ranges and takes_floats:
         recipes += _OVERDRIVEN
     if _may_be_a_whole_detector(signature):
         for low, high in ranges[:3]:
@@ -170,10 +170,10 @@ def seeded_samples(
     random, samples = np.random.default_rng(0), []
     for recipe in recipes:
         recipe = recipe._replace(free_sizes=recipe.free_sizes or sizes[recipe.batch > 1])
-        inputs = _inputs(random, signature, how, recipe)
+        inputs = _inputs(random, signature, preprocessing, recipe)
         if recipe.gain != 1:
             inputs = [recipe.gain * x for x in inputs]
         name = f"{recipe.name} {format_shape(inputs[0].shape)}" if has_free_size else recipe.name
-        flags = {"is_optional": recipe.is_optional, "is_guess": how is None, "is_reserve": recipe.has_face}
+        flags = {"is_optional": recipe.is_optional, "is_guess": preprocessing is None, "is_reserve": recipe.has_face}
         samples.append(Sample(name, inputs, is_seeded=True, **flags))
     return samples

@@ -42,22 +42,25 @@ class _Adapter(Runner):
 
 
 class ImageInputRunner(_Adapter):
-    """Takes the input that `how` makes of a picture, and gives a Core ML image input that picture, as an app would."""
+    """Takes a preprocessed input, and gives a Core ML image input the pixels behind it, as an app would."""
 
-    def __init__(self, inner: Runner, how: Preprocessing, dtype: str = "float32") -> None:
+    def __init__(self, inner: Runner, preprocessing: Preprocessing, dtype: str = "float32") -> None:
         assert inner.image_input
-        shapes = {"NHWC": (*how.size, how.depth), "NCHW": (how.depth, *how.size)}
-        shape = shapes.get(how.layout, (int(np.prod(shapes["NHWC"])),))
+        shapes = {
+            "NHWC": (*preprocessing.size, preprocessing.depth),
+            "NCHW": (preprocessing.depth, *preprocessing.size),
+        }
+        shape = shapes.get(preprocessing.layout, (int(np.prod(shapes["NHWC"])),))
         scaled = TensorSpec(name=inner.signature.inputs[0].name, shape=(None, *shape), dtype=dtype)
         super().__init__(inner, Signature(inputs=(scaled,), outputs=inner.signature.outputs))
-        self._how, self._image = how, inner.image_input.of_pixels()
+        self._preprocessing, self._image = preprocessing, inner.image_input.of_pixels()
 
     @property
     def rounding(self) -> list[Rounding]:
         return self._inner.rounding
 
     def _images(self, values: Array) -> Array:
-        return self._image.apply(self._how.undo(values))[:, None]
+        return self._image.apply(self._preprocessing.undo(values))[:, None]
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         return _joined([self._inner.run([image]) for image in self._images(inputs[0])])
@@ -80,7 +83,7 @@ def _requantized(x: Array, source: Scale, spec: TensorSpec, target: Scale) -> Ar
     return np.asarray(np.rint(real / target[0] + target[1]).clip(limits.min, limits.max), spec.dtype)
 
 
-class Relaid(_Adapter):
+class LayoutAdapter(_Adapter):
     """A runner with another signature. A model that takes one item at a time is run on each."""
 
     def __init__(
@@ -96,7 +99,7 @@ class Relaid(_Adapter):
         self._inputs, self._outputs, self._scales = inputs, outputs, scales or {}
 
     @classmethod
-    def channels_last(cls, inner: Runner, declared: Signature, signature: Signature) -> Relaid:
+    def channels_last(cls, inner: Runner, declared: Signature, signature: Signature) -> LayoutAdapter:
         inputs, outputs = (
             [Relay(index, order if len(spec.shape) == 4 else None) for index, spec in enumerate(specs)]
             for specs, order in ((declared.inputs, (0, 3, 1, 2)), (declared.outputs, (0, 2, 3, 1)))
@@ -108,7 +111,7 @@ class Relaid(_Adapter):
         return [self._inner.rounding[relay.position] for relay in self._outputs]
 
     def _around(self, inner: Runner | None) -> Runner | None:
-        return inner and Relaid(inner, self.signature, self._inputs, self._outputs, self._scales)
+        return inner and LayoutAdapter(inner, self.signature, self._inputs, self._outputs, self._scales)
 
     def in_float(self) -> Runner | None:
         return self._around(self._inner.in_float())

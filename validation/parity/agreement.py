@@ -17,7 +17,7 @@ from zoo._inference.tasks.heatmaps import peaks
 from zoo.validation.parity.results import Agreement
 
 Pairs: TypeAlias = Sequence[tuple[Sequence[Array], Sequence[Array]]]
-"""(reference, candidate) outputs for each picture."""
+"""(reference, candidate) outputs for each image."""
 
 _CONFIDENT, _LEAD = 0.5, 0.25
 _LEAST_CONFIDENT = 8

@@ -37,8 +37,8 @@ def _label_difference(found: tuple[str, ...], expected: tuple[str, ...]) -> str 
     if len(found) != len(expected):
         return f"labels: it has {len(found)}, and the reference has {len(expected)}"
     first = next(index for index, pair in enumerate(zip(found, expected, strict=True)) if pair[0] != pair[1])
-    how = "they are in another order" if sorted(found) == sorted(expected) else "they are other names"
-    return f"labels: {how}, with '{found[first]}' for '{expected[first]}' at index {first}"
+    difference = "they are in another order" if sorted(found) == sorted(expected) else "they are other names"
+    return f"labels: {difference}, with '{found[first]}' for '{expected[first]}' at index {first}"
 
 
 def _feeding_differences(candidate: Runner, expected: Preprocessing, scale: Scale) -> Iterator[str]:
@@ -64,13 +64,15 @@ def _framing_differences(found: Preprocessing | None, expected: Preprocessing) -
             yield f"{name}: {getattr(found, field)}, where the reference has {getattr(expected, field)}"
 
 
-def card_differences(candidate: Runner, expected: Card | None, how: Preprocessing | None, scale: Scale) -> list[str]:
-    """`how` is the reference's preprocessing, from its card or from the user, and `scale` that of its input."""
+def card_differences(
+    candidate: Runner, expected: Card | None, preprocessing: Preprocessing | None, scale: Scale
+) -> list[str]:
+    """`preprocessing` is the reference's, from its card or from the user, and `scale` that of its input."""
     found, differences = candidate.card, list[str]()
     if found is None:
         return []
-    if how:
-        differences += _feeding_differences(candidate, how, scale)
+    if preprocessing:
+        differences += _feeding_differences(candidate, preprocessing, scale)
     if (own := found.built_in or found.preprocessing) and all(0 < std < 1 for std in own.std):
         return [f"Its card has {as_flags(own)}, which is for pixels of 0 to 1. Convert it again, with 255 times those."]
     if expected:

@@ -110,7 +110,7 @@ def _is_sigmoid_error(ours: Array, theirs: Array, error: float, tolerance: float
     return bool(np.abs(ours.astype(np.float64) - theirs).max() < views.SIGMOID_ACCURACY)
 
 
-def _is_drowned(result: OutputResult) -> bool:
+def is_noise_dominated(result: OutputResult) -> bool:
     """Agreement within so wide a tolerance says nothing, as where near-equal scores reorder a detector's boxes."""
     return result.passed and result.tolerance > _MOST_NOISE
 
@@ -128,10 +128,12 @@ def compare_output(
     if len(whole) < len(ours) and all(result.passed for result in whole) and views.is_vanishing(theirs):
         evidence.weaknesses[name] = "is too close to zero for runtimes to agree on it"
         return
-    if drowned := [result.sample or "" for result in whole if _is_drowned(result)]:
-        evidence.notes.append(f"In {name} the reference is mostly rounding noise, so not judged on {abridge(drowned)}.")
+    if noisy := [result.sample or "" for result in whole if is_noise_dominated(result)]:
+        evidence.notes.append(f"In {name} the reference is mostly rounding noise, so not judged on {abridge(noisy)}.")
     for results in (whole, *parts):
-        worst = max([r for r in results if not _is_drowned(r)] or results, key=lambda result: result.strain)
+        worst = max(
+            [r for r in results if not is_noise_dominated(r)] or results, key=lambda result: result.error_over_limit
+        )
         evidence.outputs.append(worst)
         if worst.passed and worst.noise and worst.tolerance > tolerance:
             evidence.notes.append(

@@ -157,7 +157,7 @@ def stored_error(reference: Reference, runner: Runner) -> float:
 def compare_with_recorded(
     reference: Reference, answers: Answers, precision: Precision, recorded: float, evidence: Evidence
 ) -> None:
-    """For an artifact that held the gate where it was built, on pictures that are not stored with it.
+    """For an artifact that held the gate where it was built, on images that are not stored with it.
 
     Seeded data can lie far outside what int8 was calibrated on, so the recorded error can be large, and twice that
     would let anything pass. So this machine may add no more than the loose limit: 55% and 25% together are 60%.

@@ -19,28 +19,28 @@ _FIRST_TENSORS = 8
 _MUCH_CLOSER = 0.05
 
 
-def _fitted(probe: Probe, pixels: Array, how: Preprocessing) -> Preprocessing | None:
+def _fitted(probe: Probe, pixels: Array, preprocessing: Preprocessing) -> Preprocessing | None:
     """Return the scaling that makes this tensor of the pixels [H, W, C], if one does."""
     if probe.value.size != pixels.size or probe.value.dtype.kind != "f":
         return None
-    given, tensor = pixels.reshape(-1, how.depth), probe.value.astype(np.float64)
+    given, tensor = pixels.reshape(-1, preprocessing.depth), probe.value.astype(np.float64)
     if not np.isfinite(tensor).all():
         return None
-    for values in (tensor.reshape(how.depth, -1).T, tensor.reshape(-1, how.depth)):
-        slopes, offsets = np.array([np.polyfit(given[:, n], values[:, n], 1) for n in range(how.depth)]).T
+    for values in (tensor.reshape(preprocessing.depth, -1).T, tensor.reshape(-1, preprocessing.depth)):
+        slopes, offsets = np.array([np.polyfit(given[:, n], values[:, n], 1) for n in range(preprocessing.depth)]).T
         if slopes.all() and rms_error([given * slopes + offsets], [values]) < 2e-3:
-            return how.model_copy(update={"mean": tuple(-offsets / slopes), "std": tuple(1 / slopes)})
+            return preprocessing.model_copy(update={"mean": tuple(-offsets / slopes), "std": tuple(1 / slopes)})
     return None
 
 
 def _likely(
-    how: Preprocessing, image: Preprocessing, pixels: Array, probes: Sequence[Probe]
+    preprocessing: Preprocessing, image: Preprocessing, pixels: Array, probes: Sequence[Probe]
 ) -> Iterator[Preprocessing]:
     in_its_order = pixels[..., ::-1] if image.channels == "BGR" else pixels
-    fitted = filter(None, (_fitted(probe, in_its_order, how) for probe in probes[:_FIRST_TENSORS]))
-    declared = how.model_copy(update={"mean": image.mean, "std": image.std})
-    for scaling in (how, declared, *fitted):
-        for channels in ["grey"] if how.depth == 1 else ["RGB", "BGR"]:
+    fitted = filter(None, (_fitted(probe, in_its_order, preprocessing) for probe in probes[:_FIRST_TENSORS]))
+    declared = preprocessing.model_copy(update={"mean": image.mean, "std": image.std})
+    for scaling in (preprocessing, declared, *fitted):
+        for channels in ["grey"] if preprocessing.depth == 1 else ["RGB", "BGR"]:
             yield scaling.model_copy(update={"channels": channels})
 
 
@@ -49,16 +49,16 @@ def real_scaling(reference: Reference, candidate: Runner, image: Preprocessing) 
 
     `candidate` takes the source's inputs, and `image` is what its file declares.
     """
-    how, source = reference.how, reference.runner
-    if how is None or source is None:
+    preprocessing, source = reference.preprocessing, reference.runner
+    if preprocessing is None or source is None:
         return None
     inputs = reference.samples[0].inputs
-    pixels, ours = how.undo(inputs[0]), candidate.run(inputs)
-    options = list(_likely(how, image, pixels[0], candidate.trace(inputs)))
+    pixels, ours = preprocessing.undo(inputs[0]), candidate.run(inputs)
+    options = list(_likely(preprocessing, image, pixels[0], candidate.trace(inputs)))
     errors = [rms_error(source.run([option.apply(pixels, inputs[0].dtype.name)]), ours) for option in options]
     # A fitted scaling can beat the declared one by chance, and is less exact.
     best = next(index for index, error in enumerate(errors) if error <= 2 * min(errors) + 1e-5)
-    is_other = options[best].channels != how.channels or not same_scaling(options[best], how)
+    is_other = options[best].channels != preprocessing.channels or not same_scaling(options[best], preprocessing)
     is_closer = errors[best] < _MUCH_CLOSER * min(rms_error(reference.answers[0], ours), 1)
     return options[best] if is_other and is_closer else None
 

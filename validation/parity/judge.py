@@ -132,9 +132,9 @@ def _check_the_file(reference: Reference, loaded: Runner, terms: Terms, evidence
         (evidence.faults if is_refused else evidence.notes).append(complaint)
     if terms.is_own and loaded.card is None:
         evidence.faults.append("It has lost its card.")
-    how = None if terms.is_scaling_assumed else reference.how
+    preprocessing = None if terms.is_scaling_assumed else reference.preprocessing
     scale = reference.quantization.get(reference.signature.inputs[0].name)
-    evidence.faults += cards.card_differences(loaded, terms.card, how, scale)
+    evidence.faults += cards.card_differences(loaded, terms.card, preprocessing, scale)
 
 
 def _paired(reference: Reference, loaded: Runner, terms: Terms, evidence: Evidence) -> Runner:
@@ -252,7 +252,7 @@ def _blame_image_input(
         evidence.outputs, evidence.agreement = [], None
         evidence.doubts.append("An ML program does not declare its scaling. Give the other file's --mean and --std.")
         return True
-    if not loaded.image_input or not reference.how:
+    if not loaded.image_input or not reference.preprocessing:
         return False
     found = image_scaling.real_scaling(reference, candidate, loaded.image_input)
     if found and terms.is_scaling_assumed:
@@ -261,5 +261,5 @@ def _blame_image_input(
             f"Its image input acts as {as_flags(found)}. If the reference takes that, give those options."
         )
     elif found:
-        evidence.faults.append(image_scaling.describe(found, reference.how))
+        evidence.faults.append(image_scaling.describe(found, reference.preprocessing))
     return found is not None

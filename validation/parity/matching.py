@@ -9,11 +9,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from zoo._core.errors import summary
-from zoo._core.records import Array, Preprocessing, Shape, Signature, TensorSpec, format_shape, picture_geometry
+from zoo._core.records import Array, Preprocessing, Shape, Signature, TensorSpec, format_shape, image_geometry
 from zoo._inference.runner import Runner
 from zoo.validation.diagnosis.distance import rms_error
 from zoo.validation.inputs.samples import Sample
-from zoo.validation.parity.adapters import ImageInputRunner, Relaid, Relay
+from zoo.validation.parity.adapters import ImageInputRunner, LayoutAdapter, Relay
 from zoo.validation.parity.reference import Reference
 
 _ORDERS: dict[int, dict[tuple[int, ...], str]] = {
@@ -42,14 +42,14 @@ def run_on(candidate: Runner, sample: Sample) -> list[Array]:
 
 
 def taking_inputs_of(reference: Reference, candidate: Runner) -> Runner:
-    """An image input gets the picture that the reference's input was made from. Any other is left as it is."""
-    image, how = candidate.image_input, reference.how
+    """An image input gets the image that the reference's input was made from. Any other is left as it is."""
+    image, preprocessing = candidate.image_input, reference.preprocessing
     if image is None:
         return candidate
-    if how is None or (how.size, how.depth) != (image.size, image.depth):
+    if preprocessing is None or (preprocessing.size, preprocessing.depth) != (image.size, image.depth):
         given = "; ".join(map(str, reference.signature.inputs))
         raise Mismatch(f"Its image input {candidate.signature.inputs[0]} fits none of the reference's: {given}.")
-    return ImageInputRunner(candidate, how, reference.samples[0].inputs[0].dtype.name)
+    return ImageInputRunner(candidate, preprocessing, reference.samples[0].inputs[0].dtype.name)
 
 
 def _plain(name: str) -> str:
@@ -116,7 +116,7 @@ def scaling_declared_by(candidate: Runner, reference: Signature) -> Preprocessin
     else:
         declared = candidate.image_input
         declared = declared.model_copy(update={"channels": "RGB"}) if declared.channels == "BGR" else declared
-    geometry = picture_geometry([spec.shape for spec in reference.inputs])
+    geometry = image_geometry([spec.shape for spec in reference.inputs])
     is_flat = len(reference.inputs[0].shape) == 2
     return declared.model_copy(update=geometry or {"layout": "flat"}) if geometry or is_flat else None
 
@@ -136,7 +136,7 @@ def _input_plans(reference: Reference, inner: Signature) -> Iterator[tuple[Relay
 
 
 def _output_plan(
-    reference: Reference, inner: Signature, results: Sequence[Array], relaid: bool
+    reference: Reference, inner: Signature, results: Sequence[Array], adapted: bool
 ) -> tuple[list[Relay], float]:
     """Outputs are paired by name. The others go by shape, and among those of one shape by value."""
     specs, answers = reference.signature.outputs, reference.answers[0]
@@ -149,7 +149,7 @@ def _output_plan(
             wanted = _batch_free(spec, answer)
             relays = list(_relays(position, _batch_free(inner.outputs[position], results[position]), wanted))
             # With inputs of one layout, an output that fits as it is gets no second chance.
-            for relay in relays if relaid else relays[:1]:
+            for relay in relays if adapted else relays[:1]:
                 error = rms_error([relay.apply(results)], [answer])
                 options.append((error * (2 if relay.order else 1), index, relay))
     chosen: dict[int, Relay] = {}
@@ -177,20 +177,20 @@ def match(reference: Reference, loaded: Runner) -> tuple[Runner, list[str]]:
     notes = []
     # An image is channels first, whatever the model behind it.
     has_image = loaded.image_input is not None or isinstance(reference.runner, ImageInputRunner)
-    if loaded.image_input and reference.how:
+    if loaded.image_input and reference.preprocessing:
         scales.pop(reference.signature.inputs[0].name, None)
-        moved = ", moved NHWC to NCHW" if reference.how.layout == "NHWC" else ""
+        moved = ", moved NHWC to NCHW" if reference.preprocessing.layout == "NHWC" else ""
         notes.append(f"Input {inner.inputs[0].name} is an image, and was given pixels{moved}.")
     trials, errors = [], []
     for inputs in itertools.islice(_input_plans(reference, inner), _MOST_TRIALS):
-        is_relaid = any(relay.order for relay in inputs)
+        is_layout_changed = any(relay.order for relay in inputs)
         try:
-            results = Relaid(candidate, reference.signature, inputs, [], scales).inner_results(sample.inputs)
+            results = LayoutAdapter(candidate, reference.signature, inputs, [], scales).inner_results(sample.inputs)
         except Exception as error:  # Where sizes are free, a wrong layout fits the declared shape too.
             errors.append(error)
             continue
-        outputs, distance = _output_plan(reference, inner, results, is_relaid or has_image)
-        trials.append((distance * (2 if is_relaid else 1), inputs, outputs))
+        outputs, distance = _output_plan(reference, inner, results, is_layout_changed or has_image)
+        trials.append((distance * (2 if is_layout_changed else 1), inputs, outputs))
     if not trials:
         raise DoesNotRun(sample, errors[0]) if errors else Mismatch("Its inputs cannot be paired with the reference's.")
     _, inputs, outputs = min(trials, key=lambda trial: trial[0])
@@ -198,7 +198,7 @@ def match(reference: Reference, loaded: Runner) -> tuple[Runner, list[str]]:
     notes += _differences("Output", inner.outputs, reference.signature.outputs, outputs)
     if extra := [name for n, name in enumerate(inner.output_names) if all(n != relay.position for relay in outputs)]:
         notes.append(f"Outputs that the reference does not have, and that were not judged: {', '.join(extra)}.")
-    return Relaid(candidate, reference.signature, inputs, outputs, scales), notes
+    return LayoutAdapter(candidate, reference.signature, inputs, outputs, scales), notes
 
 
 def _differences(
@@ -207,8 +207,8 @@ def _differences(
     for target, relay in zip(targets, relays, strict=True):
         source = sources[relay.position]
         if source.name != target.name:
-            how = "name" if _plain(source.name) == _plain(target.name) else "shape and value"
-            yield f"{side} {source.name} is paired with {target.name} by {how}."
+            basis = "name" if _plain(source.name) == _plain(target.name) else "shape and value"
+            yield f"{side} {source.name} is paired with {target.name} by {basis}."
         if relay.order:
             yield f"{side} {source.name} differs in layout, and was moved {_ORDERS[len(relay.order)][relay.order]}."
         elif relay.shape:

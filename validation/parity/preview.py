@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
-from zoo._core.records import Array, Signature, picture_geometry
+from zoo._core.records import Array, Signature, image_geometry
 from zoo.validation.parity.reference import Answers, Reference
 from zoo.validation.parity.results import OutputResult, Preview
 
@@ -19,7 +19,7 @@ _MAP_SIDE = 48
 
 def preview_of(reference: Reference, answers: Answers, outputs: Sequence[OutputResult]) -> Preview | None:
     own = [output for output in outputs if output.name in reference.signature.output_names]
-    worst = max(own, key=lambda output: output.strain, default=None)
+    worst = max(own, key=lambda output: output.error_over_limit, default=None)
     if worst is None:
         return None
     index = reference.signature.output_names.index(worst.name)
@@ -56,7 +56,7 @@ def _channel_axis(shape: tuple[int, ...], signature: Signature) -> int:
     _, first, middle, last = shape
     if (first == middle) != (middle == last):
         return 2 if first == middle else 0
-    geometry = picture_geometry([spec.shape for spec in signature.inputs]) or {}
+    geometry = image_geometry([spec.shape for spec in signature.inputs]) or {}
     return 0 if geometry.get("layout") == "NCHW" else 2
 
 

@@ -77,7 +77,7 @@ def compare(
     is_faithful = bool(finer.outputs) and not finer.shows_a_difference
     is_decisive = end_to_end.agreement is not None and end_to_end.agreement.decisive
     if is_faithful and not is_decisive and (over := [output for output in end_to_end.outputs if not output.passed]):
-        worst = max(over, key=lambda output: output.strain)
+        worst = max(over, key=lambda output: output.error_over_limit)
         end_to_end.doubts = [
             f"The translation is right, but from end to end {worst.label} differs from the source in its own runtime "
             f"by {worst.error:.1%} rms, and too few answers are confident to tell whether that matters. {GIVE_SAMPLES}"
@@ -98,7 +98,7 @@ def _compare_in_float(reference: Reference, candidate: Runner, answers: Answers,
     is_reduced = candidate.card is not None and candidate.card.precision != "fp32"
     if in_float is None or is_reduced or any(r.int8_results or r.includes("fp16") for r in candidate.rounding):
         return
-    stand_in = Reference.record(in_float, reference.samples, reference.title, reference.how)
+    stand_in = Reference.record(in_float, reference.samples, reference.title, reference.preprocessing)
     for index in range(len(answers[0])):
         exact.compare_output(stand_in, [answer[index] for answer in answers], index, FP32_TOLERANCE, evidence)
     evidence.outputs = [

@@ -91,8 +91,8 @@ class Reference:
     runtime: str
     rounding: list[Rounding]
     title: str
-    how: Preprocessing | None
-    """How a picture becomes its input, where that is known."""
+    preprocessing: Preprocessing | None
+    """How an image becomes its input, where that is known."""
     samples: list[Sample] = field(default_factory=list)
     answers: Answers = field(default_factory=list)
     quantization: dict[str, tuple[float, int]] = field(default_factory=dict)
@@ -105,9 +105,11 @@ class Reference:
     """Which samples were left out, and why."""
 
     @classmethod
-    def record(cls, runner: Runner, samples: Iterable[Sample], title: str, how: Preprocessing | None) -> Reference:
+    def record(
+        cls, runner: Runner, samples: Iterable[Sample], title: str, preprocessing: Preprocessing | None
+    ) -> Reference:
         """Samples on which the source gives NaN are left out, unless that is all of them."""
-        reference = cls(runner.signature, runner.runtime, runner.rounding, title, how)
+        reference = cls(runner.signature, runner.runtime, runner.rounding, title, preprocessing)
         reference.runner, reference.quantization = runner, runner.quantization
         runs: list[tuple[Sample, list[Array]]] = []
         refused = []
@@ -173,9 +175,9 @@ class Reference:
 
     @property
     def inputs_described(self) -> str:
-        pictures = sum(len(sample.inputs[0]) if sample.inputs[0].ndim else 1 for sample in self.samples)
+        images = sum(len(sample.inputs[0]) if sample.inputs[0].ndim else 1 for sample in self.samples)
         kind = "seeded image-like data" if self.is_seeded else f"files, from {self.samples[0].name} on"
-        return f"{pictures} inputs in {len(self.samples)} runs: {kind}"
+        return f"{images} inputs in {len(self.samples)} runs: {kind}"
 
     def _nudged(self, run: int) -> Answers:
         """Return answers to inputs moved by one unit in the last place, which changes most roundings that follow."""
@@ -205,7 +207,7 @@ class Reference:
         return self._if_near(run, self.runner.in_double)
 
     def _with_nudged_weights(self, run: int) -> Answers:
-        """In a flat part of a picture every pixel rounds alike, whatever its jitter. Nudged weights change them all."""
+        """In a flat part of an image every pixel rounds alike, whatever its jitter. Nudged weights change them all."""
         assert self.runner
         nudge = functools.partial(_jitter, random=np.random.default_rng(run))
         open_variant = functools.partial(self.runner.with_weights, nudge)
@@ -259,7 +261,7 @@ class Reference:
             np.savez(file, allow_pickle=False, header=np.array(json.dumps(header)), **arrays)
 
     @classmethod
-    def load(cls, path: Path, how: Preprocessing | None) -> Reference:
+    def load(cls, path: Path, preprocessing: Preprocessing | None) -> Reference:
         with blamed_on(f"Cannot read {path}"):
             check_zip(path)
             with np.load(path, allow_pickle=False) as stored:
@@ -283,7 +285,7 @@ class Reference:
                 header["runtime"],
                 rounding,
                 "the source's stored answers",
-                how,
+                preprocessing,
                 samples=[Sample(name, group(f"input_{run}"), is_seeded=True) for run, name in enumerate(names)],
                 answers=[group(f"output_{run}") for run in range(len(names))],
                 jittered={int(r): [group(f"jittered_{r}_{n}") for n in range(k)] for r, k in jittered.items()},

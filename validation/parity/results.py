@@ -31,7 +31,7 @@ class OutputResult(Record):
         return f"{self.name} ({self.part})" if self.part else self.name
 
     @property
-    def strain(self) -> float:
+    def error_over_limit(self) -> float:
         return float("inf") if self.error is None else self.error / self.tolerance
 
     @property
@@ -146,7 +146,7 @@ class ArtifactResult(Record):
     outputs: tuple[OutputResult, ...] = ()
     agreement: Agreement | None = None
     accuracy: Loss | None = None
-    """What it loses against its source on labelled pictures, where the gate was given some."""
+    """What it loses against its source on labelled images, where the gate was given some."""
     divergence: Divergence | None = None
     layers: tuple[LayerError, ...] = ()
     """The error of each tensor that both models have, by depth."""
@@ -169,7 +169,7 @@ class ArtifactResult(Record):
 
     @property
     def worst(self) -> OutputResult | None:
-        return max(self.outputs, key=lambda output: output.strain, default=None)
+        return max(self.outputs, key=lambda output: output.error_over_limit, default=None)
 
     @property
     def cause(self) -> str:
@@ -177,7 +177,9 @@ class ArtifactResult(Record):
 
     @property
     def causes(self) -> list[str]:
-        failing = sorted((output for output in self.outputs if not output.passed), key=lambda output: -output.strain)
+        failing = sorted(
+            (output for output in self.outputs if not output.passed), key=lambda output: -output.error_over_limit
+        )
         causes = [output.complaint for output in failing[:3]]
         if self.agreement and not self.agreement.passed:
             causes.append(f"Agreement is under {self.agreement.required:.0%}: {self.agreement}.")

@@ -72,7 +72,7 @@ def with_hardest_input(reference: Reference, candidate: Runner, answers: Answers
     for _ in range(_STEPS):
         other = alike[random.integers(len(alike))]
         trial = Sample(name, [_varied(*pair, random) for pair in zip(best.inputs, other.inputs, strict=True)], True)
-        trial = on_whole_pixels([trial], reference.how)[0] if reference.how else trial
+        trial = on_whole_pixels([trial], reference.preprocessing)[0] if reference.preprocessing else trial
         try:
             theirs = source.run(trial.inputs)
         except Exception:  # The source does not take this input.

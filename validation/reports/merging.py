@@ -13,7 +13,7 @@ from zoo.validation.parity.results import ArtifactResult, ParityReport
 _Item = TypeVar("_Item", bound=Record)
 
 
-class Found(NamedTuple):
+class LocatedReport(NamedTuple):
     report: ParityReport
     title: str | None = None
     """The full name of its build, if it lies in one."""
@@ -21,7 +21,7 @@ class Found(NamedTuple):
     """The parts of its path, if it has one."""
 
 
-def merge_parity(reports: Sequence[Found]) -> list[ParityReport]:
+def merge_parity(reports: Sequence[LocatedReport]) -> list[ParityReport]:
     """A build keeps its results, under its full name."""
     in_builds = {
         (name, _finding(result))
@@ -30,7 +30,7 @@ def merge_parity(reports: Sequence[Found]) -> list[ParityReport]:
         for name in (report.model, title)
         for result in report.results
     }
-    merged, seen = dict[str, Found](), set[tuple[str, str]]()
+    merged, seen = dict[str, LocatedReport](), set[tuple[str, str]]()
     for report, title, place in reports:
         model, fresh = title or report.model, []
         for result in report.results:
@@ -40,11 +40,11 @@ def merge_parity(reports: Sequence[Found]) -> list[ParityReport]:
                 seen.add(key)
         if fresh or not report.results:
             kept = report.model_copy(update={"model": model, "results": tuple(fresh), "told_apart_by": None})
-            merged.setdefault(kept.model_dump_json(), Found(kept, title, place))
+            merged.setdefault(kept.model_dump_json(), LocatedReport(kept, title, place))
     return _told_apart(list(merged.values()))
 
 
-def _told_apart(reports: Sequence[Found]) -> list[ParityReport]:
+def _told_apart(reports: Sequence[LocatedReport]) -> list[ParityReport]:
     """Reports of one name get the shortest ends of their paths that differ, and numbers where none do."""
     named, by_model = [found.report for found in reports], defaultdict(list)
     for index, report in enumerate(named):

@@ -20,20 +20,20 @@ from zoo._inference.browser.packages import WEB_RUNTIMES
 from zoo._models import catalog
 from zoo._store.build_cache import cached_builds
 from zoo._store.build_folder import build_files, previous_build
-from zoo._store.cache_entries import Entry
+from zoo._store.cache_entries import CacheEntry
 from zoo._store.overwriting import RECEIPT
 from zoo._store.published_weights import cached_file
 
 _SHA256 = re.compile("[0-9a-f]{64}")
 
 
-def _models(root: Path) -> Iterator[Entry]:
+def _models(root: Path) -> Iterator[CacheEntry]:
     for folder in filter(is_kept_model, root.glob("*")):
         names = [*build_files(folder, previous_build(folder)), RECEIPT, KEPT_MARK]
-        yield Entry(folder, unquote(folder.name), [*(folder / name for name in names), Path(f"{folder}.lock")])
+        yield CacheEntry(folder, unquote(folder.name), [*(folder / name for name in names), Path(f"{folder}.lock")])
 
 
-def _weights(root: Path) -> Iterator[Entry]:
+def _weights(root: Path) -> Iterator[CacheEntry]:
     for model in catalog.entries():
         downloads = [cached_file(model["name"], published) for published in model["weights"]]
         files = [
@@ -43,31 +43,33 @@ def _weights(root: Path) -> Iterator[Entry]:
             if re.fullmatch(rf"{re.escape(download.name)}(\.part|\.[0-9a-f]{{12}}\.unpacked)?(\.lock)?", file.name)
         ]
         if files:
-            yield Entry(root / model["name"], model["name"], list(dict.fromkeys(files)))
+            yield CacheEntry(root / model["name"], model["name"], list(dict.fromkeys(files)))
 
 
-def _releases(root: Path) -> Iterator[Entry]:
+def _releases(root: Path) -> Iterator[CacheEntry]:
     for folder in root.glob("*"):
         if _SHA256.fullmatch(folder.name) and folder.is_dir():
-            yield Entry(folder, ", ".join(file.name for file in folder.glob("*") if file.suffix != ".lock"), [folder])
+            yield CacheEntry(
+                folder, ", ".join(file.name for file in folder.glob("*") if file.suffix != ".lock"), [folder]
+            )
 
 
-def _web(root: Path) -> Iterator[Entry]:
+def _web(root: Path) -> Iterator[CacheEntry]:
     for runtime in WEB_RUNTIMES.values():
         for folder in root.glob(f"{runtime.name}-[0-9]*"):
             if (folder / "sha256").is_file():
-                yield Entry(folder, folder.name, [folder / name for name in ("files", "sha256", "lock")])
+                yield CacheEntry(folder, folder.name, [folder / name for name in ("files", "sha256", "lock")])
     if places := [folder for folder in root.glob("published/*") if _SHA256.fullmatch(folder.name)]:
-        yield Entry(root / "published", "published", places)
+        yield CacheEntry(root / "published", "published", places)
 
 
-def _engines(root: Path) -> Iterator[Entry]:
+def _engines(root: Path) -> Iterator[CacheEntry]:
     for folder in root.glob("*"):
         if _SHA256.fullmatch(folder.name) and folder.is_dir():
-            yield Entry(folder, folder.name[:12], [folder, Path(f"{folder}.lock")])
+            yield CacheEntry(folder, folder.name[:12], [folder, Path(f"{folder}.lock")])
 
 
-_KINDS: dict[str, Callable[[Path], Iterator[Entry]]] = {
+_KINDS: dict[str, Callable[[Path], Iterator[CacheEntry]]] = {
     "builds": cached_builds,
     "models": _models,
     "weights": _weights,
@@ -77,7 +79,7 @@ _KINDS: dict[str, Callable[[Path], Iterator[Entry]]] = {
 }
 
 
-def _entries(kind: str | None) -> list[tuple[str, Entry]]:
+def _entries(kind: str | None) -> list[tuple[str, CacheEntry]]:
     if kind is not None and kind not in _KINDS:
         raise unknown("part of the cache", kind, _KINDS)
     return [
@@ -88,7 +90,7 @@ def _entries(kind: str | None) -> list[tuple[str, Entry]]:
     ]
 
 
-def _describe(kind: str, entry: Entry) -> dict[str, Any]:
+def _describe(kind: str, entry: CacheEntry) -> dict[str, Any]:
     used = datetime.fromtimestamp(entry.folder.stat().st_mtime).isoformat(" ", "minutes")
     return {"kind": kind, "name": entry.name, "size": entry.size, "time": used, "path": str(entry.folder)}
 

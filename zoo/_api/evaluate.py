@@ -15,7 +15,7 @@ from zoo._evaluation.on_labels import evaluate_models
 from zoo._evaluation.on_tracks import evaluate_tracks
 from zoo._media.images.bit_depth import check_bit_depth
 from zoo._options.groups import EvaluateOptions, PathLike
-from zoo._options.labelled_data import Labels
+from zoo._options.labelled_data import LabelledData
 from zoo._store import accuracy_files
 from zoo.validation.accuracy import page
 from zoo.validation.accuracy.pixel_error import WITHIN_PIXELS
@@ -41,9 +41,9 @@ def evaluate(
     if not models:
         raise ZooError("Name the artifacts, build folders or pipelines to evaluate.")
     if not options["data"] and against is None:
-        raise ZooError("Give labelled pictures with --data PATH, or another tracking result with --against RESULT.")
+        raise ZooError("Give labelled images with --data PATH, or another tracking result with --against RESULT.")
     check_bit_depth(options["bit_depth"])
-    labels, progress = Labels.parse(options, options["bit_depth"], within), progress or (lambda _: None)
+    labels, progress = LabelledData.parse(options, options["bit_depth"], within), progress or (lambda _: None)
     paths = [Path(path).expanduser() for path in ([] if against is None else [against]) + list(models)]
     folder = Path(report).expanduser() if report is not None else None
     names = AnimalNames.parse(animals)

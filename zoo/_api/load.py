@@ -28,7 +28,7 @@ def load(
     `path` may also be a name from `list_models`, for its default weights, or timm:NAME, torchvision:NAME or
     hf:OWNER/REPO. That model is fetched, built and checked once, and then kept in the cache.
 
-    `parallel` runs several batches at once on a share of the cores each: more pictures a second, each taking longer.
+    `parallel` runs several batches at once on a share of the cores each: more images a second, each taking longer.
     The other arguments are those of `zoo run`.
     """
     check_bit_depth(options["bit_depth"])

@@ -23,7 +23,7 @@ from zoo.validation.benchmark.page_results import PageResult
 from zoo.validation.benchmark.results import BenchmarkReport
 from zoo.validation.parity.results import ParityReport
 from zoo.validation.reports import Report
-from zoo.validation.reports.merging import Found, merge_benchmarks, merge_parity
+from zoo.validation.reports.merging import LocatedReport, merge_benchmarks, merge_parity
 from zoo.validation.reports.privacy import public_parity, public_timings
 
 _KINDS: dict[str, type[Report | ParityReport | BenchmarkReport]] = {
@@ -57,16 +57,18 @@ def report(
     records = [record for result in results for record in _records(result, folder, folders)]
     if not records:
         raise ZooError("Name the build folders or results to report on.")
-    parity: list[Found] = []
+    parity: list[LocatedReport] = []
     timed: list[BenchmarkReport] = []
     for record, manifest, place in records:
         if isinstance(record, Report):
-            parity += [Found(each, None, (*place, *filter(None, [each.told_apart_by]))) for each in record.parity]
+            parity += [
+                LocatedReport(each, None, (*place, *filter(None, [each.told_apart_by]))) for each in record.parity
+            ]
             timed += record.benchmarks
         elif isinstance(record, BenchmarkReport):
             timed.append(_still_current(record, manifest) if manifest else record)
         else:
-            parity.append(Found(record, manifest.title if manifest else None, place))
+            parity.append(LocatedReport(record, manifest.title if manifest else None, place))
     parity = [found._replace(report=public_parity(found.report)) for found in parity]
     merged = Report.of(merge_parity(parity), merge_benchmarks(map(public_timings, timed)))
     write_report(merged, folder, options["overwrite"])

@@ -16,7 +16,7 @@ from zoo._media.video import Video
 from zoo._media.video.finding import find_recordings
 from zoo._options.groups import PathLike, TrackOptions
 from zoo._pose.pipeline.networks import Scaling
-from zoo._pose.tracking.job import Job
+from zoo._pose.tracking.job import TrackingJob
 from zoo._pose.tracking.outputs.layouts import place_for
 from zoo._pose.tracking.outputs.results import Results, is_result
 from zoo._pose.tracking.outputs.tables import blanked
@@ -101,7 +101,7 @@ def track(
     the layout is MARS's. A run that was interrupted goes on where it stopped, and the iterator still starts at the
     first frame. Only `overwrite` replaces the results of another video, of other models, or of more frames.
     """
-    job, path = Job.parse(detectors, pose, options, Scaling.parse(mean, std, bgr)), Path(video).expanduser()
+    job, path = TrackingJob.parse(detectors, pose, options, Scaling.parse(mean, std, bgr)), Path(video).expanduser()
     if out is None and job.layout == "mars":
         out = path.absolute().parent
     if out is None and job.kinds != ("csv",):

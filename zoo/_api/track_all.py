@@ -23,12 +23,12 @@ from zoo._options.groups import PathLike, TrackOptions
 from zoo._options.parsing import listed_paths
 from zoo._pose.pipeline.networks import Scaling
 from zoo._pose.tracking import tasks
-from zoo._pose.tracking.job import Job
+from zoo._pose.tracking.job import TrackingJob
 from zoo._pose.tracking.outputs.layouts import MARS_PARTS, Place, mars_view, name_of, place_for
 from zoo._pose.tracking.outputs.results import is_result
-from zoo._pose.tracking.progress import Ledger
+from zoo._pose.tracking.progress import ProgressLog
 from zoo._pose.tracking.reporting import untrained_notes
-from zoo._pose.tracking.tasks import CannotLoad, Finished, Listener, Task
+from zoo._pose.tracking.tasks import CannotLoad, Finished, Listener, VideoTask
 
 _MOST_WORKERS = 256
 
@@ -57,20 +57,20 @@ def track_all(
     A finished video is skipped, and an unfinished one goes on. If some fail or
     cannot be read whole, the rest is still tracked, and the ZooError has the summary as its `result`.
     """
-    job = Job.parse(detectors, pose, options, Scaling.parse(mean, std, bgr))
+    job = TrackingJob.parse(detectors, pose, options, Scaling.parse(mean, std, bgr))
     job = _shared_among(job, workers, scheduler, piece_frames)
     recordings = _recordings(listed_paths(videos), view)
-    ledger = Ledger([each.path for each in recordings], progress or (lambda _: None))
-    work = _plan(job, recordings, None if out is None else Path(out).expanduser(), ledger)
+    log = ProgressLog([each.path for each in recordings], progress or (lambda _: None))
+    work = _plan(job, recordings, None if out is None else Path(out).expanduser(), log)
     with quiet():
         if work and (scheduler or (workers or 1) > 1):
             from zoo._pose.tracking import cluster
 
             with cluster.connected(scheduler) if scheduler else cluster.local(workers or 1) as client:
-                cluster.run_on(client, work, ledger, piece_frames)
+                cluster.run_on(client, work, log, piece_frames)
         else:
-            _run_here(work, ledger)
-    summary = ledger.summary()
+            _run_here(work, log)
+    summary = log.summary()
     _check_whole(summary)
     return summary
 
@@ -90,7 +90,7 @@ def _check_whole(summary: dict[str, Any]) -> None:
         raise ZooError(" ".join(said), summary)
 
 
-def _shared_among(job: Job, workers: int | None, scheduler: Any, piece_frames: int | None) -> Job:
+def _shared_among(job: TrackingJob, workers: int | None, scheduler: Any, piece_frames: int | None) -> TrackingJob:
     if workers is not None and scheduler:
         raise ZooError("Give --workers for this machine or --scheduler for a cluster, not both.")
     if workers is not None and not 1 <= workers <= _MOST_WORKERS:
@@ -116,13 +116,15 @@ def _recordings(names: Sequence[PathLike], view: str | None) -> list[Recording]:
     return found
 
 
-def _plan(job: Job, recordings: Sequence[Recording], out: Path | None, ledger: Ledger) -> dict[int, Task]:
+def _plan(
+    job: TrackingJob, recordings: Sequence[Recording], out: Path | None, log: ProgressLog
+) -> dict[int, VideoTask]:
     """Give each video its place. One that has none, or that cannot be opened, is settled at once."""
     if out and out.suffix.lower() == ".json" and (len(recordings) > 1 or job.layout == "mars"):
         raise ZooError(f"--out {out} names one file, which suits one video in zoo's layout. Give a folder.")
     # Some file systems ignore case.
     namesakes = Counter((each.folder, name_of(each.path).lower()) for each in recordings)
-    night, work, owners = uuid.uuid4().hex, {}, dict[str, Path]()
+    run_id, work, owners = uuid.uuid4().hex, {}, dict[str, Path]()
     for index, (path, folder) in enumerate(recordings):
         try:
             name = name_of(path)
@@ -134,33 +136,33 @@ def _plan(job: Job, recordings: Sequence[Recording], out: Path | None, ledger: L
             if (owner := owners.setdefault(str(place.stem).lower(), path)) != path:
                 raise ZooError(f"{path} and {owner} would have the same results, {place.stem}.json. Rename one.")
             files = {kind: f"{place.stem}.{kind}" for kind in ("json", *job.kinds)}
-            ledger.expect(index, _expected_frames(path, job), files)
-            work[index] = Task(job, night, path.absolute(), Place(place.stem.absolute(), place.view))
+            log.expect(index, _expected_frames(path, job), files)
+            work[index] = VideoTask(job, run_id, path.absolute(), Place(place.stem.absolute(), place.view))
         except (ZooError, OSError) as error:
-            ledger.settle(index, error)
+            log.settle(index, error)
     return work
 
 
-def _expected_frames(path: Path, job: Job) -> int:
+def _expected_frames(path: Path, job: TrackingJob) -> int:
     reader = Video(path, job.bit_depth).reader
     expected = reader.expected
     return expected and max(min(expected, job.stop or expected) - max(job.first, reader.first), 1)
 
 
-def _run_here(work: dict[int, Task], ledger: Ledger) -> None:
+def _run_here(work: dict[int, VideoTask], log: ProgressLog) -> None:
     with contextlib.ExitStack() as stack:
         stack.callback(tasks.forget)
         for number, (index, task) in enumerate(work.items()):
             if not number:  # Before the hours that a run may take.
-                ledger.progress("Loading the models")
-                for note in untrained_notes(tasks.pipeline_of(task.job, task.night)):
-                    ledger.progress(note)
+                log.progress("Loading the models")
+                for note in untrained_notes(tasks.pipeline_of(task.job, task.run_id)):
+                    log.progress(note)
             try:
-                result = tasks.begin(task, Listener(functools.partial(ledger.advance, index, 1), ledger.progress))
+                result = tasks.begin(task, Listener(functools.partial(log.advance, index, 1), log.progress))
             except CannotLoad:
                 raise
             except Exception as error:  # A decoder may raise anything on a damaged file, and the others go on.
-                ledger.settle(index, error)
+                log.settle(index, error)
             else:
                 assert isinstance(result, Finished)
-                ledger.settle(index, result)
+                log.settle(index, result)

@@ -18,11 +18,11 @@ from zoo._models.catalog import entry_named
 from zoo._models.options import check_options
 from zoo._models.weights import locate_weights
 from zoo._options.groups import Files, PathLike, TrainOptions
-from zoo._pose.training.dataset import Material
+from zoo._pose.training.dataset import Dataset
 from zoo._pose.training.fitting import Clock
 from zoo._pose.training.folder import TrainingFolder
 from zoo._pose.training.planning import SIDE_STEP
-from zoo._pose.training.run import Job, Trainer
+from zoo._pose.training.run import Trainer, TrainingJob
 from zoo._store.staging import staged
 from zoo.converters.formats import parse_targets
 
@@ -83,20 +83,20 @@ def train(
     start.screen()
     progress("Reading the data")
     out, teacher_path = Path(out).expanduser(), Path(teacher).expanduser() if teacher else None
-    material = Material(_paths(data), _paths(test), teacher_path, out, options["bit_depth"])
+    dataset = Dataset(_paths(data), _paths(test), teacher_path, out, options["bit_depth"])
     choices: dict[str, Any] = {"minutes": minutes, "steps": steps, "seed": seed, "rotation": rotation, "mirror": mirror}
     choices |= {"targets": [target.name for target in formats], "bit_depth": options["bit_depth"]}
-    request = material.identity | choices | {"stacks": stacks, "width": width, "size": list(asked.size)}
+    request = dataset.identity | choices | {"stacks": stacks, "width": width, "size": list(asked.size)}
     request["weights"] = content_hash(start.files) if start.files else None
     cores = parse_settings(None, None, threads, False).threads or usable_cores()
-    job = Job(material, start, asked, bf16=bf16, threads=cores, progress=progress, **choices)
+    job = TrainingJob(dataset, start, asked, bf16=bf16, threads=cores, progress=progress, **choices)
 
     with staged(out, options["overwrite"]) as staging, quiet():
         folder = TrainingFolder(staging)
         if training := folder.finished(request):
             progress(f"{folder.path} holds this very run, finished")
         else:
-            run = folder.begin(request, restart, [*material.files, *start.files])
+            run = folder.begin(request, restart, [*dataset.files, *start.files])
             try:
                 training = Trainer(job, folder, run, clock).train()
             except BaseException:

@@ -33,7 +33,7 @@ _FINALISTS, _WITHIN = 3, 1.3
 def tune(folder: PathLike, *, progress: Progress | None = None, **options: Unpack[TuneOptions]) -> dict[str, Any]:
     """Try each runtime, device, precision and thread count, and record the fastest for `load` and `zoo run`.
 
-    With `calibration` pictures, int8 is tried too. With labelled `data`, what loses more than `max_loss` against fp32
+    With `calibration` images, int8 is tried too. With labelled `data`, what loses more than `max_loss` against fp32
     is dropped. Returns this machine's entry of tuning.json.
     """
     progress = progress or (lambda _: None)
@@ -44,14 +44,14 @@ def tune(folder: PathLike, *, progress: Progress | None = None, **options: Unpac
     limit = LossLimit.parse(options, options["bit_depth"])
     if build.expected() is None:
         raise ZooError(f"{build.folder} was built without parity, so nothing can be checked. Build it again.")
-    with quiet(), calibration.files_for(build.manifest.signature, progress) as pictures:
-        for note in pictures.notes:
+    with quiet(), calibration.files_for(build.manifest.signature, progress) as images:
+        for note in images.notes:
             progress(note)
-        screening = Screening(pictures, _loss_check(build, limit, pictures, progress) if limit else None, progress)
+        screening = Screening(images, _loss_check(build, limit, images, progress) if limit else None, progress)
         trials = list(screening.trials(build))
         if any(trial.device != "cpu" and not trial.dropped for trial in trials):
             trials += _variant_trials(build, "fp16", screening, options)
-        if pictures:
+        if images:
             trials += _variant_trials(build, "int8", screening, options)
         elif earlier := _earlier_int8(build, tuning):
             trials += screening.trials(earlier, is_variant=True)
@@ -89,7 +89,7 @@ def _fastest(build: BuildFolder, trials: list[Trial], progress: Progress) -> tup
 
 
 def _earlier_int8(build: BuildFolder, tuning: Tuning) -> BuildFolder | None:
-    """What was made of this very build with pictures, on this machine or for a release, needs none to be tried."""
+    """What was made of this very build with images, on this machine or for a release, needs none to be tried."""
     if not is_build_folder(folder := build.folder / TUNED / "int8"):
         return None
     variant = BuildFolder.open(folder)
@@ -103,18 +103,18 @@ def _fp32_artifact(build: BuildFolder) -> Path | None:
     return build.path(sources[0]) if sources and not build.damage(sources[0]) else None
 
 
-def _loss_check(build: BuildFolder, limit: LossLimit, pictures: InputFiles, progress: Progress) -> LossCheck:
+def _loss_check(build: BuildFolder, limit: LossLimit, images: InputFiles, progress: Progress) -> LossCheck:
     if (source := _fp32_artifact(build)) is None:
         raise ZooError(f"--max-loss needs an fp32 artifact to compare with. Build {build.folder} for onnx in fp32.")
     progress(f"Running {source.name} on {limit.labels.name}")
-    return limit.check_against(source.name, open_runner(source), pictures.paths)
+    return limit.check_against(source.name, open_runner(source), images.paths)
 
 
 def _variant_trials(
     build: BuildFolder, precision: Precision, screening: Screening, options: TuneOptions
 ) -> list[Trial]:
     """Variants are conversions of an fp32 artifact, gated like any other."""
-    pictures, progress = screening.pictures, screening.progress
+    images, progress = screening.images, screening.progress
     if (source := _fp32_artifact(build)) is None:
         progress(f"No fp32 artifact to make {precision} from")
         return []
@@ -126,8 +126,8 @@ def _variant_trials(
             "onnx",
             precision=precision,
             weight_bits=8 if precision == "int8" and "VNNI" in cpu_offers() else 7,
-            calibration=pictures.paths,
-            bit_depth=pictures.bit_depth,
+            calibration=images.paths,
+            bit_depth=images.bit_depth,
             out=out,
             overwrite=options["overwrite"],
             progress=progress,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from zoo._build.request import Request
-from zoo._build.sources.loaded import Job
+from zoo._build.sources.loaded import LoadedSource
 from zoo._core.records import Card, Classifier, Precision, Writing
 from zoo._inference.decoding import guess_task
 from zoo._inference.quantization import real_values
@@ -16,25 +16,35 @@ from zoo.validation.inputs.free_sizes import Sizes
 from zoo.validation.inputs.seeded import seeded_inputs
 
 
-def _is_labelled_classifier(job: Job) -> bool:
-    return bool(job.labels) and (job.origin.task or guess_task(job.origin.signature)) == "classification"
+def _is_labelled_classifier(loaded_source: LoadedSource) -> bool:
+    return (
+        bool(loaded_source.labels)
+        and (loaded_source.origin.task or guess_task(loaded_source.origin.signature)) == "classification"
+    )
 
 
-def classifier_for(job: Job, request: Request) -> Classifier | None:
-    """Core ML classifies one picture at a time, so a model becomes a classifier together with its image input."""
-    if job.model.classifier or not (request.image_input and _is_labelled_classifier(job)):
-        return job.model.classifier
-    signature = job.origin.signature
-    scale = job.model.quantization.get(signature.outputs[-1].name)
-    answer = job.open_reference().run(seeded_inputs(np.random.default_rng(0), signature, job.origin.preprocessing, 1))
-    added = Classifier.added(job.labels, holds_logits(real_values(answer[-1][0], scale)), scale)
+def classifier_for(loaded_source: LoadedSource, request: Request) -> Classifier | None:
+    """Core ML classifies one image at a time, so a model becomes a classifier together with its image input."""
+    if loaded_source.model.classifier or not (request.image_input and _is_labelled_classifier(loaded_source)):
+        return loaded_source.model.classifier
+    signature = loaded_source.origin.signature
+    scale = loaded_source.model.quantization.get(signature.outputs[-1].name)
+    answer = loaded_source.open_reference().run(
+        seeded_inputs(np.random.default_rng(0), signature, loaded_source.origin.preprocessing, 1)
+    )
+    added = Classifier.added(loaded_source.labels, holds_logits(real_values(answer[-1][0], scale)), scale)
     is_taken = {added.label_output, added.added_output} & {*signature.input_names, *signature.output_names}
     return None if is_taken else added
 
 
-def notes_for(job: Job, target: Format, request: Request) -> list[str]:
-    notes = _quantization_notes(job.model, target, request)
-    if target.takes_images and not request.image_input and job.origin.preprocessing and _is_labelled_classifier(job):
+def notes_for(loaded_source: LoadedSource, target: Format, request: Request) -> list[str]:
+    notes = _quantization_notes(loaded_source.model, target, request)
+    if (
+        target.takes_images
+        and not request.image_input
+        and loaded_source.origin.preprocessing
+        and _is_labelled_classifier(loaded_source)
+    ):
         notes.append("It takes an array. --image-input makes it a classifier for Vision and Xcode's preview.")
     return notes
 
@@ -54,9 +64,11 @@ def _quantization_notes(model: Model, target: Format, request: Request) -> list[
     return [f"The source is quantised. In {target.name} it computes in float, and its weights {weights}."]
 
 
-def card_for(job: Job, target: Format, request: Request, usual_sizes: Sizes, classifier: Classifier | None) -> Card:
-    model, names = job.model, target.stored_names(job.origin.signature, request.safe_names)
-    card = job.origin.card(names, request.image_input and target.takes_images)
+def card_for(
+    loaded_source: LoadedSource, target: Format, request: Request, usual_sizes: Sizes, classifier: Classifier | None
+) -> Card:
+    model, names = loaded_source.model, target.stored_names(loaded_source.origin.signature, request.safe_names)
+    card = loaded_source.origin.card(names, request.image_input and target.takes_images)
     writing = Writing(
         sizes=request.sizes.model_copy(update={"usual": usual_sizes}),
         classifier=classifier,
@@ -65,7 +77,7 @@ def card_for(job: Job, target: Format, request: Request, usual_sizes: Sizes, cla
     )
     return card.model_copy(
         update={
-            "labels": job.labels,
+            "labels": loaded_source.labels,
             "precision": precision_of(model, target, request),
             "quantization": {names.get(name, name): scale for name, scale in model.quantization.items()},
             "writing": writing,

@@ -15,7 +15,7 @@ from zoo._build.describing import card_for, classifier_for, notes_for, precision
 from zoo._build.references import Recorder, References
 from zoo._build.remote import Call, loaded_through
 from zoo._build.request import Request, Source
-from zoo._build.sources.loaded import Job
+from zoo._build.sources.loaded import LoadedSource
 from zoo._core import workers
 from zoo._core.errors import ZooError, summary
 from zoo._core.files import content_hash, remove, total_size
@@ -41,7 +41,7 @@ _LARGE_MODEL = 2**26
 class Exporter:
     def __init__(self, source: Source, request: Request, folder: Path) -> None:
         self.source, self.request, self.folder = source, request, folder.absolute()
-        self._job: Future[Job] = Future()
+        self._loaded_source: Future[LoadedSource] = Future()
         self._prepared: dict[str, Future[None]] = {target.name: Future() for target in request.targets}
         self._forms: dict[str, Any] = {}
         """Of each target, from when it is prepared until its writer takes it."""
@@ -90,7 +90,7 @@ class Exporter:
     def _abandon(self, error: BaseException) -> None:
         self._abandoned = True
         self._unwanted.set()
-        futures: list[Future[Any]] = [self._job, *self._prepared.values(), self._references]
+        futures: list[Future[Any]] = [self._loaded_source, *self._prepared.values(), self._references]
         for future in futures:
             if not future.done():
                 future.set_exception(error)
@@ -100,49 +100,55 @@ class Exporter:
 
     def _lead(self) -> None:
         """This process's share: read the model, make the forms that writers take, and run the source."""
-        job = self.source.prepare()
-        self.request.check_model(job.model.quantized, job.origin.preprocessing)
-        _check_sizes(job.origin.signature, self.request.sizes)
-        self._job.set_result(job)
-        self._open_slots(job)
-        self._classifier = classifier_for(job, self.request)
-        if self.request.parity and has_free_sizes(job.origin.signature) and not job.model.loop_settings:
-            self._sizes = sizes_to_check(job.open_reference(), job.origin.signature, self.request.sizes)
+        loaded_source = self.source.prepare()
+        self.request.check_model(loaded_source.model.quantized, loaded_source.origin.preprocessing)
+        _check_sizes(loaded_source.origin.signature, self.request.sizes)
+        self._loaded_source.set_result(loaded_source)
+        self._open_slots(loaded_source)
+        self._classifier = classifier_for(loaded_source, self.request)
+        if (
+            self.request.parity
+            and has_free_sizes(loaded_source.origin.signature)
+            and not loaded_source.model.loop_settings
+        ):
+            self._sizes = sizes_to_check(
+                loaded_source.open_reference(), loaded_source.origin.signature, self.request.sizes
+            )
         if not self.request.parity:
-            self._make_forms(job)
+            self._make_forms(loaded_source)
             self._references.set_result(None)
             return
         try:
-            recorder = Recorder(job, self.request, self._sizes, self._unwanted)
+            recorder = Recorder(loaded_source, self.request, self._sizes, self._unwanted)
         except ZooError:
-            if self._make_forms(job):
+            if self._make_forms(loaded_source):
                 raise
             self._references.set_result(None)  # The refusals say more.
             return
         # Translating is Python on one core, and the source's runtime takes the others.
         seeded = self._beside.submit(recorder.seeded)
-        if self._make_forms(job):
+        if self._make_forms(loaded_source):
             self._references.set_result(recorder.complete(seeded.result()))
         else:
             self._unwanted.set()
             self._references.set_result(None)
 
-    def _make_forms(self, job: Job) -> bool:
+    def _make_forms(self, loaded_source: LoadedSource) -> bool:
         """Return whether any target is not refused."""
         for target in sorted(self.request.targets, key=lambda target: "graph" not in target.form):
             self.request.progress(f"Preparing {target.name}")
             try:
-                self._forms[target.name] = _forms_for(job, target, self.request)
+                self._forms[target.name] = _forms_for(loaded_source, target, self.request)
                 self._prepared[target.name].set_result(None)
             except Exception as failure:
                 self._prepared[target.name].set_exception(failure)
-        job.model.forget_forms()
+        loaded_source.model.forget_forms()
         return not all(isinstance(prepared.exception(), ZooError) for prepared in self._prepared.values())
 
-    def _open_slots(self, job: Job) -> None:
+    def _open_slots(self, loaded_source: LoadedSource) -> None:
         import psutil
 
-        self._model_bytes = job.model.weight_bytes
+        self._model_bytes = loaded_source.model.weight_bytes
         spare = psutil.virtual_memory().available - _COPIES * self._model_bytes
         self._slots.release(max(spare // (_WORKER_BYTES + _COPIES * self._model_bytes), 1))
 
@@ -172,13 +178,15 @@ class Exporter:
                     result, error = self._write_and_judge(call, target, path)
         except Untranslatable as refusal:
             with self._refusing:
-                raise self._job.result().model.refusal_in(target.form, refusal.problems, refusal.target) from None
+                raise self._loaded_source.result().model.refusal_in(
+                    target.form, refusal.problems, refusal.target
+                ) from None
         except (ZooError, OSError, ModuleNotFoundError):
             raise
         except Exception as failure:
             result = ArtifactResult(status="error", precision=self.request.precision, message=summary(failure))
-        job = self._job.result()
-        notes = (*result.notes, *notes_for(job, target, self.request))
+        loaded_source = self._loaded_source.result()
+        notes = (*result.notes, *notes_for(loaded_source, target, self.request))
         result = result.model_copy(update={"target": target.name, "artifact": path.name, "notes": notes})
         artifact = None
         if not result.failed:
@@ -188,29 +196,32 @@ class Exporter:
                 companions=tuple(file.name for file in files[1:]),
                 size=total_size(files),
                 sha256=content_hash(files),
-                names=target.stored_names(job.origin.signature, self.request.safe_names),
+                names=target.stored_names(loaded_source.origin.signature, self.request.safe_names),
                 image_input=self.request.image_input and target.takes_images,
-                precision=precision_of(job.model, target, self.request),
+                precision=precision_of(loaded_source.model, target, self.request),
                 expected_error=error,
             )
         return Exported(
-            origin=job.origin.with_labels(job.labels), notes=tuple(job.model.notes), result=result, artifact=artifact
+            origin=loaded_source.origin.with_labels(loaded_source.labels),
+            notes=tuple(loaded_source.model.notes),
+            result=result,
+            artifact=artifact,
         )
 
     def _write_and_judge(self, call: Call, target: Format, path: Path) -> tuple[ArtifactResult, float | None]:
         """Return the result, and for an artifact in fp16 or int8 its error on the stored samples."""
-        job, request = self._job.result(), self.request
-        card = card_for(job, target, request, self._sizes[0], self._classifier)
+        loaded_source, request = self._loaded_source.result(), self.request
+        card = card_for(loaded_source, target, request, self._sizes[0], self._classifier)
         request.progress(f"Writing {path.name}")
         if request.precision == "fp32":
             write = _call_here if self._writes_here(target) else call
-            write(in_worker.write, target, self._forms.pop(target.name), job.origin.signature, path, card)
+            write(in_worker.write, target, self._forms.pop(target.name), loaded_source.origin.signature, path, card)
             return_free_memory()
         references = self._references.result()
         if references is None:
             return ArtifactResult(status="skipped"), None
-        origin, judged = job.origin, references.judged
-        decoder = Decoder.of(origin.task, origin.signature, origin.preprocessing, job.model.quantization)
+        origin, judged = loaded_source.origin, references.judged
+        decoder = Decoder.of(origin.task, origin.signature, origin.preprocessing, loaded_source.model.quantization)
         terms = Terms(
             precision=request.precision, decoder=decoder, min_agreement=request.min_agreement, card=card, is_own=True
         )
@@ -244,7 +255,7 @@ class Exporter:
             return None
         with self._measuring:
             if self._measured is None:
-                signature = self._job.result().origin.signature
+                signature = self._loaded_source.result().origin.signature
                 self._measured = call(in_worker.measure, target, forms, signature, references.calibration)
             return self._measured
 
@@ -266,16 +277,16 @@ def _judge_exact(references: References, runner: Runner, terms: Terms) -> tuple[
     return result, None
 
 
-def _forms_for(job: Job, target: Format, request: Request) -> Any:
-    if request.precision == "fp32" and target.name in job.model.originals:
-        return job.model.originals[target.name]
-    form = getattr(job.model, target.form)
+def _forms_for(loaded_source: LoadedSource, target: Format, request: Request) -> Any:
+    if request.precision == "fp32" and target.name in loaded_source.model.originals:
+        return loaded_source.model.originals[target.name]
+    form = getattr(loaded_source.model, target.form)
     if request.precision == "fp32":
         return form
     if target.form == "simplified":
         return None, form
     try:
-        proto = job.model.translated  # Folded, which a quantiser needs and someone else's ONNX may not be.
+        proto = loaded_source.model.translated  # Folded, which a quantiser needs and someone else's ONNX may not be.
     except ZooError:
         if target.form != "onnx":
             raise

@@ -12,14 +12,14 @@ from zoo._core.options import flag
 from zoo._evaluation.models import model_of_runner
 from zoo._inference.runner import Runner
 from zoo._options.groups import LossOptions
-from zoo._options.labelled_data import Labels
+from zoo._options.labelled_data import LabelledData
 from zoo.validation.accuracy.loss import Baseline, MaxLoss
 from zoo.validation.accuracy.results import Loss
 
 
 @dataclass(frozen=True)
 class LossLimit:
-    labels: Labels
+    labels: LabelledData
     max_loss: MaxLoss
 
     @classmethod
@@ -27,11 +27,11 @@ class LossLimit:
         if not options["data"]:
             given = {name: options.get(name) for name in LossOptions.__annotations__ if name != "data"}
             if idle := [name for name, value in given.items() if value is not None]:
-                raise ZooError(f"{flag(idle[0])} needs labelled pictures. Give them with --data PATH.")
+                raise ZooError(f"{flag(idle[0])} needs labelled images. Give them with --data PATH.")
             return None
         if options["max_loss"] is None:
             raise ZooError("--data needs --max-loss: how much accuracy may be lost, such as 1% or 0.5px.")
-        return cls(Labels.parse(options, bit_depth), MaxLoss.parse(options["max_loss"]))
+        return cls(LabelledData.parse(options, bit_depth), MaxLoss.parse(options["max_loss"]))
 
     def check_against(self, name: str, source: Runner, calibration: Sequence[Path]) -> LossCheck:
         model = model_of_runner(name, source, self.labels.bit_depth)
@@ -41,8 +41,8 @@ class LossLimit:
         score = scorer.score(model)
         notes = list(score.notes)
         calibrating = set(map(file_hash, calibration))
-        if calibrating and (shared := sum(file_hash(picture) in calibrating for picture in scorer.pictures)):
-            notes.append(f"{shared} of these pictures are also among those of --calibration.")
+        if calibrating and (shared := sum(file_hash(image) in calibrating for image in scorer.images)):
+            notes.append(f"{shared} of these images are also among those of --calibration.")
         return LossCheck(Baseline(name, scorer, score, self.max_loss, tuple(notes)), self.labels.bit_depth)
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from zoo._build.loss_limit import LossCheck
 from zoo._build.request import Request
-from zoo._build.sources.loaded import Job
+from zoo._build.sources.loaded import LoadedSource
 from zoo._core.errors import ZooError
 from zoo.validation.inputs import samples
 from zoo.validation.inputs.free_sizes import Sizes
@@ -30,54 +30,62 @@ class References:
 
 
 class Recorder:
-    def __init__(self, job: Job, request: Request, sizes: Sequence[Sizes], unwanted: threading.Event) -> None:
+    def __init__(
+        self, loaded_source: LoadedSource, request: Request, sizes: Sequence[Sizes], unwanted: threading.Event
+    ) -> None:
         """Once `unwanted` is set, no further sample is run."""
-        if settings := job.model.loop_settings:
+        if settings := loaded_source.model.loop_settings:
             raise ZooError(
                 f"A loop depends on {', '.join(settings)}, and zoo cannot guess a value to check it with. Hold each, "
                 f"as in --inputs {settings[0]}=VALUE, or leave them as inputs with --no-parity."
             )
         request.progress("Running the source")
-        self._job, self._request, self._sizes, self._unwanted = job, request, sizes, unwanted
-        self._signature, self._how = job.origin.signature, job.origin.preprocessing
-        self._runner = job.open_reference()
+        self._loaded_source, self._request, self._sizes, self._unwanted = loaded_source, request, sizes, unwanted
+        self._signature, self._preprocessing = loaded_source.origin.signature, loaded_source.origin.preprocessing
+        self._runner = loaded_source.open_reference()
         self._in_fp32 = not any(rounding.includes("fp16") for rounding in self._runner.rounding)
 
     def seeded(self) -> Reference:
         """This loads no library, so it may run in a thread."""
-        return self._record(seeded_samples(self._signature, self._how, other_ranges=self._in_fp32, sizes=self._sizes))
+        return self._record(
+            seeded_samples(self._signature, self._preprocessing, other_ranges=self._in_fp32, sizes=self._sizes)
+        )
 
     def complete(self, stored: Reference) -> References:
-        request, signature, how, judged = self._request, self._signature, self._how, stored
+        request, signature, preprocessing, judged = self._request, self._signature, self._preprocessing, stored
         calibration: Sequence[samples.Sample] = ()
         if request.calibration:
-            with request.calibration.files_for(signature, request.progress) as pictures:
-                calibration, held_out = samples.calibration_split(pictures, signature, how)
+            with request.calibration.files_for(signature, request.progress) as images:
+                calibration, held_out = samples.calibration_split(images, signature, preprocessing)
             judged = self._record(held_out)
-            judged.notes += pictures.notes
+            judged.notes += images.notes
         elif request.samples:
-            judged = self._record(samples.samples_from(request.samples, signature, how))
+            judged = self._record(samples.samples_from(request.samples, signature, preprocessing))
         elif request.precision != "fp32" or self._runner.is_quantized:
             scenes = QUANTIZED_SCENES if self._runner.is_quantized else GATE_SCENES
-            judged = self._record(seeded_samples(signature, how, scenes, other_ranges=False, sizes=self._sizes))
+            judged = self._record(
+                seeded_samples(signature, preprocessing, scenes, other_ranges=False, sizes=self._sizes)
+            )
         judged.notes += request.samples.notes
         if problem := judged.nan_problem:
             raise ZooError(problem)
         return References(stored, judged, calibration, self._loss_check())
 
     def _record(self, chosen: Sequence[samples.Sample]) -> Reference:
-        if self._request.image_input and self._how:
-            chosen = samples.on_whole_pixels(chosen, self._how)
+        if self._request.image_input and self._preprocessing:
+            chosen = samples.on_whole_pixels(chosen, self._preprocessing)
         wanted = itertools.takewhile(lambda _: not self._unwanted.is_set(), chosen)
-        title = _TITLES.get(self._job.origin.source_format, "the source file")
-        return Reference.record(self._runner, wanted, title, self._how)
+        title = _TITLES.get(self._loaded_source.origin.source_format, "the source file")
+        return Reference.record(self._runner, wanted, title, self._preprocessing)
 
     def _loss_check(self) -> LossCheck | None:
-        job, request = self._job, self._request
+        loaded_source, request = self._loaded_source, self._request
         if request.loss_limit is None:
             return None
         request.progress(f"Running the source on {request.loss_limit.labels.name}")
         # The source is used as its artifacts will be, whatever its own file says.
         described = copy.copy(self._runner)
-        described.card = job.origin.card({}, image_input=False).model_copy(update={"labels": job.labels})
-        return request.loss_limit.check_against("the source", described, request.calibration.pictures.paths)
+        described.card = loaded_source.origin.card({}, image_input=False).model_copy(
+            update={"labels": loaded_source.labels}
+        )
+        return request.loss_limit.check_against("the source", described, request.calibration.images.paths)

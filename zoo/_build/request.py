@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from zoo._build.loss_limit import LossLimit
-from zoo._build.sources.loaded import Job
+from zoo._build.sources.loaded import LoadedSource
 from zoo._core.errors import ZooError
 from zoo._core.files import content_hash, location_hash
 from zoo._core.records import FreeSizes, Precision, Preprocessing, Progress
@@ -25,7 +25,7 @@ class Source:
     """A job that has not been loaded yet, which a cached build never needs."""
 
     name: str
-    prepare: Callable[[], Job]
+    prepare: Callable[[], LoadedSource]
     settings: dict[str, Any]
     files: Sequence[Path]
     """The user's own. With the settings, their content decides what is built."""
@@ -78,7 +78,7 @@ class Request:
             image_input=options["image_input"],
             sizes=parse_sizes(options["coreml_sizes"]),
             jobs=options["jobs"],
-            # A verdict on labels would be stale once they or their pictures change.
+            # A verdict on labels would be stale once they or their images change.
             cache=options["cache"] and not options["data"],
             overwrite=options["overwrite"],
             progress=progress or (lambda _: None),
@@ -91,12 +91,12 @@ class Request:
 
     def identity(self, source: Source) -> list[Any]:
         """All that the user gave and that decides an artifact, as a key for the cache."""
-        groups = (source.files, self.calibration.pictures.paths, self.samples.paths)
+        groups = (source.files, self.calibration.images.paths, self.samples.paths)
         return [
             source.name,
             source.settings,
             [[(file.name, content_hash([file])) for file in group] for group in groups],
-            [(files.bit_depth, list(files.notes)) for files in (self.calibration.pictures, self.samples)],
+            [(files.bit_depth, list(files.notes)) for files in (self.calibration.images, self.samples)],
             self.calibration.identity,
             [self.precision, self.weight_bits, self.min_agreement, self.parity, self.safe_names, self.image_input],
             self.sizes.model_dump(),
@@ -131,6 +131,6 @@ class Request:
             having = ", ".join(name for name, entry in FORMATS.items() if entry.offers("Reducer"))
             raise ZooError(f"{' and '.join(without)} cannot be written in {self.precision}. These can: {having}.")
         if self.precision == "int8" and not self.calibration:
-            raise ZooError("--precision int8 needs --calibration IMAGES: pictures like those that the model will see.")
+            raise ZooError("--precision int8 needs --calibration IMAGES: images like those that the model will see.")
         if not self.parity:
             raise ZooError(f"--precision {self.precision} needs parity, which chooses the layers that stay in float.")

@@ -29,7 +29,7 @@ def command(
     within: Annotated[float, Option(metavar="PIXELS", help="Count the keypoints within this distance.")] = 5.0,
     speed: Annotated[bool, Option(help="Also time each model.")] = True,
     report: Annotated[
-        Path | None, Option(metavar="DIR", help="Also write JSON, Markdown, and a page that holds the worst pictures.")
+        Path | None, Option(metavar="DIR", help="Also write JSON, Markdown, and a page that holds the worst images.")
     ] = None,
     as_json: options.Json = False,
     debug: options.Debug = False,

@@ -25,7 +25,7 @@ HELP: dict[str, tuple[str, tuple[str, ...]]] = {
     ),
     "report": ("Merge results into HTML, Markdown, JUnit and JSON.", ("artifacts/ --out report",)),
     "run": (
-        "Run a model on pictures.",
+        "Run a model on images.",
         ("resnet_v1_50 cat.png", "artifacts/ssd_mobilenet_v1 photos/ --draw annotated"),
     ),
     "train": (

@@ -11,7 +11,7 @@ def command(as_json: options.Json = False, debug: options.Debug = False) -> None
         models = zoo.list_models()
         columns = ("model", "what it is", "input", "parameters", "GFLOP", "published weights", "published accuracy")
         screen.table(columns, list(map(_row, models)))
-        screen.say("`zoo run MODEL PICTURE` uses the first weights, and the accuracy is theirs.", "dim")
+        screen.say("`zoo run MODEL IMAGE` uses the first weights, and the accuracy is theirs.", "dim")
         screen.document(models)
 
 

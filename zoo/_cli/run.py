@@ -22,20 +22,20 @@ def command(
     artifact: Annotated[
         str, Argument(help="A model file, a build folder, a name from `zoo list`, or timm:NAME and the like.")
     ],
-    inputs: Annotated[list[str], Argument(metavar="INPUT...", help="Pictures, folders, patterns or .npy files.")],
+    inputs: Annotated[list[str], Argument(metavar="INPUT...", help="Images, folders, patterns or .npy files.")],
     *,
     top: Annotated[int | None, Option(metavar="N", help="The most labels, boxes, poses or masks.")] = None,
     threshold: Annotated[float, Option(help="The least score of a box or a pose.")] = 0.3,
-    draw: Annotated[Path | None, Option(metavar="DIR", help="Write annotated pictures here.")] = None,
+    draw: Annotated[Path | None, Option(metavar="DIR", help="Write annotated images here.")] = None,
     as_csv: Annotated[bool, Option("--csv", help="Print CSV instead.")] = False,
-    batch: Annotated[int | None, Option(metavar="N", help="Pictures in one run.")] = None,
+    batch: Annotated[int | None, Option(metavar="N", help="Images in one run.")] = None,
     as_json: options.Json = False,
     debug: options.Debug = False,
     **shared: Any,
 ) -> None:
-    """Run a model on pictures, and print its labels, boxes, keypoints or masks."""
+    """Run a model on images, and print its labels, boxes, keypoints or masks."""
     with terminal(as_json, debug) as screen:
-        from zoo._inference.drawing import Album
+        from zoo._inference.drawing import DrawingFolder
         from zoo._inference.predictions import skipped_result
         from zoo._media.images.image_files import find_inputs
 
@@ -48,7 +48,7 @@ def command(
             screen.warn("The weights are untrained: these answers mean nothing.")
         if info["hardware"] or info["artifact"] != str(Path(artifact)):
             screen.warn(f"Running {info['artifact']} with {info['runtime']} on {info['hardware'] or 'the CPU'}.", "dim")
-        album = Album(draw, artifact, info["task"], shared["bit_depth"]) if draw else None
+        album = DrawingFolder(draw, artifact, info["task"], shared["bit_depth"]) if draw else None
 
         def results() -> Iterator[dict[str, Any]]:
             for result in predictor.stream(found.files, top=top, threshold=threshold, batch=batch):
@@ -69,7 +69,7 @@ def command(
         stream = itertools.chain([next(stream)], stream)
         (_print_json if as_json else _print_csv if as_csv else _print_table)(screen, stream, info["task"])
         if len(doubtful) > _MOST_WARNINGS:
-            screen.warn(f"There are warnings about {len(doubtful)} pictures in all. --json gives each.")
+            screen.warn(f"There are warnings about {len(doubtful)} images in all. --json gives each.")
         if found.note:
             screen.warn(printable(found.note))
         raise Exit(zoo.ZooError.exit_status if unread else 0)
@@ -105,7 +105,7 @@ def _print_csv(screen: Terminal, results: Iterator[dict[str, Any]], task: str | 
 
 
 def _print_table(screen: Terminal, results: Iterator[dict[str, Any]], task: str | None) -> None:
-    """A picture at a time, since a long run should show its progress."""
+    """An image at a time, since a long run should show its progress."""
     from zoo._inference.predictions import columns_for, rows_of
 
     columns = [name for name in columns_for(task) if name != "index"]

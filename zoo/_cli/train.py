@@ -15,7 +15,7 @@ def command(
         list[Path],
         Argument(
             metavar="DATA...",
-            help="A DeepLabCut project or CSV, COCO keypoints or MARS's JSON. With --teacher, videos and pictures.",
+            help="A DeepLabCut project or CSV, COCO keypoints or MARS's JSON. With --teacher, videos and images.",
         ),
     ],
     *,

@@ -34,7 +34,7 @@ def command(
         screen.table(("artifact", "precision", "runtime", "device", "threads", "ms", ""), rows)
         if split := tuned.throughput:
             screen.say(
-                f"For many pictures: {split.streams} at once in batches of {split.batch}, "
+                f"For many images: {split.streams} at once in batches of {split.batch}, "
                 f"{split.inputs_per_second:.1f} a second."
             )
         if tuned.choice.accuracy:

@@ -60,17 +60,17 @@ class Signature(Record):
         return Signature(inputs=rename(self.inputs), outputs=rename(self.outputs))
 
 
-def picture_geometry(shapes: list[Shape], is_picture: bool = False) -> dict[str, Any] | None:
-    """Return the size and layout of a model's one input, if that is a picture.
+def image_geometry(shapes: list[Shape], is_image: bool = False) -> dict[str, Any] | None:
+    """Return the size and layout of a model's one input, if that is an image.
 
     A row of 3 * side * side values is a flattened square. A short one, such as 768 or 3072, is more often a vector of
-    features, so it counts only if the caller knows that it `is_picture`.
+    features, so it counts only if the caller knows that it `is_image`.
     """
     if len(shapes) != 1 or None in (shape := shapes[0])[1:]:
         return None
     if len(shape) == 2 and shape[1]:
         side = math.isqrt(shape[1] // 3)
-        if 3 * side * side == shape[1] and side >= (8 if is_picture else 128):
+        if 3 * side * side == shape[1] and side >= (8 if is_image else 128):
             return {"layout": "flat", "size": (side, side)}
     if len(shape) != 4:
         return None
@@ -81,9 +81,9 @@ def picture_geometry(shapes: list[Shape], is_picture: bool = False) -> dict[str,
 
 
 class Preprocessing(Record):
-    """How a picture becomes the input: resize and crop to `size` (height, width), then (pixel - mean) / std.
+    """How an image becomes the input: resize and crop to `size` (height, width), then (pixel - mean) / std.
 
-    `rule` says how the picture is resized to `size` / `crop`, after which its centre is taken: 'stretch' ignores its
+    `rule` says how the image is resized to `size` / `crop`, after which its centre is taken: 'stretch' ignores its
     aspect, 'crop' covers that size, and 'letterbox' fits inside it and is padded. Without a rule, `crop` below 1 keeps
     that share of the shorter side, without rounding to pixels, and 1 stretches. `resize` is the interpolation.
     `mean` and `std` are in the order of `channels`, on pixels of 0 to 255.
@@ -111,7 +111,7 @@ class Preprocessing(Record):
         return 1 if self.channels == "grey" else 3
 
     def apply(self, pixels: Array, dtype: str = "float32") -> Array:
-        """Turn resized RGB or grey pictures [N, H, W, C] into the model's input."""
+        """Turn resized RGB or grey images [N, H, W, C] into the model's input."""
         count, height, width, depth = pixels.shape
         if self.channels == "BGR":
             pixels = pixels[..., ::-1]
@@ -127,7 +127,7 @@ class Preprocessing(Record):
         return values.reshape(count, -1) if self.layout == "flat" else values
 
     def undo(self, values: Array) -> Array:
-        """Turn the model's input back into RGB or grey pictures [N, H, W, C], without rounding."""
+        """Turn the model's input back into RGB or grey images [N, H, W, C], without rounding."""
         if self.layout == "NCHW":
             values = values.transpose(0, 2, 3, 1)
         pixels = values.reshape(-1, *self.size, self.depth) * np.array(self.std) + np.array(self.mean)

@@ -14,9 +14,9 @@ from zoo._inference.predictor import Predictor
 from zoo._inference.runner import Runner
 from zoo._inference.tasks import TASKS
 from zoo._inference.usage import Usage
-from zoo._media.images.reading import read_picture
+from zoo._media.images.reading import read_image
 from zoo._pose.pipeline.loading import LoadedPipeline
-from zoo.validation.accuracy.scoring import Model, Picture, Prediction
+from zoo.validation.accuracy.scoring import ImageSource, Model, Prediction
 
 _MEASURED = ("labels", "boxes", "poses")
 
@@ -32,8 +32,8 @@ def model_of_predictor(name: str, predictor: Predictor, progress: Progress = lam
     if count is None and task.finds != "poses":  # A pose's parts are counted in its answers, whatever the layout.
         count = label_count(task.name, Signature.model_validate(info))
 
-    def predict(pictures: Iterable[Picture], most: int | None) -> Iterator[Prediction]:
-        return predictor.stream(pictures, top=most, threshold=0) if most else predictor.stream(pictures)
+    def predict(images: Iterable[ImageSource], most: int | None) -> Iterator[Prediction]:
+        return predictor.stream(images, top=most, threshold=0) if most else predictor.stream(images)
 
     finds_one_pose = task.finds == "poses" and task.top == 1
     return Model(name, task.finds, predict, tuple(info["labels"]), count, (), finds_one_pose, progress)
@@ -45,10 +45,10 @@ def model_of_runner(name: str, runner: Runner, bit_depth: int | None) -> Model:
 
 
 def model_of_pipeline(name: str, pipeline: LoadedPipeline, bit_depth: int | None, progress: Progress) -> Model:
-    def predict(pictures: Iterable[Picture], most: int | None) -> Iterator[Prediction]:
-        for picture in pictures:
+    def predict(images: Iterable[ImageSource], most: int | None) -> Iterator[Prediction]:
+        for image in images:
             try:
-                pixels = read_picture(picture, bit_depth) if isinstance(picture, Path) else np.asarray(picture)
+                pixels = read_image(image, bit_depth) if isinstance(image, Path) else np.asarray(image)
             except ZooError as error:
                 yield {"error": str(error)}
                 continue

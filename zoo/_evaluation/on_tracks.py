@@ -13,7 +13,7 @@ from zoo._core.options import flag
 from zoo._evaluation.animals import AnimalNames
 from zoo._media.labels import read_labels
 from zoo._options.groups import EvaluateOptions, PathLike
-from zoo._options.labelled_data import Labels
+from zoo._options.labelled_data import LabelledData
 from zoo._pose.tracking.outputs.reading import read_tracks
 from zoo.validation.accuracy.labelled.public_names import public_paths
 from zoo.validation.accuracy.results import Data, Evaluation
@@ -25,11 +25,11 @@ _AGREEMENT = "These are distances between two results. They do not say which is 
 
 
 def evaluate_tracks(
-    paths: Sequence[Path], against: Path, labels: Labels, options: EvaluateOptions, animals: AnimalNames
+    paths: Sequence[Path], against: Path, labels: LabelledData, options: EvaluateOptions, animals: AnimalNames
 ) -> tuple[Evaluation, list[Score]]:
     given = [name for name, value in options.items() if value is not None and value is not False]
     if idle := [name for name in given if name not in ("frames", "only", "data", "labels", "overwrite")]:
-        raise ZooError(f"{flag(idle[0])} is for models on labelled pictures, which --data names.")
+        raise ZooError(f"{flag(idle[0])} is for models on labelled images, which --data names.")
     named = [against, *dict.fromkeys(paths)]
     reference, *others = _with_parts(list(map(read_tracks, named)), options["labels"])
     frames = _common_frames(reference, others, labels)
@@ -70,7 +70,7 @@ def _with_parts(results: list[Tracks], file: PathLike | None) -> list[Tracks]:
     return [replace(each, parts=each.parts or read_labels(path, each.points.shape[2], "heatmaps")) for each in results]
 
 
-def _common_frames(reference: Tracks, others: Sequence[Tracks], labels: Labels) -> range:
+def _common_frames(reference: Tracks, others: Sequence[Tracks], labels: LabelledData) -> range:
     """--frames counts the video's frames, also for a result that starts later."""
     spans = [each.frames for each in (reference, *others)]
     common = range(max(span.start for span in spans), min(span.stop for span in spans))

@@ -41,7 +41,7 @@ _UNTRAINED = "Its weights are untrained, so these figures mean nothing."
 
 
 @dataclass(frozen=True)
-class Entrant:
+class OpenedModel:
     model: Model
     path: Path
     sha256: str
@@ -54,7 +54,7 @@ class Entrant:
     notes: list[str] = field(default_factory=list)
 
 
-def open_entrants(paths: Sequence[Path], options: LoadOptions, progress: Progress) -> list[Entrant]:
+def open_models(paths: Sequence[Path], options: LoadOptions, progress: Progress) -> list[OpenedModel]:
     """In the order given. A build folder stands for each of its artifacts that can run here."""
     wanted = {file: file == path for path in paths for file in _artifacts(path, options)}
     pipelines = [path for path in wanted if is_pipeline(path)]
@@ -73,17 +73,17 @@ def open_entrants(paths: Sequence[Path], options: LoadOptions, progress: Progres
             progress(f"Left out: {path}. {error}")
     given = dict.fromkeys(predictors, usage) if len(wanted) == 1 else _shared_out(usage, predictors)
     names = public_paths(wanted, with_folder=[file for file in wanted if is_build_folder(file.parent)])
-    entrants = []
+    opened_models = []
     for path in wanted:
         if path in pipelines:
-            entrants.append(_pipeline(names[path], path, options, progress))
+            opened_models.append(_pipeline(names[path], path, options, progress))
         elif path in predictors:
             if given[path] and len(wanted) > 1:
                 predictors[path] = load(path, **first | given[path])
-            entrants.append(_artifact(names[path], path, predictors[path], given[path], progress))
-    if not entrants:
+            opened_models.append(_artifact(names[path], path, predictors[path], given[path], progress))
+    if not opened_models:
         raise ZooError("None of these artifacts can run here. `zoo doctor` says which runtimes to install.")
-    return entrants
+    return opened_models
 
 
 def _artifacts(path: Path, options: LoadOptions) -> Iterator[Path]:
@@ -110,7 +110,7 @@ def _shared_out(usage: dict[str, Any], predictors: dict[Path, Predictor]) -> dic
     return given
 
 
-def _artifact(name: str, path: Path, predictor: Predictor, usage: dict[str, Any], progress: Progress) -> Entrant:
+def _artifact(name: str, path: Path, predictor: Predictor, usage: dict[str, Any], progress: Progress) -> OpenedModel:
     info = predictor.info
     kind, file = identify(Path(info["artifact"]))
     notes = [] if info["trained"] else [_UNTRAINED]
@@ -123,7 +123,7 @@ def _artifact(name: str, path: Path, predictor: Predictor, usage: dict[str, Any]
         notes.append("Off macOS it is executed by zoo's reader of Core ML, and is not timed.")
     if predictor.precision == "fp16" and info["device"] == "cpu":
         notes.append("A CPU computes it in fp32 from its fp16 weights. A GPU rounds more.")
-    return Entrant(
+    return OpenedModel(
         model_of_predictor(name, predictor, progress),
         path,
         content_hash(kind.source_files(file)),
@@ -141,7 +141,7 @@ def _shown(value: object) -> str:
     return public_name(Path(value)) if isinstance(value, str | Path) else str(value)
 
 
-def _pipeline(name: str, path: Path, options: LoadOptions, progress: Progress) -> Entrant:
+def _pipeline(name: str, path: Path, options: LoadOptions, progress: Progress) -> OpenedModel:
     pipeline = open_pipeline(path, settings_of(options), leaves_the_choice(options), progress=progress)
     runners = [network.runner for network in pipeline.networks]
     precisions = {runner.precision for runner in runners}
@@ -153,7 +153,7 @@ def _pipeline(name: str, path: Path, options: LoadOptions, progress: Progress) -
     if len(precisions) > 1:
         notes.append(f"Its networks differ in precision: {', '.join(runner.precision for runner in runners)}.")
     identity = [*pipeline.hashes, json.dumps(pipeline.description.without_paths())]
-    return Entrant(
+    return OpenedModel(
         model_of_pipeline(name, pipeline, options["bit_depth"], progress),
         path,
         hashlib.sha256("\n".join(identity).encode()).hexdigest(),

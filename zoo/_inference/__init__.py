@@ -1,1 +1,1 @@
-"""Running a model: runtimes, tasks, labels, pictures and video."""
+"""Running a model: runtimes, tasks, labels, images and video."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from zoo._core.errors import ZooError
-from zoo._core.records import Array, Preprocessing, Shape, Signature, picture_geometry
+from zoo._core.records import Array, Preprocessing, Shape, Signature, image_geometry
 from zoo._inference.findings import Findings
 from zoo._inference.quantization import real_values
 from zoo._inference.tasks import TASKS, task_named
@@ -24,7 +24,7 @@ def fitting_tasks(signature: Signature) -> list[str]:
 
 
 def guess_task(signature: Signature) -> str | None:
-    if picture_geometry([spec.shape for spec in signature.inputs]) is None:
+    if image_geometry([spec.shape for spec in signature.inputs]) is None:
         return None
     return next((name for name in fitting_tasks(signature) if TASKS[name].can_be_guessed), None)
 
@@ -36,7 +36,7 @@ def label_count(task: str, signature: Signature, built_in: Preprocessing | None 
 
 
 def _has_channels_first(signature: Signature, built_in: Preprocessing | None) -> bool:
-    """Maps are laid out as the picture is."""
+    """Maps are laid out as the image is."""
     if built_in:
         return built_in.layout == "NCHW"
     shape = signature.inputs[0].shape
@@ -66,12 +66,12 @@ class Decoder:
             return None
         if not task_named(task).module.fits(_shapes(signature)):
             raise ZooError(f"The task '{task}' does not fit the outputs {'; '.join(map(str, signature.outputs))}.")
-        geometry = picture_geometry([spec.shape for spec in signature.inputs]) or {"size": (1, 1)}
-        how = preprocessing or Preprocessing.model_validate(geometry)
+        geometry = image_geometry([spec.shape for spec in signature.inputs]) or {"size": (1, 1)}
+        preprocessing = preprocessing or Preprocessing.model_validate(geometry)
         return cls(
             task,
-            how.size,
-            how.layout == "NCHW",
+            preprocessing.size,
+            preprocessing.layout == "NCHW",
             [quantization.get(name) for name in signature.output_names],
             is_guessed,
         )
@@ -84,7 +84,7 @@ class Decoder:
         return TASKS[self.task].finds != "labels" or (len(classes) == 1 and classes != {1})
 
     def items(self, outputs: Sequence[Array]) -> Iterator[list[Array]]:
-        """Yield each picture's outputs as real numbers, with maps channels last."""
+        """Yield each image's outputs as real numbers, with maps channels last."""
         real = [np.asarray(real_values(x, scale), np.float32) for x, scale in zip(outputs, self.scales, strict=True)]
         for item in zip(*real, strict=True):
             yield [x.transpose(1, 2, 0) if self.channels_first and np.ndim(x) == 3 else x for x in item]

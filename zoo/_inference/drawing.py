@@ -1,4 +1,4 @@
-"""Drawing labels, boxes, keypoints and masks on a picture."""
+"""Drawing labels, boxes, keypoints and masks on an image."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from zoo._core.files import file_hash, location_hash, replacing
 from zoo._core.records import Array
 from zoo._inference.predictions import CORNERS
 from zoo._inference.tasks import TASKS, Task
-from zoo._media.images.reading import read_picture
+from zoo._media.images.reading import read_image
 
 _COLOURS = ("#ffb000", "#56b4e9", "#00d69b", "#ff7bac", "#f0e442", "#b799ff")
 _BACKGROUND = ("background", "0")
@@ -47,7 +47,7 @@ class Canvas:
         self.text(left, top - 8 * self._line, words, colour)
 
     def tint(self, mask: Array, colour: int) -> None:
-        """With an outline, which shows on a picture of the same colour too."""
+        """With an outline, which shows on an image of the same colour too."""
         inside = Image.fromarray(mask.astype(np.uint8) * 255)
         core = np.asarray(inside.filter(ImageFilter.BoxBlur(self._line))) == 255
         opacity = np.where(core, 110, mask * 255).astype(np.uint8)
@@ -89,8 +89,8 @@ def annotate(pixels: Array, result: dict[str, Any], task: Task) -> Image.Image:
     return canvas.image
 
 
-class Album:
-    """A folder of annotated pictures. It replaces only what one model drew of the same picture, and nobody edited."""
+class DrawingFolder:
+    """A folder of annotated images. It replaces only what one model drew of the same image, and nobody edited."""
 
     def __init__(self, folder: Path, model: str, task: str | None, bit_depth: int | None = None) -> None:
         if task is None:
@@ -106,7 +106,7 @@ class Album:
         source_hash, mark, content = f"{file_hash(source)} {self._model}", PngImagePlugin.PngInfo(), io.BytesIO()
         mark.add_text("Software", _SOFTWARE)
         mark.add_text(_SOURCE_KEY, source_hash)
-        drawing = annotate(read_picture(source, self._bit_depth), result, self._task)
+        drawing = annotate(read_image(source, self._bit_depth), result, self._task)
         mark.add_text(_PIXELS_KEY, _pixel_hash(drawing))
         drawing.save(content, "PNG", pnginfo=mark, compress_level=3)
         copies = (f"{source.stem}-{number}.png" for number in itertools.count(2))

@@ -1,4 +1,4 @@
-"""What a model found in one picture. Positions are fractions of the width and height that it saw."""
+"""What a model found in one image. Positions are fractions of the width and height that it saw."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A model's maps as a mask of the picture's own size, and as COCO's run lengths."""
+"""A model's maps as a mask of the image's own size, and as COCO's run lengths."""
 
 from __future__ import annotations
 

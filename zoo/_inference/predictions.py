@@ -1,4 +1,4 @@
-"""Findings as plain data in the picture's own pixels, and as rows of a table."""
+"""Findings as plain data in the image's own pixels, and as rows of a table."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _COLUMNS: dict[str | None, tuple[str, ...]] = {
 def describe_findings(
     findings: Findings, region: Region, labels: Sequence[str], shape: tuple[int, int], most: int
 ) -> dict[str, Any]:
-    """`shape` is the picture's height and width."""
+    """`shape` is the image's height and width."""
     if isinstance(findings, Masks) and len(labels) == 1:  # A single map's class is 1.
         labels = ("background", *labels)
 
@@ -66,7 +66,7 @@ def _extent(mask: Array) -> dict[str, Any]:
 
 
 def skipped_result(path: Path) -> dict[str, Any]:
-    return {"input": str(path), "error": f"Skipped {path}: zoo cannot read this kind of picture.", "skipped": True}
+    return {"input": str(path), "error": f"Skipped {path}: zoo cannot read this kind of image.", "skipped": True}
 
 
 def _number(value: float, digits: int) -> float | None:

@@ -1,4 +1,4 @@
-"""An artifact that is loaded once, and turns pictures into labels, boxes, keypoints or masks."""
+"""An artifact that is loaded once, and turns images into labels, boxes, keypoints or masks."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ _CPU_BATCH, _GPU_BATCH = 2, 16
 class _Item(NamedTuple):
     name: str
     content: Any
-    """A path, a picture, a row of the model's own input, or the result that stands in for one that cannot be had."""
+    """A path, an image, a row of the model's own input, or the result that stands in for one that cannot be had."""
     is_input: bool = False
 
 
@@ -40,10 +40,10 @@ class Predictor:
 
     def __init__(self, runner: Runner, path: Path, usage: Usage, bit_depth: int | None = None) -> None:
         card, signature = runner.card, runner.signature
-        self._runner, self._how = runner, usage.preprocessing(signature, card)
+        self._runner, self._preprocessing = runner, usage.preprocessing(signature, card)
         # An image input is channels first, whatever the model behind it.
         task, built_in = (card.task, card.built_in) if card else (None, None)
-        self._decoder = Decoder.of(usage.task or task, signature, built_in or self._how, runner.quantization)
+        self._decoder = Decoder.of(usage.task or task, signature, built_in or self._preprocessing, runner.quantization)
         self._bit_depth = bit_depth
         self._labels = usage.labels(signature, card)
         self.info: dict[str, Any] = {
@@ -54,7 +54,7 @@ class Predictor:
             "device": runner.settings.device,
             "hardware": runner.hardware,
             "threads": runner.settings.threads,
-            "preprocessing": self._how and self._how.model_dump(mode="json"),
+            "preprocessing": self._preprocessing and self._preprocessing.model_dump(mode="json"),
             "labels": list(self._labels),
             **signature.model_dump(mode="json"),
         }
@@ -74,11 +74,11 @@ class Predictor:
     def predict(
         self, images: Any, *, top: int | None = None, threshold: float = 0.3, batch: int | None = None
     ) -> list[dict[str, Any]]:
-        """Return a result for each picture, in order. One that cannot be read has an "error" instead.
+        """Return a result for each image, in order. One that cannot be read has an "error" instead.
 
         `images` is a path, folder, pattern, .npy file, PIL image or array, or an iterable of those. An array of 8 or
-        16 bits holds RGB or grey pictures; one of floats is the model's own input. `top` limits the labels, boxes,
-        poses or masks of a picture, and `threshold` is the least score of a box or a pose.
+        16 bits holds RGB or grey images; one of floats is the model's own input. `top` limits the labels, boxes,
+        poses or masks of an image, and `threshold` is the least score of a box or a pose.
         """
         return list(self.stream(images, top=top, threshold=threshold, batch=batch))
 
@@ -98,7 +98,7 @@ class Predictor:
         size = inputs[0].shape[0] or (1 if None in inputs[0].shape[1:] else batch or usual)
         items = self._items(images, itertools.count())
         pending: collections.deque[Future[list[dict[str, Any]]]] = collections.deque()
-        # With one stream, a second thread reads the next pictures meanwhile.
+        # With one stream, a second thread reads the next images meanwhile.
         with ThreadPoolExecutor(max(settings.streams, 2)) as pool:
             try:
                 while chunk := list(itertools.islice(items, size)):
@@ -140,10 +140,12 @@ class Predictor:
 
     def _rows(self, name: str, array: Array) -> Iterator[_Item]:
         spec = self._runner.signature.inputs[0]
-        # Bytes of the input's very shape are pictures too: they may still need a crop or another channel order.
-        are_pictures = array.dtype.name == "uint8" and self._how is not None and self._how.layout == "NHWC"
-        batch = None if are_pictures else samples.as_batch(array, spec)
-        rows = samples.pictures_in(array, name, spec, self._bit_depth) if batch is None else batch
+        # Bytes of the input's very shape are images too: they may still need a crop or another channel order.
+        are_images = (
+            array.dtype.name == "uint8" and self._preprocessing is not None and self._preprocessing.layout == "NHWC"
+        )
+        batch = None if are_images else samples.as_batch(array, spec)
+        rows = samples.images_in(array, name, spec, self._bit_depth) if batch is None else batch
         for index, row in enumerate(rows):
             yield _Item(f"{name}[{index}]" if len(rows) > 1 else name, row, batch is not None)
 
@@ -157,16 +159,16 @@ class Predictor:
         pixels, warnings = item.content, list[str]()
         if isinstance(item.content, Path):
             try:
-                pixels = reading.read_picture(item.content, self._bit_depth, warnings.append)
+                pixels = reading.read_image(item.content, self._bit_depth, warnings.append)
             except ZooError as error:
                 return result | {"error": str(error)}, None, None
         if warnings:
             result["warning"] = " ".join(warnings)
-        how = samples.need_scaling(self._how, item.name)
-        fitted, region = framing.fit(pixels, how)
+        preprocessing = samples.need_scaling(self._preprocessing, item.name)
+        fitted, region = framing.fit(pixels, preprocessing)
         return (
             result | {"width": pixels.shape[1], "height": pixels.shape[0]},
-            how.apply(fitted[None], spec.dtype)[0],
+            preprocessing.apply(fitted[None], spec.dtype)[0],
             region,
         )
 

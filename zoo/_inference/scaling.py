@@ -67,18 +67,18 @@ def _typed(values: Sequence[float]) -> str:
     return ",".join(f"{value:.6g}" for value in values)
 
 
-def as_flags(how: Preprocessing) -> str:
+def as_flags(preprocessing: Preprocessing) -> str:
     """Return the scaling and the channel order as one would type them."""
     mean, std = (
         ",".join(f"{round(value, 4) + 0:.6g}" for value in (values[:1] if np.ptp(values) < 1e-4 else values))
-        for values in (how.mean, how.std)
+        for values in (preprocessing.mean, preprocessing.std)
     )
-    return f"--mean {mean} --std {std}" + (" --bgr" if how.channels == "BGR" else "")
+    return f"--mean {mean} --std {std}" + (" --bgr" if preprocessing.channels == "BGR" else "")
 
 
-def _black_and_white(how: Preprocessing, scale: Scale) -> Array:
+def _black_and_white(preprocessing: Preprocessing, scale: Scale) -> Array:
     """Return what they become in each channel."""
-    values = (np.array([[0.0], [255.0]]) - np.resize(how.mean, 3)) / np.resize(how.std, 3)
+    values = (np.array([[0.0], [255.0]]) - np.resize(preprocessing.mean, 3)) / np.resize(preprocessing.std, 3)
     return np.asarray(real_values(values, scale))
 
 

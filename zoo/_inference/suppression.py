@@ -35,7 +35,7 @@ def suppress(
 
 
 def best_boxes(boxes: Boxes, most: int, overlap: float) -> Boxes:
-    """Suppress a chunk at a time from the best, until there are enough. The result is clipped to the picture."""
+    """Suppress a chunk at a time from the best, until there are enough. The result is clipped to the image."""
     order = np.argsort(-boxes.scores, kind="stable")[:_MOST_CANDIDATES]
     found = order[:0]
     for start in range(0, len(order), _CHUNK):

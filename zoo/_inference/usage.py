@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from zoo._core.errors import ZooError
-from zoo._core.records import Card, Preprocessing, Signature, picture_geometry
+from zoo._core.records import Card, Preprocessing, Signature, image_geometry
 from zoo._inference.decoding import fitting_tasks, guess_task, label_count
 from zoo._inference.scaling import Numbers, as_flags, parse_scaling, same_scaling
 from zoo._inference.tasks import task_named
@@ -41,24 +41,24 @@ class Usage:
         return usage
 
     def preprocessing(self, signature: Signature, card: Card | None) -> Preprocessing | None:
-        how = self._scaled(signature, card)
-        if how is None:
+        preprocessing = self._scaled(signature, card)
+        if preprocessing is None:
             if self.framing:
                 raise ZooError(
-                    "--resize, --crop and --interpolation are for a model that takes a picture and whose scaling is "
+                    "--resize, --crop and --interpolation are for a model that takes an image and whose scaling is "
                     "known. Give --mean and --std too; for pixels of 0 to 1 that is --mean 0 --std 255."
                 )
             return None
         is_stated = card is not None and card.preprocessing is not None and not card.is_inferred
         if self.task and not is_stated:
-            how = reframed(how, dict(task_named(self.task).framing))
-        return reframed(how, self.framing)
+            preprocessing = reframed(preprocessing, dict(task_named(self.task).framing))
+        return reframed(preprocessing, self.framing)
 
     def _scaled(self, signature: Signature, card: Card | None) -> Preprocessing | None:
         known, own = (card.preprocessing, card.own_scaling) if card else (None, None)
         if own and _scales(own) and _scales(own.of_pixels().model_copy(update=self.scaling)):
             raise ZooError(f"This model takes an image, and itself does {as_flags(own)}. Leave out --mean and --std.")
-        geometry = picture_geometry([spec.shape for spec in signature.inputs], is_picture=bool(self.scaling))
+        geometry = image_geometry([spec.shape for spec in signature.inputs], is_image=bool(self.scaling))
         takes_bytes = geometry is not None and signature.inputs[0].dtype in ("uint8", "int8")
         if not self.scaling and known is None and not takes_bytes:
             return None
@@ -67,14 +67,14 @@ class Usage:
         if geometry is None and (known is None or known.layout != "flat"):
             if not self.scaling:
                 return None
-            raise _not_a_picture(signature)
+            raise _not_a_image(signature)
         if known is None and not takes_bytes and self.scaling.keys() == {"channels"}:
             raise ZooError("--bgr does not say how pixels are scaled. Give --mean and --std too: 0 and 1 leave them.")
         result = Preprocessing.model_validate((dict(known) if known else {}) | (geometry or {}) | self.scaling)
         if max(len(result.mean), len(result.std)) > result.depth or result.depth != (
             1 if geometry and "channels" in geometry else 3
         ):
-            raise ZooError("This model takes grey pictures: give one number for --mean and --std, and no --bgr.")
+            raise ZooError("This model takes grey images: give one number for --mean and --std, and no --bgr.")
         if takes_bytes and "std" in self.scaling and max(result.std) > _MOST_STD_FOR_BYTES:
             raise ZooError(
                 f"This model takes {signature.inputs[0].dtype} pixels, of which {as_flags(result)} would leave only a "
@@ -100,15 +100,15 @@ class Usage:
         return names
 
 
-def _scales(how: Preprocessing) -> bool:
-    return not same_scaling(how, how.of_pixels())
+def _scales(preprocessing: Preprocessing) -> bool:
+    return not same_scaling(preprocessing, preprocessing.of_pixels())
 
 
-def _not_a_picture(signature: Signature) -> ZooError:
+def _not_a_image(signature: Signature) -> ZooError:
     remedy = "Leave them out, and give the inputs themselves as .npy where some are needed."
     if len(signature.inputs) == 1 and len((spec := signature.inputs[0]).shape) in (2, 4) and None in spec.shape[1:]:
         remedy = f"Fix the free size with `zoo convert --inputs {spec.name}:SHAPE`."
     return ZooError(
-        "--mean, --std and --bgr need one input that is a picture of fixed size, and this model takes "
+        "--mean, --std and --bgr need one input that is an image of fixed size, and this model takes "
         f"{'; '.join(map(str, signature.inputs))}. {remedy}"
     )

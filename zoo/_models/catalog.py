@@ -45,7 +45,7 @@ class Entry(TypedDict):
     licence: str
     million_parameters: float
     gflop: float
-    """For one picture at the default options, counting a multiply-add as two."""
+    """For one image at the default options, counting a multiply-add as two."""
     default_weights: NotRequired[str]
     """The tag that `zoo run NAME` takes, where that is not the first."""
     labels: NotRequired[str]

@@ -135,9 +135,9 @@ def _difference(network: Network, values: Mapping[str, Array], trunk: Trunk, end
     graph = graph_of(network, values)
     entry = next(node for node in graph if node.op in ("Conv2D", "DepthwiseConv2dNative", "Pad")).inputs[0]
     shape = graph.shapes()[entry] or ()
-    pictures = texture(np.random.default_rng(0), [trunk.shape[0] or 1, *(size or 1 for size in shape[1:])])
-    ours = graph.evaluate(list(ends), {entry: pictures})
-    theirs = trunk.graph.evaluate(list(ends.values()), {trunk.graph.inputs[0]: pictures})
+    images = texture(np.random.default_rng(0), [trunk.shape[0] or 1, *(size or 1 for size in shape[1:])])
+    ours = graph.evaluate(list(ends), {entry: images})
+    theirs = trunk.graph.evaluate(list(ends.values()), {trunk.graph.inputs[0]: images})
     return max(
         relative_error(a.ravel(), b.ravel()) if a.size == b.size else np.inf for a, b in zip(ours, theirs, strict=True)
     )

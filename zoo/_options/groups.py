@@ -46,7 +46,7 @@ class UsageOptions(TypedDict, total=False):
 class FramingOptions(TypedDict, total=False):
     resize: Annotated[
         str | None,
-        Option("How a picture gets the model's size: stretch, crop (shorter side, then centre) or letterbox.", "RULE"),
+        Option("How an image gets the model's size: stretch, crop (shorter side, then centre) or letterbox.", "RULE"),
     ]
     crop: Annotated[float | None, Option("The share that the centre crop keeps, such as 0.875.", "SHARE")]
     interpolation: Annotated[
@@ -61,32 +61,30 @@ class LabelOptions(TypedDict, total=False):
     ]
 
 
-class PictureOptions(TypedDict, total=False):
+class ImageOptions(TypedDict, total=False):
     bit_depth: Annotated[
-        int | None, Option("The bits that deep pictures really use: 12 for 0 to 4095 in a 16-bit file.", "N")
+        int | None, Option("The bits that deep images really use: 12 for 0 to 4095 in a 16-bit file.", "N")
     ]
 
 
-class CalibrationOptions(PictureOptions, total=False):
+class CalibrationOptions(ImageOptions, total=False):
     calibration: Annotated[
         Files,
         Option(
-            "For int8: a folder, pattern or .npy of typical pictures. A third are held out.",
+            "For int8: a folder, pattern or .npy of typical images. A third are held out.",
             "IMAGES",
             typed_as=list[Path],
         ),
     ]
     pipeline: Annotated[
         PathLike | None,
-        Option(
-            "With videos as --calibration: the pipeline that cuts the pictures from them.", "FILE|DIR", typed_as=Path
-        ),
+        Option("With videos as --calibration: the pipeline that cuts the images from them.", "FILE|DIR", typed_as=Path),
     ]
 
 
-class ParityOptions(PictureOptions, total=False):
+class ParityOptions(ImageOptions, total=False):
     samples: Annotated[
-        Files, Option("Check on these pictures or .npy files, not on seeded data.", "IMAGES", typed_as=list[Path])
+        Files, Option("Check on these images or .npy files, not on seeded data.", "IMAGES", typed_as=list[Path])
     ]
     min_agreement: Annotated[
         float | None, Option("The gate for fp16 and int8. By default 0.98 for labels, else 0.95.", "SHARE")
@@ -97,21 +95,21 @@ class DataOptions(TypedDict, total=False):
     data: Annotated[
         Files,
         Option(
-            "Labelled pictures: a folder for each class, COCO's JSON, a DeepLabCut project or CSV, or MARS's JSON.",
+            "Labelled images: a folder for each class, COCO's JSON, a DeepLabCut project or CSV, or MARS's JSON.",
             "PATH",
             typed_as=list[Path],
         ),
     ]
     pictures: Annotated[
         PathLike | None,
-        Option("The folder of the labelled pictures, if the labels do not lead to it.", "DIR", typed_as=Path),
+        Option("The folder of the labelled images, if the labels do not lead to it.", "DIR", typed_as=Path),
     ]
-    frames: Annotated[str | None, Option("Only these of the labelled pictures, from 0 and without B.", "A:B")]
+    frames: Annotated[str | None, Option("Only these of the labelled images, from 0 and without B.", "A:B")]
     only: Annotated[Names, Option("Only these parts or categories count.", "NAMES", typed_as=str)]
     margin: Annotated[
         str | float | None,
         Option(
-            "A pose model sees crops of the labels with this margin, or with 'none' whole pictures.",
+            "A pose model sees crops of the labels with this margin, or with 'none' whole images.",
             "PIXELS",
             typed_as=str,
         ),
@@ -163,7 +161,7 @@ class RuntimeOptions(DeviceOptions, total=False):
     runtime: Annotated[str | None, Option(f"{either(list(RUNTIMES))}.", "NAME")]
 
 
-class InferenceOptions(RuntimeOptions, PictureOptions, total=False):
+class InferenceOptions(RuntimeOptions, ImageOptions, total=False):
     threads: Annotated[int | None, Option("CPU threads for one run.", "N")]
 
 
@@ -191,7 +189,7 @@ class EvaluateOptions(LossOptions, LoadOptions, OverwriteOptions):
     pass
 
 
-class TrainOptions(PictureOptions, OverwriteOptions):
+class TrainOptions(ImageOptions, OverwriteOptions):
     pass
 
 

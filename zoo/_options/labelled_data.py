@@ -30,11 +30,11 @@ Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
-class Labels:
+class LabelledData:
     """What the user said about the labels. Which reader they need depends on the model."""
 
     paths: Sequence[Path]
-    pictures: Path | None
+    images: Path | None
     frames: slice
     only: Sequence[str]
     crop: Crop
@@ -42,17 +42,17 @@ class Labels:
     bit_depth: int | None
 
     @classmethod
-    def parse(cls, options: DataOptions, bit_depth: int | None, within: float = WITHIN_PIXELS) -> Labels:
+    def parse(cls, options: DataOptions, bit_depth: int | None, within: float = WITHIN_PIXELS) -> LabelledData:
         given, only = options["data"] or (), options["only"] or ()
         paths = [Path(path).expanduser() for path in ([given] if isinstance(given, str | os.PathLike) else given)]
-        pictures = Path(options["pictures"]).expanduser() if options["pictures"] else None
-        for path in filter(None, [*paths, pictures]):
+        images = Path(options["pictures"]).expanduser() if options["pictures"] else None
+        for path in filter(None, [*paths, images]):
             if not path.exists():
                 raise ZooError(f"{path} does not exist.")
         if not 0 < within < math.inf:
             raise ZooError(f"--within is a distance in pixels above 0, and not {within}.")
         names = [name.strip() for name in (only.split(",") if isinstance(only, str) else only) if name.strip()]
-        return cls(paths, pictures, parse_frames(options["frames"]), names, _crop(options["margin"]), within, bit_depth)
+        return cls(paths, images, parse_frames(options["frames"]), names, _crop(options["margin"]), within, bit_depth)
 
     @property
     def name(self) -> str:
@@ -70,10 +70,10 @@ class Labels:
             raise ZooError(f"--margin is for pose models, and this one finds {finds}.")
         if finds == "boxes":
             return self._box_scorer()
-        if self.only or self.pictures:
+        if self.only or self.images:
             raise ZooError("--only and --pictures are for labelled boxes and poses, and this model is a classifier.")
         classes = read_classes(self.paths[0])
-        return ClassScorer(self.name, classes._replace(pictures=self.chosen(classes.pictures)))
+        return ClassScorer(self.name, classes._replace(images=self.chosen(classes.images)))
 
     def chosen(self, items: Sequence[Item]) -> list[Item]:
         """Those that --frames names."""
@@ -99,20 +99,18 @@ class Labels:
                 f"A detector needs boxes in COCO's JSON format, and {path} has none. "
                 "To measure it on labelled poses, evaluate the pipeline that it is part of."
             )
-        labels = coco.read(files[0], document, self.pictures)
-        return BoxScorer(
-            self.name, dataclasses.replace(labels, pictures=tuple(self.chosen(labels.pictures))), self.only
-        )
+        labels = coco.read(files[0], document, self.images)
+        return BoxScorer(self.name, dataclasses.replace(labels, images=tuple(self.chosen(labels.images))), self.only)
 
     def _pose_scorer(self) -> Scorer:
-        poses, whole = read_poses_and_coco(self.paths, self.pictures)
+        poses, whole = read_poses_and_coco(self.paths, self.images)
         if whole:
             require("pycocotools")
-            whole = dataclasses.replace(whole, pictures=tuple(self.chosen(whole.pictures)))
-            kept = {each.picture for each in whole.pictures}
-            frames = [frame for frame in poses.frames if frame.picture in kept]
+            whole = dataclasses.replace(whole, images=tuple(self.chosen(whole.images)))
+            kept = {each.image for each in whole.images}
+            frames = [frame for frame in poses.frames if frame.image in kept]
             if not frames:
-                raise ZooError("The pictures that --frames names have no labelled keypoint. Choose others.")
+                raise ZooError("The images that --frames names have no labelled keypoint. Choose others.")
         else:
             frames = self.chosen(poses.frames)
         return PoseScorer(
@@ -132,5 +130,5 @@ def _crop(given: str | float | None) -> Crop:
     if (text := str(given).strip().lower().removesuffix("px").strip()) == "none":
         return None
     if not re.fullmatch(r"\d{1,5}(\.\d+)?", text):
-        raise ZooError(f"--margin takes a margin in pixels, such as 20, or 'none' for whole pictures; not '{given}'.")
+        raise ZooError(f"--margin takes a margin in pixels, such as 20, or 'none' for whole images; not '{given}'.")
     return float(text)

@@ -36,7 +36,7 @@ def files_of(given: Files, bit_depth: int | None = None) -> InputFiles:
     found = find_inputs(listed_paths(given))
     for file in found.files:
         if not file.is_file():
-            cause = f"The folder {file} holds no pictures." if file.is_dir() else f"{file} does not exist."
+            cause = f"The folder {file} holds no images." if file.is_dir() else f"{file} does not exist."
             raise ZooError(f"{cause} {found.note or ''}".strip())
     return InputFiles(found.files, bit_depth, [found.note] if found.note else [])
 

@@ -1,4 +1,4 @@
-"""What --calibration names: pictures, or videos from which a pipeline cuts what each of its networks sees."""
+"""What --calibration names: images, or videos from which a pipeline cuts what each of its networks sees."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from zoo._core.counting import ceil_div
 from zoo._core.errors import ZooError
 from zoo._core.files import content_hash
 from zoo._core.records import Array, Progress, Signature
@@ -26,30 +27,30 @@ from zoo._pose.pipeline.pipeline_file import Pipeline, models_hash, read_pipelin
 from zoo._pose.tracking.outputs.results import is_result
 from zoo.validation.inputs.samples import InputFiles
 
-_PICTURES = 192
+_IMAGES = 192
 
 
 @dataclass(frozen=True)
 class Calibration:
-    pictures: InputFiles = field(default_factory=InputFiles)
+    images: InputFiles = field(default_factory=InputFiles)
     videos: Sequence[Path] = ()
     pipeline: Pipeline | None = None
 
     def __bool__(self) -> bool:
-        return bool(self.pictures or self.videos)
+        return bool(self.images or self.videos)
 
     @classmethod
     def parse(cls, options: CalibrationOptions) -> Calibration:
         names, bit_depth = listed_paths(options["calibration"]), options["bit_depth"]
         if options["pipeline"] is not None:
             if not names:
-                raise ZooError("--pipeline cuts the pictures of --calibration from videos. Give those too.")
+                raise ZooError("--pipeline cuts the images of --calibration from videos. Give those too.")
             videos = [recording.path for recording in find_recordings(names, is_result)]
             return cls(InputFiles((), bit_depth), videos, read_pipeline(Path(options["pipeline"]).expanduser()))
         if video := next((path for name in names for path in matches(name) if is_video_file(path)), None):
             raise ZooError(
                 f"{video} is a video. Give --pipeline too, which cuts from it what this network sees, "
-                "or save its frames as single pictures."
+                "or save its frames as single images."
             )
         return cls(files_of(names, bit_depth))
 
@@ -62,9 +63,9 @@ class Calibration:
 
     @contextlib.contextmanager
     def files_for(self, signature: Signature, progress: Progress) -> Iterator[InputFiles]:
-        """Yield the pictures for the model of this signature. Those from videos last until the block ends."""
+        """Yield the images for the model of this signature. Those from videos last until the block ends."""
         if self.pipeline is None:
-            yield self.pictures
+            yield self.images
             return
         pipeline, notes = open_pipeline(self.pipeline, progress=progress), list[str]()
         wants_crops = _is_the_pose_model(signature, pipeline)
@@ -78,15 +79,15 @@ class Calibration:
                     "The pipeline finds no animals in the videos of --calibration. Try `zoo track --annotate`."
                 )
             kind = "crops around the animals" if wants_crops else "whole frames"
-            yield dataclasses.replace(self.pictures, paths=paths, notes=[f"Calibrated on {len(paths)} {kind}.", *notes])
+            yield dataclasses.replace(self.images, paths=paths, notes=[f"Calibrated on {len(paths)} {kind}.", *notes])
 
     def _cut(
         self, pipeline: LoadedPipeline, wants_crops: bool, notes: list[str], progress: Progress
     ) -> Iterator[Array]:
-        videos = self.videos[:: -(-len(self.videos) // _PICTURES)]
-        each = max(_PICTURES // (len(videos) * (len(pipeline.animals) if wants_crops else 1)), 1)
-        for video in (Video(path, self.pictures.bit_depth) for path in videos):
-            progress(f"Taking pictures from {video.path.name}")
+        videos = self.videos[:: ceil_div(len(self.videos), _IMAGES)]
+        each = max(_IMAGES // (len(videos) * (len(pipeline.animals) if wants_crops else 1)), 1)
+        for video in (Video(path, self.images.bit_depth) for path in videos):
+            progress(f"Taking images from {video.path.name}")
             frames = (pixels for _, pixels in video.sampled(each))
             yield from itertools.chain.from_iterable(map(pipeline.crops, frames)) if wants_crops else frames
             notes += filter(None, [video.warning, video.problem])
@@ -103,6 +104,6 @@ def _is_the_pose_model(signature: Signature, pipeline: LoadedPipeline) -> bool:
     *detectors, pose = (sizes(network.runner.signature) for network in pipeline.networks)
     own = sizes(signature)
     if own == pose and own in detectors:
-        raise ZooError("The pipeline's detector and pose model have the same shapes. Give pictures as --calibration.")
+        raise ZooError("The pipeline's detector and pose model have the same shapes. Give images as --calibration.")
     # A network of neither's shapes is a pose model if it gives heatmaps.
     return own == pose or (own not in detectors and [len(spec.shape) for spec in signature.outputs] == [4])

@@ -26,7 +26,7 @@ class Gate:
     held_out: Reference
     terms: Terms
     loss_of: Callable[[str, Runner], Loss] | None = None
-    """Measures a named artifact on labelled pictures."""
+    """Measures a named artifact on labelled images."""
 
 
 def write_within_gate(gate: Gate, reducer: Reducer, target: Format, path: Path, card: Card) -> ArtifactResult:

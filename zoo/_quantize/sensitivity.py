@@ -16,6 +16,7 @@ import numpy as np
 import onnx
 from onnx import helper
 
+from zoo._core.counting import ceil_div
 from zoo._core.libraries import usable_cores
 from zoo._core.records import Precision
 from zoo._inference.runner import Settings
@@ -40,7 +41,7 @@ def rank_layers(
     """Return groups of layers, the most sensitive first. In a large model neighbours share a group."""
     weights = {tensor.name: tensor for tensor in proto.graph.initializer}
     names = [value.name for value in proto.graph.input if value.name not in weights]
-    runs = [dict(zip(names, sample.inputs, strict=True)) for sample in samples[:: -(-len(samples) // _RUNS)]]
+    runs = [dict(zip(names, sample.inputs, strict=True)) for sample in samples[:: ceil_div(len(samples), _RUNS)]]
     ranges = {name: ends for name, ends in activations.measure(proto, runs).ranges.items() if ends[0].dtype == "f"}
     stages = _stages(proto, weights, ranges, weights_only)
     outputs = [value.name for value in proto.graph.output if value.name not in weights]

@@ -22,7 +22,7 @@ def model_card(
     benchmarks: BenchmarkReport | None,
     accuracy: Accuracy,
 ) -> str:
-    weights, how = manifest.weights, manifest.preprocessing
+    weights, preprocessing = manifest.weights, manifest.preprocessing
     facts = [
         ("task", manifest.task),
         (
@@ -32,7 +32,7 @@ def model_card(
         ("licence", licence),
         ("inputs", "; ".join(map(str, manifest.signature.inputs))),
         ("outputs", "; ".join(map(str, manifest.signature.outputs))),
-        ("preprocessing", how and ", ".join(f"{key} {value}" for key, value in how)),
+        ("preprocessing", preprocessing and ", ".join(f"{key} {value}" for key, value in preprocessing)),
     ]
     rows = [
         (

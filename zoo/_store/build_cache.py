@@ -17,7 +17,7 @@ from zoo._core.errors import ZooError
 from zoo._core.files import cache_folder, content_hash, copy, remove
 from zoo._core.installed import library_versions
 from zoo._core.machine import cpu_name
-from zoo._store.cache_entries import Entry
+from zoo._store.cache_entries import CacheEntry
 from zoo._store.exported import Exported
 from zoo._store.json_files import read_record, write_record
 from zoo._store.manifest import EXPECTED
@@ -93,13 +93,13 @@ class BuildCache:
                 entry.remove()
 
 
-def cached_builds(root: Path) -> Iterator[Entry]:
+def cached_builds(root: Path) -> Iterator[CacheEntry]:
     for folder in root.glob("*"):
         if folder.name.startswith(_UNFINISHED):
-            yield Entry(folder, "unfinished", [folder])
+            yield CacheEntry(folder, "unfinished", [folder])
         elif re.fullmatch("[0-9a-f]{32}", folder.name):
             with contextlib.suppress(OSError, ZooError):
                 exported = read_record(Exported, folder / ENTRY)
                 name = f"{exported.origin.title}: {exported.result.target} {exported.result.precision}"
                 names = [ENTRY, EXPECTED, *(exported.artifact.files if exported.artifact else ())]
-                yield Entry(folder, name, [folder / name for name in names])
+                yield CacheEntry(folder, name, [folder / name for name in names])

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from zoo._core.files import remove, total_size
 
 
-class Entry(NamedTuple):
+class CacheEntry(NamedTuple):
     folder: Path
     name: str
     files: list[Path]

@@ -99,9 +99,9 @@ class Origin(Record):
 
     def card(self, names: Mapping[str, str], image_input: bool) -> Card:
         """Return as much of an artifact's card as follows from this. `names` are those that it stores."""
-        signature, how = self.signature.renamed(names), self.preprocessing
-        if image_input and how:
-            pixels = TensorSpec(name=signature.inputs[0].name, shape=(1, how.depth, *how.size))
+        signature, preprocessing = self.signature.renamed(names), self.preprocessing
+        if image_input and preprocessing:
+            pixels = TensorSpec(name=signature.inputs[0].name, shape=(1, preprocessing.depth, *preprocessing.size))
             outputs = tuple(s.model_copy(update={"shape": (s.shape[0] or 1, *s.shape[1:])}) for s in signature.outputs)
             signature = Signature(inputs=(pixels,), outputs=outputs)
         return Card(
@@ -110,8 +110,8 @@ class Origin(Record):
             licence=self.weights.licence,
             signature=signature,
             task=self.task,
-            preprocessing=how.of_pixels() if image_input and how else how,
-            built_in=how if image_input else None,
+            preprocessing=preprocessing.of_pixels() if image_input and preprocessing else preprocessing,
+            built_in=preprocessing if image_input else None,
         )
 
     @property

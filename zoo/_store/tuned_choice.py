@@ -35,7 +35,7 @@ class Trial(Record):
     threads: int
     milliseconds: float | None = None
     accuracy: Loss | None = None
-    """What it loses against fp32, where labelled pictures were given."""
+    """What it loses against fp32, where labelled images were given."""
     dropped: str | None = None
     """Why it cannot be chosen."""
 
@@ -51,7 +51,7 @@ class Trial(Record):
         return "bf16" if self.bf16 else self.precision
 
 
-class Split(Record):
+class Throughput(Record):
     """How the choice takes most inputs in a second."""
 
     streams: PositiveInt
@@ -68,7 +68,7 @@ class Tuned(Record):
     """The SHA-256 of each target at the time. Once the build changes, the choice is ignored."""
     choice: Trial
     trials: tuple[Trial, ...]
-    throughput: Split | None = None
+    throughput: Throughput | None = None
 
     def is_of(self, build: BuildFolder) -> bool:
         current = {target: artifact.sha256 for target, artifact in build.manifest.artifacts.items()}

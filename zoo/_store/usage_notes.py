@@ -23,7 +23,7 @@ def write_readme(manifest: Manifest, staging: Staging) -> None:
     if not (staging.folder / README).exists() or is_own_readme(staging.folder / README):
         text = _template().render(
             manifest=manifest,
-            how=manifest.preprocessing,
+            preprocessing=manifest.preprocessing,
             has_labels=manifest.has_labels,
             signature=manifest.signature,
             is_classifier=(manifest.task or guess_task(manifest.signature)) == "classification",

@@ -35,7 +35,7 @@ _SECONDS = 0.7
 
 @dataclass(frozen=True)
 class Screening:
-    pictures: InputFiles
+    images: InputFiles
     loss_check: LossCheck | None
     progress: Progress
 
@@ -63,7 +63,7 @@ class Screening:
         check = _bf16_problem if trial.bf16 else _parity_problem
         try:
             with workers.borrowed() as worker:
-                problem = worker.call(check, build.folder.absolute(), target, way, self.pictures.absolute())
+                problem = worker.call(check, build.folder.absolute(), target, way, self.images.absolute())
                 self.progress(f"Trying {trial.artifact} in {trial.arithmetic}, with {way.runtime} on {way.device}")
                 if self.loss_check and not problem:
                     loss = worker.call(_loss_of, self.loss_check, path, way)
@@ -81,26 +81,26 @@ class Screening:
             yield trial.model_copy(update={"dropped": summary(error)})
 
 
-def _parity_problem(folder: Path, target: str, settings: Settings, pictures: InputFiles) -> str | None:
+def _parity_problem(folder: Path, target: str, settings: Settings, images: InputFiles) -> str | None:
     (result,) = FolderCheck(Check(settings), BuildFolder.open(folder)).run([target]).results
-    if result.status == "inconclusive" and pictures:
+    if result.status == "inconclusive" and images:
         with contextlib.suppress(ZooError):  # The source is not on this machine.
-            (result,) = FolderCheck(Check(settings, pictures), BuildFolder.open(folder)).run([target]).results
+            (result,) = FolderCheck(Check(settings, images), BuildFolder.open(folder)).run([target]).results
     return None if result.status == "pass" else f"parity: {result.cause}"
 
 
-def _bf16_problem(folder: Path, target: str, settings: Settings, pictures: InputFiles) -> str | None:
+def _bf16_problem(folder: Path, target: str, settings: Settings, images: InputFiles) -> str | None:
     """It has 8 significant bits, so it is held to the gate of int8, against the same file in fp32."""
     build = BuildFolder.open(folder)
     rounding = open_runner(build.path(target), settings=settings)
     exact = open_runner(build.path(target), settings=dataclasses.replace(settings, bf16=False))
-    signature, how = exact.signature, build.manifest.preprocessing
-    if pictures:
-        samples = samples_from(pictures, signature, how)
+    signature, preprocessing = exact.signature, build.manifest.preprocessing
+    if images:
+        samples = samples_from(images, signature, preprocessing)
     else:
-        samples = seeded_samples(signature, how, GATE_SCENES, other_ranges=False)
-    reference = dataclasses.replace(Reference.record(exact, samples, "fp32", how), runner=None)
-    decoder = Decoder.of(build.manifest.task, signature, how, exact.quantization)
+        samples = seeded_samples(signature, preprocessing, GATE_SCENES, other_ranges=False)
+    reference = dataclasses.replace(Reference.record(exact, samples, "fp32", preprocessing), runner=None)
+    decoder = Decoder.of(build.manifest.task, signature, preprocessing, exact.quantization)
     result = judge(reference, rounding, Terms(precision="int8", decoder=decoder, card=exact.card, is_own=True))
     return None if result.status == "pass" else f"gate: {result.cause}"
 

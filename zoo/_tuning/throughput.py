@@ -1,4 +1,4 @@
-"""For many pictures: how to divide the cores among runs, and how many pictures go into one."""
+"""For many images: how to divide the cores among runs, and how many images go into one."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from zoo._core.errors import ZooError
 from zoo._core.libraries import usable_cores
 from zoo._core.records import Progress, Signature
 from zoo._inference.runner import Settings
-from zoo._store.tuned_choice import Split
+from zoo._store.tuned_choice import Throughput
 from zoo.validation.benchmark import subject
 
 _CPU_BATCHES, _GPU_BATCHES = (1, 4), (1, 8, 32)
@@ -21,7 +21,7 @@ _CLEAR_GAIN = 1.03
 """A larger batch or more runs at once take more memory, so they must gain more than a timing's noise."""
 
 
-def best_split(path: Path, settings: Settings, signature: Signature, progress: Progress) -> Split | None:
+def best_split(path: Path, settings: Settings, signature: Signature, progress: Progress) -> Throughput | None:
     cores, best = usable_cores(), None
     if settings.device == "cpu":
         shares = [(streams, cores // streams) for streams in sorted({1, min(2, cores), max(cores // 2, 1), cores})]
@@ -37,7 +37,7 @@ def best_split(path: Path, settings: Settings, signature: Signature, progress: P
             shared = dataclasses.replace(settings, streams=streams, threads=threads)
             speed = batch * worker.call(_runs_a_second, path.absolute(), shared, batch)
             if best is None or speed > _CLEAR_GAIN * best.inputs_per_second:
-                best = Split(streams=streams, threads=threads, batch=batch, inputs_per_second=speed)
+                best = Throughput(streams=streams, threads=threads, batch=batch, inputs_per_second=speed)
     return best
 
 

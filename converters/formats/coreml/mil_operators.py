@@ -119,13 +119,13 @@ def matmul(node: Node) -> Any:
 
 def resize(node: Node) -> Any:
     """Core ML's fractional factors are not defined closely enough to rely on, so those come as sizes."""
-    how, scales, sizes = Resampling.of(node.attrs), node.known(2), node.shapes[0][2:]
-    if scales is not None and (None in sizes or how.coordinates == "half_pixel" or how.mode == "nearest"):
+    resampling, scales, sizes = Resampling.of(node.attrs), node.known(2), node.shapes[0][2:]
+    if scales is not None and (None in sizes or resampling.coordinates == "half_pixel" or resampling.mode == "nearest"):
         factors = {"scale_factor_height": int(scales[2]), "scale_factor_width": int(scales[3])}
-        if how.mode == "nearest":
+        if resampling.mode == "nearest":
             return mb.upsample_nearest_neighbor(x=node.x, **factors)
-        return mb.upsample_bilinear(x=node.x, **factors, align_corners=how.coordinates == "align_corners")
-    mode = "STRICT_ALIGN_CORNERS" if how.coordinates == "align_corners" else "DEFAULT"
+        return mb.upsample_bilinear(x=node.x, **factors, align_corners=resampling.coordinates == "align_corners")
+    mode = "STRICT_ALIGN_CORNERS" if resampling.coordinates == "align_corners" else "DEFAULT"
     return mb.resize_bilinear(x=node.x, target_size_height=sizes[0], target_size_width=sizes[1], sampling_mode=mode)
 
 

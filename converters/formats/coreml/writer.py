@@ -19,7 +19,7 @@ from zoo.converters.formats.coreml.mil_program import edge_type, program_of
 
 ct = library("coremltools")
 
-# An ML program must bound its free sizes: the batch, a picture's sides, and the length of a sequence.
+# An ML program must bound its free sizes: the batch, an image's sides, and the length of a sequence.
 _LARGEST_BATCH, _LARGEST_SIDE, _LONGEST = 1024, 4096, 2**20
 WEIGHTS_ONLY = "Core ML's int8 stores the weights in 8 bits, per channel. The arithmetic stays in float."
 

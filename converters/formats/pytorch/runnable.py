@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from zoo._core import limits
+from zoo._core.counting import ceil_div
 from zoo._core.errors import ZooError, blamed_on, unknown
 from zoo._core.libraries import library
 from zoo._core.records import Shape, Signature, TensorSpec, filled
@@ -105,7 +106,7 @@ class Runnable:
             if self.fixed_batch is None:
                 return list(self.reference(*(x.clone() for x in tensors)))
             count = len(tensors[0])
-            rows = torch.arange(-(-count // self.fixed_batch) * self.fixed_batch).clamp(max=count - 1)
+            rows = torch.arange(ceil_div(count, self.fixed_batch) * self.fixed_batch).clamp(max=count - 1)
             parts = [self.reference(*self.with_rows(tensors, chunk)) for chunk in rows.split(self.fixed_batch)]
             return [torch.cat(part)[:count] for part in zip(*parts, strict=True)]
 

@@ -30,8 +30,8 @@ Table = Mapping[int, Any]
 
 
 def metadata_of(card: Card) -> bytes:
-    how = card.preprocessing if len(card.signature.inputs) == 1 else None
-    inputs = [_input(spec, how, card) for spec in card.signature.inputs]
+    preprocessing = card.preprocessing if len(card.signature.inputs) == 1 else None
+    inputs = [_input(spec, preprocessing, card) for spec in card.signature.inputs]
     outputs = [_output(index, spec, card) for index, spec in enumerate(card.signature.outputs)]
     model = {0: card.model, 1: f"weights: {card.weights}", 3: [{2: inputs, 3: outputs}], 4: f"zoo {version('zoo')}"}
     builder = library("flatbuffers").Builder()
@@ -48,19 +48,27 @@ def append_labels(path: Path, card: Card) -> None:
             )
 
 
-def _input(spec: TensorSpec, how: Preprocessing | None, card: Card) -> Table:
-    if how is None:
+def _input(spec: TensorSpec, preprocessing: Preprocessing | None, card: Card) -> Table:
+    if preprocessing is None:
         return {0: spec.name, 3: {0: _FEATURE, 1: {}}}
-    mean, std = (np.resize(np.array(values, np.float32), how.depth) for values in (how.mean, how.std))
+    mean, std = (
+        np.resize(np.array(values, np.float32), preprocessing.depth)
+        for values in (preprocessing.mean, preprocessing.std)
+    )
     extremes = np.array([(255 - mean) / std, -mean / std], np.float32)
     if spec.name in card.quantization:  # The standard's numbers lead to real values, and ours to the stored ones.
         scale, zero = card.quantization[spec.name]
         mean, std = mean + zero * std, std / np.float32(scale)
     # An image, in the standard, has its channels last.
-    content = {0: _IMAGE, 1: {0: _COLOUR_SPACES[how.channels]}} if how.layout == "NHWC" else {0: _FEATURE, 1: {}}
+    content = (
+        {0: _IMAGE, 1: {0: _COLOUR_SPACES[preprocessing.channels]}}
+        if preprocessing.layout == "NHWC"
+        else {0: _FEATURE, 1: {}}
+    )
     description = (
-        f"{how.channels} pixels of {how.size[0]} x {how.size[1]} as {how.layout}. Resize rule: {how.resize_rule}, "
-        f"crop share {how.crop:g}, {how.resize} interpolation."
+        f"{preprocessing.channels} pixels of {preprocessing.size[0]} x {preprocessing.size[1]} "
+        f"as {preprocessing.layout}. Resize rule: {preprocessing.resize_rule}, "
+        f"crop share {preprocessing.crop:g}, {preprocessing.resize} interpolation."
     )
     normalization = {0: _NORMALIZATION, 1: {0: mean, 1: std}}
     return {0: spec.name, 1: description, 3: content, 4: [normalization], 5: {0: extremes[0], 1: extremes[1]}}

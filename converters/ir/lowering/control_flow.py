@@ -22,7 +22,7 @@ def _as_plain_nodes(build: Callable[[], Any]) -> list[Value]:
         _toggle.ENABLE_CONTROL_FLOW_V2 = before
 
 
-def _unforeseeable(x: Any, shape: Any) -> Any:
+def hide_static_shape(x: Any, shape: Any) -> Any:
     """TFLite's converter takes the sizes that go into a loop for those of every turn, unless an input decides them."""
     if shape.is_fully_defined():
         return tf.identity(x)
@@ -52,7 +52,7 @@ def loop(node: Node) -> list[Value]:
     def turn(*state: Any) -> list[Any]:
         return stated(node.run("body", [tf.constant(0, tf.int64), *state]))
 
-    start = stated([_unforeseeable(value.plain(), shape) for value, shape in zip(node.given, shapes, strict=True)])
+    start = stated([hide_static_shape(value.plain(), shape) for value, shape in zip(node.given, shapes, strict=True)])
     return _as_plain_nodes(lambda: tf.while_loop(lambda goes_on, *_: goes_on, turn, start, shapes, back_prop=False)[1:])
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import onnx
 
+from zoo._core.counting import ceil_div
 from zoo.converters.ir import geometry
 from zoo.converters.ir.geometry import fixed
 from zoo.converters.ir.lowering.value import FIRST_STAND_IN, Node, Translations, Value, aligned, permute, to_first
@@ -105,7 +106,7 @@ def split(node: Node) -> list[Value]:
     sizes = node.known(1, "split")
     if sizes is None:
         (total,) = fixed([x.shape[axis]])
-        most = -(-total // count)
+        most = ceil_div(total, count)
         sizes = [most] * (count - 1) + [total - most * (count - 1)]
     return [x.like(part) for part in tf.split(x.tensor, sizes, x.axis(axis))]
 

@@ -32,21 +32,21 @@ def _settings(node: Node) -> tuple[Resampling, list[float] | None, list[Any] | N
     if node.opset < _FIRST_OPSET_WITH_MODES:
         scales = node.known(1, "scales")
         return Resampling.before_modes(attrs, min(scales) < 1), scales, None
-    how = Resampling.of(attrs)
+    resampling = Resampling.of(attrs)
     axes = [axis % x.rank for axis in attrs.get("axes", range(x.rank))]
     if (sizes := node.optional(3)) and sizes.shape != (0,):
         by_axis = dict(zip(axes, sizes_in(sizes), strict=True))
-        return how, None, [by_axis[axis] if axis in by_axis else x.size(axis) for axis in range(x.rank)]
+        return resampling, None, [by_axis[axis] if axis in by_axis else x.size(axis) for axis in range(x.rank)]
     by_axis = dict(zip(axes, node.known(2, "scales"), strict=True))
-    return how, [by_axis.get(axis, 1.0) for axis in range(x.rank)], None
+    return resampling, [by_axis.get(axis, 1.0) for axis in range(x.rank)], None
 
 
 def resize(node: Node) -> Value:
     x = node.x
-    how, scales, sizes = _settings(node)
-    require(x.dtype == tf.float32 or how.mode == "nearest", f"{x.dtype.name} values")
+    resampling, scales, sizes = _settings(node)
+    require(x.dtype == tf.float32 or resampling.mode == "nearest", f"{x.dtype.name} values")
     if None in x.shape[1:] or (sizes and not all(isinstance(size, int) for size in sizes[1:])):
-        return _resize_free_map(x, how, scales, sizes)
+        return _resize_free_map(x, resampling, scales, sizes)
     before = [x.shape[0] or 1, *fixed(x.shape[1:])]
     if sizes:
         after = [sizes[0] if x.shape[0] and isinstance(sizes[0], int) else before[0], *sizes[1:]]
@@ -54,7 +54,7 @@ def resize(node: Node) -> Value:
         after = [
             math.floor(np.float32(size) * np.float32(scale)) for size, scale in zip(before, scales or [], strict=True)
         ]
-    taps = [how.taps(before[axis], after[axis], scales[axis] if scales else None) for axis in range(x.rank)]
+    taps = [resampling.taps(before[axis], after[axis], scales[axis] if scales else None) for axis in range(x.rank)]
     changed = [axis for axis in range(x.rank) if not _is_identity(taps[axis], before[axis])]
     # A graph that came from TensorFlow may resize axes 1 and 2 of NHWC data.
     for axes, tensor, channels_last in (([2, 3], x.last, True), ([1, 2], x.plain, False)):
@@ -81,7 +81,7 @@ def _sample(x: Any, axis: int, taps: Taps) -> Any:
     return functools.reduce(tf.add, (term * weight for term, weight in zip(picked, weights, strict=True)))
 
 
-def _resize_free_map(x: Value, how: Resampling, scales: list[float] | None, sizes: list[Any] | None) -> Value:
+def _resize_free_map(x: Value, resampling: Resampling, scales: list[float] | None, sizes: list[Any] | None) -> Value:
     require(x.rank == 4, geometry.FREE_SIZE)
     if scales:
         require(scales[:2] == [1, 1] and all(scale % 1 == 0 for scale in scales), geometry.FREE_SIZE)
@@ -90,7 +90,7 @@ def _resize_free_map(x: Value, how: Resampling, scales: list[float] | None, size
     else:
         target, trials = tf.stack((sizes or [])[2:]), [_TRIAL_SIZE - 2, _TRIAL_SIZE + 4]
     for candidate, function in _NATIVE.items():
-        if geometry.reproduces(candidate, [how.taps(_TRIAL_SIZE, size) for size in trials], [_TRIAL_SIZE] * 2):
+        if geometry.reproduces(candidate, [resampling.taps(_TRIAL_SIZE, size) for size in trials], [_TRIAL_SIZE] * 2):
             return Value(function(x.last(), target), True)
     raise Unsupported(geometry.FREE_SIZE)
 

@@ -25,9 +25,9 @@ def _settings(node: Node) -> tuple[Resampling, dict[int, tuple[Tensor, Tensor]]]
     if node.opset < _FIRST_OPSET_WITH_MODES:
         scales, sizes = node.setting(1, "scales", None), None
         shrinks = scales.value is not None and scales.value.min() < 1
-        how = Resampling.before_modes(attrs, shrinks)
+        resampling = Resampling.before_modes(attrs, shrinks)
     else:
-        scales, sizes, how = node.setting(2, "scales", []), node.optional(3), Resampling.of(attrs)
+        scales, sizes, resampling = node.setting(2, "scales", []), node.optional(3), Resampling.of(attrs)
     found = {}
     for index, axis in enumerate(axes):
         before = b.size(x, axis)
@@ -38,7 +38,7 @@ def _settings(node: Node) -> tuple[Resampling, dict[int, tuple[Tensor, Tensor]]]
                 found[axis] = after, b.cast(after, np.float32) / b.cast(before, np.float32)
         elif (scale := b.cut(scales, 0, index, index + 1)).value != 1:
             found[axis] = b.cast((b.cast(before, np.float32) * scale).apply("Floor"), np.int64), scale
-    return how, found
+    return resampling, found
 
 
 def _symbol(size: Tensor) -> object:
@@ -48,20 +48,20 @@ def _symbol(size: Tensor) -> object:
 
 def resize(node: Node) -> Tensor:
     b, x = node.b, node.x
-    how, changes = _settings(node)
-    require(x.is_float or how.mode == "nearest", f"{np.dtype(x.dtype).name} values")
+    resampling, changes = _settings(node)
+    require(x.is_float or resampling.mode == "nearest", f"{np.dtype(x.dtype).name} values")
     # A graph that came from TensorFlow may resize axes 1 and 2 of NHWC data.
     for order, back in (([0, 1, 2, 3], [0, 1, 2, 3]), ([0, 3, 1, 2], [0, 2, 3, 1])):
         if x.rank == 4 and x.is_float and changes and changes.keys() <= set(order[2:]):
             axes = [changes.get(axis) or (b.size(x, axis), b.constant([1.0])) for axis in order[2:]]
-            if native := _native(b, b.transpose(x, order), how, axes):
+            if native := _native(b, b.transpose(x, order), resampling, axes):
                 return b.transpose(native, back)
     for axis, (size, scale) in changes.items():
-        x = _sample(b, x, axis, how, size, scale)
+        x = _sample(b, x, axis, resampling, size, scale)
     return x
 
 
-def _native(b: Builder, x: Tensor, how: Resampling, axes: list[tuple[Tensor, Tensor]]) -> Tensor | None:
+def _native(b: Builder, x: Tensor, resampling: Resampling, axes: list[tuple[Tensor, Tensor]]) -> Tensor | None:
     if any(scale.value is None for _, scale in axes):
         return None
     scales, before = [scale.known.item() for _, scale in axes], [size or _TRIAL_SIZE for size in x.shape[2:]]
@@ -71,7 +71,7 @@ def _native(b: Builder, x: Tensor, how: Resampling, axes: list[tuple[Tensor, Ten
     after = [
         int(n * s) if is_whole else size.known.item() for n, s, (size, _) in zip(before, scales, axes, strict=True)
     ]
-    taps = list(map(how.taps, before, after, scales))
+    taps = list(map(resampling.taps, before, after, scales))
     candidates = [geometry.REPEAT, geometry.HALF_PIXEL_BILINEAR] if is_whole else []
     candidates += [geometry.ALIGNED_BILINEAR] if is_free else [geometry.LEGACY_BILINEAR, geometry.ALIGNED_BILINEAR]
     for candidate in candidates:
@@ -82,22 +82,22 @@ def _native(b: Builder, x: Tensor, how: Resampling, axes: list[tuple[Tensor, Ten
     return None
 
 
-def _sample(b: Builder, x: Tensor, axis: int, how: Resampling, size: Tensor, scale: Tensor) -> Tensor:
+def _sample(b: Builder, x: Tensor, axis: int, resampling: Resampling, size: Tensor, scale: Tensor) -> Tensor:
     before = x.shape[axis]
     if before and size.value is not None:
-        taps = how.taps(before, size.known.item(), scale.known.item())
+        taps = resampling.taps(before, size.known.item(), scale.known.item())
         pairs = [(b.constant(index, np.int64), b.constant(weight)) for index, weight in zip(*taps, strict=True)]
     else:
-        pairs = _computed_taps(b, how, b.cast(b.size(x, axis), np.float32), size, scale)
+        pairs = _computed_taps(b, resampling, b.cast(b.size(x, axis), np.float32), size, scale)
     picked = [b("Gather", x, index, axis=axis) for index, _ in pairs]
-    if how.mode == "nearest":
+    if resampling.mode == "nearest":
         return picked[0]
     terms = (term * along(b, weight, axis, x.rank) for term, (_, weight) in zip(picked, pairs, strict=True))
     return functools.reduce(operator.add, terms)
 
 
 def _computed_taps(
-    b: Builder, how: Resampling, before: Tensor, size: Tensor, scale: Tensor
+    b: Builder, resampling: Resampling, before: Tensor, size: Tensor, scale: Tensor
 ) -> list[tuple[Tensor, Tensor]]:
     """As Resampling.taps, for sizes that are known only at run time."""
     index, after = b.cast(b.count_to(size), np.float32), b.cast(size, np.float32)
@@ -110,18 +110,21 @@ def _computed_taps(
         "tf_half_pixel_for_nn": (index + 0.5) / scale,
         "align_corners": index * (before - 1) / (after - 1).apply("Max", 1),
     }
-    require(how.coordinates in positions, f"coordinate_transformation_mode {how.coordinates}")
-    position = positions[how.coordinates]
-    if how.mode == "nearest":
-        shift = {"round_prefer_floor": -0.5, "round_prefer_ceil": 0.5}.get(how.rounding, 0)
+    require(resampling.coordinates in positions, f"coordinate_transformation_mode {resampling.coordinates}")
+    position = positions[resampling.coordinates]
+    if resampling.mode == "nearest":
+        shift = {"round_prefer_floor": -0.5, "round_prefer_ceil": 0.5}.get(resampling.rounding, 0)
         taps = [
-            ((position + shift).apply("Floor" if how.rounding in ("floor", "round_prefer_ceil") else "Ceil"), index)
+            (
+                (position + shift).apply("Floor" if resampling.rounding in ("floor", "round_prefer_ceil") else "Ceil"),
+                index,
+            )
         ]
     else:
-        taps = neighbours(position, how.mode == "cubic", how.cubic)
+        taps = neighbours(position, resampling.mode == "cubic", resampling.cubic)
     inside = [index.apply("Max", 0).apply("Min", before - 1) for index, _ in taps]
     weights = [weight for _, weight in taps]
-    if how.exclude_outside:
+    if resampling.exclude_outside:
         weights = [
             where(kept.apply("Equal", index), weight, 0) for kept, (index, weight) in zip(inside, taps, strict=True)
         ]

@@ -19,13 +19,13 @@ Taps = list[tuple[Tensor, Tensor]]
 """Whole positions along one axis, all inside the map, each with its weight."""
 
 
-def _weighted_pixels(b: Builder, x: Tensor, pictures: Tensor, axes: list[Taps]) -> Tensor:
-    """`pictures` holds each position's place in the batch. The result has the positions' shape, then the channels."""
+def _weighted_pixels(b: Builder, x: Tensor, images: Tensor, axes: list[Taps]) -> Tensor:
+    """`images` holds each position's place in the batch. The result has the positions' shape, then the channels."""
     # One gather from all pixels of the batch, which is the form that every target has.
     pixels = b.reshape(b.transpose(x, [0, *range(2, x.rank), 1]), [-1, b.size(x, 1)])
     terms = []
     for corner in itertools.product(*axes):
-        index = pictures
+        index = images
         for axis, (position, _) in enumerate(corner, 2):
             index = index * b.size(x, axis) + b.cast(position, np.int64)
         weight = functools.reduce(operator.mul, (weight for _, weight in corner))
@@ -86,7 +86,7 @@ def affine_grid(node: Node) -> Tensor:
 
 
 def roi_align(node: Node) -> Tensor:
-    b, (x, boxes, pictures), attrs = node.b, node.given, node.attrs
+    b, (x, boxes, images), attrs = node.b, node.given, node.attrs
     samples = attrs.get("sampling_ratio", 0)
     require(samples > 0 and attrs.get("mode", "avg") == "avg", "mode max, or a sampling ratio that follows each box")
     is_centred = attrs.get("coordinate_transformation_mode", "half_pixel") == "half_pixel" and node.opset >= 16
@@ -100,7 +100,7 @@ def roi_align(node: Node) -> Tensor:
         counts = (position < -1).apply("Or", position > size).apply("Not")
         taps = neighbours(position.apply("Max", 0).apply("Min", size - 1), cubic=False)
         axes.append([(index.apply("Min", size - 1), where(counts, weight, 0)) for index, weight in taps])
-    sampled = b.transpose(_weighted_pixels(b, x, along(b, pictures, 0, 3), axes), [0, 3, 1, 2])
+    sampled = b.transpose(_weighted_pixels(b, x, along(b, images, 0, 3), axes), [0, 3, 1, 2])
     return node.rewritten("AveragePool", sampled, kernel_shape=[samples] * 2, strides=[samples] * 2)
 
 

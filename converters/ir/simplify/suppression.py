@@ -1,4 +1,4 @@
-"""NonMaxSuppression as a loop. Each turn keeps the best box that is left in every class of every picture.
+"""NonMaxSuppression as a loop. Each turn keeps the best box that is left in every class of every image.
 
 Core ML's own operator is no substitute: it takes each box's best class only, and its limits must be constants.
 """
@@ -24,7 +24,7 @@ def _area(b: Builder, low: Tensor, high: Tensor) -> Tensor:
 
 
 def _overlaps(b: Builder, corners: tuple[Tensor, Tensor], best: Tensor, limit: Tensor) -> Tensor:
-    """Return [pictures, classes, boxes]: whether a box overlaps the best of its class by more than the limit."""
+    """Return [images, classes, boxes]: whether a box overlaps the best of its class by more than the limit."""
     first_rows = along(b, b.count_to(b.size(corners[0], 0)), 0, 3) * b.size(corners[0], 1)
     low, high = (b("Unsqueeze", corner, [1]) for corner in corners)
     best_low, best_high = (b("Gather", b.reshape(corner, [-1, 2]), first_rows + best) for corner in corners)

@@ -96,7 +96,7 @@ def test_nhwc_leaves_no_transpose(tmp_path):
     assert zoo.verify(build.folder, layers=True)["passed"]
 
 
-def test_image_input_has_the_scaling_built_in(small_build, pictures, tmp_path):
+def test_image_input_has_the_scaling_built_in(small_build, images, tmp_path):
     targets = sorted({"mlmodel", "mlpackage"} & set(support.TARGETS))
     build = support.convert(small_build.artifacts["onnx"], targets, tmp_path, image_input=True)
     assert (
@@ -105,7 +105,7 @@ def test_image_input_has_the_scaling_built_in(small_build, pictures, tmp_path):
         .description.input[0]
         .type.HasField("imageType")
     )
-    ours, theirs = (zoo.load(b.artifacts["mlmodel"]).predict(pictures)[0]["labels"][0] for b in (build, small_build))
+    ours, theirs = (zoo.load(b.artifacts["mlmodel"]).predict(images)[0]["labels"][0] for b in (build, small_build))
     assert ours == pytest.approx(theirs, abs=1e-4) and passes(build) and zoo.verify(tmp_path)["passed"]
 
 

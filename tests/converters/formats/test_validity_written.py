@@ -28,10 +28,10 @@ def assert_valid(build):
 
 @pytest.mark.parametrize("image_input", [False, True])
 @pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
-def test_every_precision(precision, image_input, pictures, tmp_path):
+def test_every_precision(precision, image_input, images, tmp_path):
     options = {"precision": precision, "image_input": image_input, "mean": 127.5, "std": 127.5}
     if precision == "int8":
-        options["calibration"] = pictures
+        options["calibration"] = images
     net = Net(["N", 3, 12, 16])
     net.conv(3, 8)
     net.add("Relu")
@@ -96,11 +96,11 @@ def test_the_specification_version_covers_the_layers(net, version, tmp_path):
     assert specification.load(path)[0].specificationVersion == version
 
 
-def test_int8_from_a_source_in_fp16(pictures, tmp_path):
+def test_int8_from_a_source_in_fp16(images, tmp_path):
     net = Net(["N", 3, 12, 16], opset=11)
     net.conv(3, 8)
     onnx.save(to_half(net.proto(), []), tmp_path / "net.onnx")
-    options = {"precision": "int8", "calibration": pictures, "mean": 127.5, "std": 127.5}
+    options = {"precision": "int8", "calibration": images, "mean": 127.5, "std": 127.5}
     assert_valid(support.convert(tmp_path / "net.onnx", "onnx", **options))
 
 

@@ -18,9 +18,9 @@ def _as_in_tensorflow_1():
     support.tensorflow().enable_control_flow_v2()
 
 
-def each_picture(tf, w):
+def each_image(tf, w):
     """As the Object Detection API exports: a loop over the batch, a trunk, and another loop."""
-    x = tf.map_fn(lambda picture: picture * 2 - 1, tf.placeholder(tf.float32, [None, 8, 8, 3], "x"))
+    x = tf.map_fn(lambda image: image * 2 - 1, tf.placeholder(tf.float32, [None, 8, 8, 3], "x"))
     x = tf.nn.relu(tf.nn.conv2d(x, tf.identity(w(3, 3, 3, 8)), 1, "SAME") * w(8) + w(8))
     tf.identity(tf.map_fn(lambda m: tf.cond(m[0, 0, 0] > 0.1, lambda: m * 2, lambda: -m), x), "y")
 
@@ -40,7 +40,7 @@ def a_growing_list(tf, _):
     tf.identity(tf.while_loop(lambda n, _: n < 5, turn, [0, rows])[1].concat(), "y")
 
 
-@pytest.mark.parametrize("define", [each_picture, layers_in_a_loop, a_growing_list])
+@pytest.mark.parametrize("define", [each_image, layers_in_a_loop, a_growing_list])
 def test_they_convert(define, tmp_path):
     build = support.convert(support.frozen(tmp_path / "net.pb", define), "all")
     assert support.statuses(build.parity) == {"pass"}
@@ -67,8 +67,8 @@ def test_the_length_of_a_loop_is_not_guessed(tmp_path):
 
 
 def test_mtcnn_finds_the_face(shared, tmp_path):
-    picture = np.array(Image.open(shared / "photos" / "astronaut.png").convert("RGB"), np.float32)[..., ::-1]
-    np.savez(tmp_path / "astronaut.npz", input=picture)
+    image = np.array(Image.open(shared / "photos" / "astronaut.png").convert("RGB"), np.float32)[..., ::-1]
+    np.savez(tmp_path / "astronaut.npz", input=image)
     held = ["min_size=40", "factor=0.709", "thresholds=0.6,0.7,0.7"]
     build = support.convert(
         shared / "wild" / "mtcnn.pb", "onnx", tmp_path / "out", inputs=held, samples=tmp_path / "astronaut.npz"
@@ -76,7 +76,7 @@ def test_mtcnn_finds_the_face(shared, tmp_path):
     seeded = support.convert(shared / "wild" / "mtcnn.pb", "onnx", tmp_path / "seeded", inputs=held)
     assert support.statuses(build.parity) == support.statuses(seeded.parity) == {"pass"}
     session = onnxruntime.InferenceSession(build.artifacts["onnx"])
-    ((top, left, bottom, right),) = session.run(["box"], {"input": picture})[0] / picture.shape[0]
+    ((top, left, bottom, right),) = session.run(["box"], {"input": image})[0] / image.shape[0]
     assert top < 0.22 < bottom < 0.4 and 0.3 < left < 0.44 < right
 
 

@@ -113,7 +113,7 @@ def show(results):
 
 
 def start_worker():
-    """Each worker has one core, and draws a model's seeded pictures once."""
+    """Each worker has one core, and draws a model's seeded images once."""
     claim_process()
     create = onnx_providers.create_session
 

@@ -22,11 +22,13 @@ def _pixels(size, mode):
     return [np.atleast_3d(Image.open(path).convert(mode).resize(size[::-1], Image.BILINEAR)) for path in PHOTOS]
 
 
-def inputs(how):
-    """`how` is a card's preprocessing, as a dictionary."""
-    for pixels in _pixels(tuple(how["size"]), "L" if how["channels"] == "grey" else "RGB"):
-        values = ((pixels[..., ::-1] if how["channels"] == "BGR" else pixels) - np.array(how["mean"])) / how["std"]
-        yield np.array([values.transpose(2, 0, 1) if how["layout"] == "NCHW" else values], np.float32)
+def inputs(preprocessing):
+    """`preprocessing` is a card's preprocessing, as a dictionary."""
+    for pixels in _pixels(tuple(preprocessing["size"]), "L" if preprocessing["channels"] == "grey" else "RGB"):
+        values = (
+            (pixels[..., ::-1] if preprocessing["channels"] == "BGR" else pixels) - np.array(preprocessing["mean"])
+        ) / preprocessing["std"]
+        yield np.array([values.transpose(2, 0, 1) if preprocessing["layout"] == "NCHW" else values], np.float32)
 
 
 def _onnx(path, _):
@@ -65,9 +67,9 @@ def _openvino(path, _):
 RUNTIMES = {"onnx": _onnx, "pb": _pb, "savedmodel": _savedmodel, "tflite": _tflite, "openvino": _openvino}
 
 
-def answers(target, path, how, names=()):
+def answers(target, path, preprocessing, names=()):
     """Yield the outputs for each photo. `names` holds the input's, then the outputs'."""
-    return map(RUNTIMES[target](path, names), inputs(how))
+    return map(RUNTIMES[target](path, names), inputs(preprocessing))
 
 
 def moves_an_output(found, expected, tolerance):

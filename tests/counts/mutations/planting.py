@@ -46,55 +46,64 @@ def _in_the_graph(case, model, random, folder):
     places = [n.output[0] for n in clean.graph.node if clean.layer_of(n.output[0]) == layer]
     places += sorted(clean.computed & clean.needed() - mutant.needed())  # A wrong wire can cut layers out.
     kept = model.faithful(target, precision)[1] if precision != "fp32" else ()
-    calibration = [[x] for x in itertools.islice(oracle.inputs(model.how), 64, 88)]
+    calibration = [[x] for x in itertools.islice(oracle.inputs(model.preprocessing), 64, 88)]
     path, names = _write(source, target, precision, folder, kept=kept, calibration=calibration)
     runs = (target, path) if target in oracle.RUNTIMES else ("onnx", source)
-    found = oracle.answers(*runs, model.how, names)
+    found = oracle.answers(*runs, model.preprocessing, names)
     planted = {"fault": name, "size": mutant.size, "file": path.name, "places": places}
     if precision == "fp32":
         return planted | {"matters": oracle.moves_an_output(found, model.answers, TOLERANCES["fp32"])}
     together, _ = oracle.rms_errors(found, model.answers)
     # On one photo, a faithful int8 file is often further off than that. So here the fault counts alone, in float.
-    _, alone = oracle.rms_errors(oracle.answers("onnx", source, model.how), model.answers)
+    _, alone = oracle.rms_errors(oracle.answers("onnx", source, model.preprocessing), model.answers)
     return planted | {"matters": together > TOLERANCES[precision], "rms": together, "rms_on_one_photo": alone}
 
 
-def _other_preprocessing(how, random):
+def _other_preprocessing(preprocessing, random):
     size = np.exp(random.uniform(np.log(0.003), 0))
     faults = {
-        "other mean": ("scal", {"mean": [mean + 100 * size for mean in how["mean"]]}),
-        "other scale": ("scal", {"std": [std * (1 + size) for std in how["std"]]}),
+        "other mean": ("scal", {"mean": [mean + 100 * size for mean in preprocessing["mean"]]}),
+        "other scale": ("scal", {"std": [std * (1 + size) for std in preprocessing["std"]]}),
     }
-    if (how["mean"], how["std"]) != ([0], [1]):
+    if (preprocessing["mean"], preprocessing["std"]) != ([0], [1]):
         faults["no scaling"] = ("scal", {"mean": [0], "std": [1]})
-    if how["channels"] != "grey":
-        faults["other channel order"] = ("channel order", {"channels": "RGB" if how["channels"] == "BGR" else "BGR"})
+    if preprocessing["channels"] != "grey":
+        faults["other channel order"] = (
+            "channel order",
+            {"channels": "RGB" if preprocessing["channels"] == "BGR" else "BGR"},
+        )
     name = random.choice(list(faults))
-    return name, faults[name][0], how | faults[name][1]
+    return name, faults[name][0], preprocessing | faults[name][1]
 
 
 def _changed(card, **fields):
     return Card.model_validate(card.model_dump() | fields)
 
 
-def _with_image_input(card, how):
+def _with_image_input(card, preprocessing):
     signature = card.signature.model_dump()
-    signature["inputs"][0]["shape"] = (1, 1 if how["channels"] == "grey" else 3, *how["size"])
+    signature["inputs"][0]["shape"] = (1, 1 if preprocessing["channels"] == "grey" else 3, *preprocessing["size"])
     for spec in signature["outputs"]:
         spec["shape"] = (1, *spec["shape"][1:])
-    pixels = how | {"layout": "NCHW", "mean": [0], "std": [1]}
-    return _changed(card, signature=signature, built_in=how, preprocessing=pixels)
+    pixels = preprocessing | {"layout": "NCHW", "mean": [0], "std": [1]}
+    return _changed(card, signature=signature, built_in=preprocessing, preprocessing=pixels)
 
 
 def _in_the_preprocessing(case, model, random, folder):
     """In what an image input does, or in what a card tells `zoo run` to do."""
-    name, named_as, how = _other_preprocessing(model.how, random)
+    name, named_as, preprocessing = _other_preprocessing(model.preprocessing, random)
 
     def change(card):
-        return _with_image_input(card, how) if case["kind"] == "image input" else _changed(card, preprocessing=how)
+        return (
+            _with_image_input(card, preprocessing)
+            if case["kind"] == "image input"
+            else _changed(card, preprocessing=preprocessing)
+        )
 
     path, _ = _write(model.path, case["target"], "fp32", folder, change)
-    matters = oracle.moves_an_output(oracle.answers("onnx", model.path, how), model.answers, TOLERANCES["fp32"])
+    matters = oracle.moves_an_output(
+        oracle.answers("onnx", model.path, preprocessing), model.answers, TOLERANCES["fp32"]
+    )
     return {"fault": name, "file": path.name, "named_as": named_as, "matters": matters}
 
 

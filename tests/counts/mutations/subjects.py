@@ -40,11 +40,14 @@ class Subject:
             else:
                 support.convert(MODELS / CONVERTED[name][0], "onnx", self.folder / "source", **CONVERTED[name][1])
         manifest = json.loads((self.folder / "source" / "manifest.json").read_text())
-        self.path, self.how = self.folder / "source" / manifest["artifacts"]["onnx"]["path"], manifest["preprocessing"]
+        self.path, self.preprocessing = (
+            self.folder / "source" / manifest["artifacts"]["onnx"]["path"],
+            manifest["preprocessing"],
+        )
 
     @functools.cached_property
     def answers(self):
-        return list(oracle.answers("onnx", self.path, self.how))
+        return list(oracle.answers("onnx", self.path, self.preprocessing))
 
     def faithful(self, target, precision="fp32", image_input=False):
         """Return the artifact, and the layers that its gate kept in float."""

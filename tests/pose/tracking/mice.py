@@ -16,7 +16,7 @@ def nose(frame, mouse):
     return (30 + 3 * frame, 35 + frame) if mouse == 0 else (130 - 2 * frame, 90)
 
 
-def picture(frame):
+def image(frame):
     pixels = np.zeros((HEIGHT, WIDTH, 3), np.uint8)
     for mouse in (0, 1)[: 1 if frame in HIDDEN else 2]:
         x, y = nose(frame, mouse)
@@ -81,7 +81,7 @@ def write_video(path, **options):
         stream = container.add_stream("png" if path.suffix == ".mov" else "ffv1", rate=10, width=WIDTH, height=HEIGHT)
         stream.pix_fmt = "rgb24" if path.suffix == ".mov" else "bgr0"
         for frame in range(FRAMES):
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture(frame), "rgb24")))
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(image(frame), "rgb24")))
         container.mux(stream.encode())
     return path
 

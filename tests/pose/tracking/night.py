@@ -3,7 +3,7 @@
 import functools
 
 from tests.pose.tracking import recordings
-from tests.pose.tracking.mice import picture
+from tests.pose.tracking.mice import image
 
 KINDS = {
     ".mp4": functools.partial(recordings.film, codec="libx264", g="5"),
@@ -19,7 +19,7 @@ KINDS = {
 
 def frames(count, start=0):
     """The second mouse is hidden for a while, so that some pieces begin without it."""
-    return [picture(6 if 7 <= number < 13 else (start + number) % 14) for number in range(count)]
+    return [image(6 if 7 <= number < 13 else (start + number) % 14) for number in range(count)]
 
 
 def write(root, length=20):

@@ -9,7 +9,7 @@ import pytest
 import zoo
 from tests import support
 from tests.pose.tracking import recordings
-from tests.pose.tracking.mice import FRAMES, HIDDEN, assert_same, nose, picture
+from tests.pose.tracking.mice import FRAMES, HIDDEN, assert_same, image, nose
 
 
 @pytest.fixture
@@ -60,7 +60,7 @@ def test_points_under_the_cut_off_are_not_drawn(lab, pipeline, tmp_path):
         out = tmp_path / str(min_score)
         zoo.track_all(lab[0], pipeline=pipeline("black"), out=out, annotate=True, min_score=min_score)
         (x, y), drawn = nose(3, 0), recordings.played(out / "mice_pose.mp4")[0][3]
-        return np.abs(drawn.astype(int) - picture(3))[y - 1 : y + 2, x - 1 : x + 2].mean()
+        return np.abs(drawn.astype(int) - image(3))[y - 1 : y + 2, x - 1 : x + 2].mean()
 
     assert change_at_the_nose(1.0) < 30 < change_at_the_nose(0.1)
 

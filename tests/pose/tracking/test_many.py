@@ -37,7 +37,7 @@ def test_files_patterns_and_folders(names, written, track):
     assert track(*names)[0] == written
 
 
-def test_stray_pictures_do_not_make_a_folder_of_frames(track, tmp_path):
+def test_stray_images_do_not_make_a_folder_of_frames(track, tmp_path):
     for name in ("arena.png", "still1.jpg", "still2.jpg", "still3.jpg"):
         Image.new("RGB", (9, 9)).save(tmp_path / "in" / "a" / name)
     recordings.folder(tmp_path / "in" / "a" / "frames", night.frames(3))

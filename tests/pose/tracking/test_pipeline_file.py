@@ -1,4 +1,4 @@
-"""`zoo track --pipeline`, on networks made by hand whose answers follow from the pictures."""
+"""`zoo track --pipeline`, on networks made by hand whose answers follow from the images."""
 
 import json
 import shutil
@@ -36,7 +36,7 @@ def brightness(path, colours):
     return net.save(path)
 
 
-def picture(*animals):
+def image(*animals):
     """An animal is a blur of its colour around a blue spot. Each is given as (colour, x, y)."""
     (rows, columns), pixels = np.indices((150, 200)), np.zeros((150, 200, 3))
     for colour, x, y in animals:
@@ -59,7 +59,7 @@ def pipeline(tmp_path):
 def tracked(folder, scenes, **options):
     (folder / "frames").mkdir(exist_ok=True)
     for number, animals in enumerate(scenes):
-        Image.fromarray(picture(*animals)).save(folder / "frames" / f"{number}.png")
+        Image.fromarray(image(*animals)).save(folder / "frames" / f"{number}.png")
     return list(zoo.track(folder / "frames", pipeline=folder, **options))
 
 
@@ -109,8 +109,8 @@ def test_a_pipeline_file_does_not_speak_for_another_pose_model(pipeline, tmp_pat
         tracked(pipeline(HEADER + RED), [[(0, 80, 56)]], pose=other)
 
 
-def test_a_picture_does_not_depend_on_the_one_before(pipeline):
-    found = open_pipeline(pipeline(HEADER + RED)).estimate([picture((0, 90, 70)), picture(), picture((0, 30, 40))[:99]])
+def test_a_image_does_not_depend_on_the_one_before(pipeline):
+    found = open_pipeline(pipeline(HEADER + RED)).estimate([image((0, 90, 70)), image(), image((0, 30, 40))[:99]])
     assert found.keypoints[::2, 0, 0] == pytest.approx(np.array([(90, 70), (30, 40)]), abs=0.2)
     assert found.box_scores[1] == 0 and found.boxes[1].max() < 10
 

@@ -9,10 +9,10 @@ from PIL import Image
 
 import zoo
 from tests.pose.tracking import recordings
-from tests.pose.tracking.mice import nose, picture
+from tests.pose.tracking.mice import image, nose
 from zoo._media.video import Video
 
-FRAMES = [picture(number) for number in range(1, 6)]
+FRAMES = [image(number) for number in range(1, 6)]
 UNEVEN = [0, 40, 80, 1240, 1300]
 
 

@@ -19,9 +19,9 @@ from zoo._core.options import options_of
 from zoo._media.video import Video
 from zoo._options.groups import TrackOptions
 from zoo._pose.tracking import cluster, tasks
-from zoo._pose.tracking.job import Job
+from zoo._pose.tracking.job import TrackingJob
 from zoo._pose.tracking.outputs.layouts import Place
-from zoo._pose.tracking.tasks import Listener, Task
+from zoo._pose.tracking.tasks import Listener, VideoTask
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="Ctrl-C is sent as a POSIX signal")
 
@@ -133,9 +133,13 @@ class Night:
     """The steps that workers take, by hand, with a count of the frames that the networks see."""
 
     def __init__(self, video, models, out):
-        job = Job.parse(*models, {name: option.default for name, (_, option) in options_of(TrackOptions).items()})
+        job = TrackingJob.parse(
+            *models, {name: option.default for name, (_, option) in options_of(TrackOptions).items()}
+        )
         self.seen, self.listener = [], Listener(lambda: self.seen.append(1), lambda _: None)
-        self.task, self.pieces = tasks.begin(Task(job, "night", video, Place(out / "a_pose")), self.listener, True, 8)
+        self.task, self.pieces = tasks.begin(
+            VideoTask(job, "night", video, Place(out / "a_pose")), self.listener, True, 8
+        )
 
     def finish(self, pieces):
         for piece in pieces:

@@ -15,8 +15,8 @@ from tests.pose.tracking.mice import (
     HIDDEN,
     assert_same,
     assert_stored,
+    image,
     nose,
-    picture,
     write_video,
 )
 
@@ -40,7 +40,7 @@ def test_known_positions(tracked):
 
 def test_a_folder_of_frames_in_batches_on_other_formats(lab, tracked, tmp_path):
     for frame in range(FRAMES):
-        Image.fromarray(picture(frame)).save(tmp_path / f"frame{frame}.png")
+        Image.fromarray(image(frame)).save(tmp_path / f"frame{frame}.png")
     first, second, model = (
         support.convert(s, t).artifacts[t] for s, t in zip([*lab[1], lab[2]], ("pb", "openvino", "tflite"), strict=True)
     )

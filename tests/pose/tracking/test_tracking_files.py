@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 
 import zoo
-from tests.pose.tracking.mice import HEIGHT, WIDTH, assert_same, detector, picture, pose
+from tests.pose.tracking.mice import HEIGHT, WIDTH, assert_same, detector, image, pose
 
 
 @pytest.fixture(scope="module")
@@ -35,10 +35,10 @@ def video(path, frames, layout="rgb24", stored="bgr0"):
 def recording(path, frames):
     """As a folder, any two of one length have the same size."""
     if path.suffix:
-        return video(path, map(picture, frames))
+        return video(path, map(image, frames))
     path.mkdir(parents=True)
     for number, frame in enumerate(frames):
-        Image.fromarray(picture(frame)).save(path / f"{number}.bmp")
+        Image.fromarray(image(frame)).save(path / f"{number}.bmp")
     return path
 
 
@@ -205,17 +205,17 @@ def test_files_of_the_first_release(models, tmp_path):
 
 def test_frames_of_other_kinds_are_read_or_named(models, tmp_path):
     frames = recording(tmp_path / "s", [1])
-    Image.fromarray(picture(2)).save(frames / "1.JP2")
+    Image.fromarray(image(2)).save(frames / "1.JP2")
     (frames / "2.heic").write_bytes(b"\0\0\0\x18ftypheic")
     tracking = zoo.track(frames, *models, out=tmp_path)
-    assert "Skipped 1 picture" in tracking.notes[0] and "2.heic" in tracking.notes[0]
+    assert "Skipped 1 image" in tracking.notes[0] and "2.heic" in tracking.notes[0]
     assert_same(tracking, zoo.track(recording(tmp_path / "plain", [1, 2]), *models))
     assert json.loads(tracking.files["json"].read_text())["zoo"]["notes"] == tracking.notes
 
 
 def test_twelve_bit_video(models, tmp_path):
     plain = list(zoo.track(recording(tmp_path / "plain", [1, 2]), *models))
-    frames = [np.uint16(4095) * (picture(n) // 255) for n in (1, 2)]
+    frames = [np.uint16(4095) * (image(n) // 255) for n in (1, 2)]
     assert_same(zoo.track(video(tmp_path / "12.mkv", frames, "gbrp12le", "gbrp12le"), *models), plain)
     in_sixteen = video(tmp_path / "16.mkv", frames, "gbrp16le", "gbrp16le")
     with pytest.raises(zoo.ZooError, match=r"Frame 0 .* --bit-depth 12"):

@@ -17,7 +17,7 @@ from zoo._core.options import options_of
 from zoo._media.video import Video
 from zoo._options.groups import TrackOptions
 from zoo._pose.tracking import tasks
-from zoo._pose.tracking.job import Job
+from zoo._pose.tracking.job import TrackingJob
 from zoo._pose.tracking.outputs.layouts import Place
 
 FAULTS = support.ROOT / "tests" / "faults" / "tracking"
@@ -154,7 +154,7 @@ def test_pieces_and_resuming_give_the_same_files(name, tmp_path):
     tracked(video, tmp_path / "resumed" / "a.json")
 
     options = {key: option.default for key, (_, option) in options_of(TrackOptions).items()} | DOT | {"batch": 2}
-    task = tasks.Task(Job.parse(None, None, options), name, video, Place(tmp_path / "shared" / "a"))
+    task = tasks.Task(TrackingJob.parse(None, None, options), name, video, Place(tmp_path / "shared" / "a"))
     listener = tasks.Listener(lambda: None, lambda _: None)
     task, pieces = tasks.begin(task, listener, True, 4 if name == "gap" else 16)
     for piece in reversed(pieces):
@@ -283,7 +283,7 @@ def test_names_that_do_not_are_refused_unless_any_order_serves(names, tmp_path):
     assert len(list(video.sampled(10))) == len(names.split())
 
 
-def test_a_folder_keeps_its_own_first_number_and_goes_past_a_bad_picture(tmp_path):
+def test_a_folder_keeps_its_own_first_number_and_goes_past_a_bad_image(tmp_path):
     frames = shutil.copytree(FAULTS / "frames" / "masks", tmp_path / "frames")
     (frames / "img0000.png").unlink()
     (frames / "img0004.png").write_bytes(b"")

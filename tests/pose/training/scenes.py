@@ -46,7 +46,7 @@ class Scene:
     missing: float = 0.0
     """The share of points that are not labelled."""
     scales: tuple = (1.0,)
-    """Of the animal, in the pictures of each size."""
+    """Of the animal, in the images of each size."""
 
     def pose(self, random, centre, heading, scale=1.0):
         shape = np.array(list(self.parts.values())) + random.normal(0, self.bend, (len(self.parts), 2))
@@ -57,7 +57,7 @@ class Scene:
         return np.column_stack([points.real, points.imag]) + centre
 
     def still(self, random, number):
-        """Return a picture and its points [animals, parts, (x, y)]. Animals may touch."""
+        """Return an image and its points [animals, parts, (x, y)]. Animals may touch."""
         size, scale = np.array(self.sizes[number % len(self.sizes)]), self.scales[number % len(self.scales)]
         edge, centres = 0.62 * self.length * scale, []
         while len(centres) < len(self.coats):

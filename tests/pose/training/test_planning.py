@@ -10,7 +10,7 @@ from PIL import Image
 from tests.pose.training.scenes import BLACK_AND_WHITE, FACE, FLY, MOUSE, WALKER, Scene
 from zoo._pose.training import anatomy, held_out
 from zoo._pose.training.examples import examples_for
-from zoo._pose.training.planning import Means, make_plan
+from zoo._pose.training.planning import Resources, make_plan
 from zoo.architectures.options import Options
 from zoo.validation.accuracy.labelled import LabelledFrame, LabelledPoses
 
@@ -26,7 +26,7 @@ def labels_of(scene, count=40):
 
 
 def plan_of(labels, minutes=10, has_gpu=False):
-    return make_plan(labels, Means(minutes, 2, has_gpu), Options(), None, True)
+    return make_plan(labels, Resources(minutes, 2, has_gpu), Options(), None, True)
 
 
 def mirror_of(names, scene=None):
@@ -81,7 +81,7 @@ def test_one_part_is_enough():
 
 def test_the_end_of_each_folder_is_held_out():
     training, held = held_out.split(labels_of(Scene()))
-    assert [frame.picture.stem for frame in held.frames] == ["18", "19", "38", "39"]
+    assert [frame.image.stem for frame in held.frames] == ["18", "19", "38", "39"]
     assert len(training.frames) == 36 and not set(training.frames) & set(held.frames)
 
 

@@ -17,7 +17,7 @@ from tests import support
 from tests.pose.training.scenes import BLACK_AND_WHITE, FACE, Scene
 from zoo._inference.runner import Settings
 from zoo._pose.pipeline.pipeline_file import read_pipeline, write_pipeline
-from zoo._pose.training.dataset import Material
+from zoo._pose.training.dataset import Dataset
 from zoo._pose.training.folder import TrainingFolder
 from zoo._store.staging import staged
 
@@ -68,10 +68,10 @@ def test_two_unlike_animals_are_never_swapped_even_where_they_touch(tmp_path):
 
 def test_the_reported_error_is_that_of_the_written_pipeline(pair):
     folder, _, done = pair
-    pictures = folder / "test" / "labeled-data" / "session"
-    rows = list(csv.reader((pictures / "CollectedData_drawn.csv").read_text().splitlines()))[4:]
+    images = folder / "test" / "labeled-data" / "session"
+    rows = list(csv.reader((images / "CollectedData_drawn.csv").read_text().splitlines()))[4:]
     labels = np.array([[float(cell or "nan") for cell in row[1:]] for row in rows]).reshape(12, 2, 4, 2)
-    found = np.array([row["keypoints"] for row in zoo.track(pictures, pipeline=folder / "out")]).swapaxes(2, 3)
+    found = np.array([row["keypoints"] for row in zoo.track(images, pipeline=folder / "out")]).swapaxes(2, 3)
     (held,) = done.json["held_out"]
     assert held["error"]["mean"] == pytest.approx(np.nanmean(np.linalg.norm(found - labels, axis=-1)), abs=1e-3)
     assert (held["against"], held["frames"], done.json["frames"]) == ("labels", 12, 60)
@@ -95,18 +95,18 @@ def test_a_teacher_labels_frames_that_it_is_sure_of(pair, tmp_path):
         Scene(coats={}).draw(np.random.default_rng(number), np.array([200, 200]), np.zeros((0, 4, 2))).save(
             tmp_path / "empty" / f"{number}.png"
         )
-    material = Material([tmp_path], [], pair[0] / "out", tmp_path / "out", None)
+    dataset = Dataset([tmp_path], [], pair[0] / "out", tmp_path / "out", None)
     with staged(tmp_path / "out") as staging:
         folder = TrainingFolder(staging)
         folder.begin({}, False, [])
-        lessons = material.lessons(folder, Settings(), lambda: True, print)
-    frames = [*lessons.training.frames, *lessons.held.frames]
-    numbers = [int(frame.picture.stem[3:]) for frame in frames]
-    assert {frame.picture.parent.name for frame in frames} == {"001-film"} and len(frames) > 30
+        splits = dataset.splits(folder, Settings(), lambda: True, print)
+    frames = [*splits.training.frames, *splits.held.frames]
+    numbers = [int(frame.image.stem[3:]) for frame in frames]
+    assert {frame.image.parent.name for frame in frames} == {"001-film"} and len(frames) > 30
     assert (
         np.nanmedian(np.linalg.norm([frame.points for frame in frames] - truth[numbers], axis=-1)) < 0.15 * PAIR.length
     )
-    assert numbers == sorted(numbers) and lessons.training.animals == ("black", "white")
+    assert numbers == sorted(numbers) and splits.training.animals == ("black", "white")
 
 
 def test_a_student_says_that_its_labels_are_a_models(head, tmp_path, monkeypatch):
@@ -185,8 +185,8 @@ def test_bad_data_is_refused_by_its_row(head, tmp_path):
         zoo.train(head[0] / "data", tmp_path / "out", test=Scene().project(tmp_path / "other", 1))
     with pytest.raises(zoo.ZooError, match="give --teacher"):
         zoo.train(tmp_path / "session.mp4", tmp_path / "out")
-    picture = shutil.copytree(head[0] / "data", tmp_path / "cut") / "labeled-data" / "session" / "img0019.png"
-    picture.write_bytes(picture.read_bytes()[:500])
+    image = shutil.copytree(head[0] / "data", tmp_path / "cut") / "labeled-data" / "session" / "img0019.png"
+    image.write_bytes(image.read_bytes()[:500])
     with pytest.raises(zoo.ZooError, match=r"row 24: Cannot read .*img0019"):
         zoo.train(tmp_path / "cut", tmp_path / "out")
     assert not (tmp_path / "out").exists()
@@ -237,7 +237,7 @@ def test_a_change_anywhere_in_a_video_or_the_teacher_is_noticed(head, tmp_path):
     def identity(last):
         first, *others = (Image.new("L", (1500, 1500), value) for value in (1, 2, last))
         first.save(video, save_all=True, append_images=others)
-        return Material([video], [], teacher, tmp_path / "out", None).identity
+        return Dataset([video], [], teacher, tmp_path / "out", None).identity
 
     before = identity(3)
     assert identity(4)["data"] != before["data"]
@@ -258,10 +258,10 @@ def oddly_named(head, tmp_path, monkeypatch):
     animals = (plain.animals[0].model_copy(update={"name": "@mouse"}),)
     odd = plain.model_copy(update={"parts": parts, "animals": animals, "skeleton": (parts[:2], parts[2:4])})
     write_pipeline(odd, tmp_path / "odd.toml")
-    material = Material([head[0] / "data"], [], tmp_path / "odd.toml", tmp_path / "out", None)
+    dataset = Dataset([head[0] / "data"], [], tmp_path / "odd.toml", tmp_path / "out", None)
     with staged(tmp_path / "out") as staging:
         (folder := TrainingFolder(staging)).begin({}, False, [])
-        return odd, folder, material.lessons(folder, Settings(), lambda: True, print).training
+        return odd, folder, dataset.splits(folder, Settings(), lambda: True, print).training
 
 
 def test_odd_names_stay_text_in_every_file(oddly_named, tmp_path):

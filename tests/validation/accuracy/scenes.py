@@ -1,4 +1,4 @@
-"""Drawn pictures with their labels, and networks whose answers on them are known beforehand."""
+"""Drawn images with their labels, and networks whose answers on them are known beforehand."""
 
 import contextlib
 import io
@@ -28,7 +28,7 @@ def write(path, content):
 
 
 def class_folders(root, folders):
-    """`folders` has the colours of each folder's pictures."""
+    """`folders` has the colours of each folder's images."""
     for name, colours in folders.items():
         for number, colour in enumerate(colours):
             save(root / name / f"{number}.png", np.full((8, 8, 3), COLOURS[colour]))
@@ -36,7 +36,7 @@ def class_folders(root, folders):
 
 
 def colour_classifier(path, count=3, outputs=(0, 1, 2), gain=9.0):
-    """Red, green and blue pictures get these outputs. After that, higher outputs come first."""
+    """Red, green and blue images get these outputs. After that, higher outputs come first."""
     weights = np.zeros((3, count))
     weights[range(3), outputs] = gain
     net = Net(("N", 3, 8, 8))
@@ -52,7 +52,7 @@ def dots(frame):
 
 
 def dot_finder(path, order=(0, 1, 2), gain=1.0):
-    """Its heatmaps are the picture's channels, so it finds the centre of each dot's pixel."""
+    """Its heatmaps are the image's channels, so it finds the centre of each dot's pixel."""
     net = Net(("N", HEIGHT, WIDTH, 3))
     net.add("Gather", list(order), axis=3)
     net.add("Mul", gain)

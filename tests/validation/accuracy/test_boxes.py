@@ -13,27 +13,27 @@ from zoo.validation.accuracy.labelled import coco
 from zoo.validation.accuracy.scoring import Model
 
 CATEGORIES = {1: "person", 2: "motorcycle", 5: "dog", 6: "tv"}
-PICTURES = 12
+IMAGES = 12
 
 
 @pytest.fixture(scope="module")
 def scene(tmp_path_factory):
-    """Labels with crowds and an empty picture, and results that are near, far, misnamed or tied in score."""
+    """Labels with crowds and an empty image, and results that are near, far, misnamed or tied in score."""
     root, random, labels, results = tmp_path_factory.mktemp("boxes"), np.random.default_rng(0), [], []
-    for picture in range(PICTURES):
-        save(root / "val" / f"{picture}.png", np.zeros((200, 200)))
-        for category in random.choice(list(CATEGORIES), picture % 4).tolist():
+    for image in range(IMAGES):
+        save(root / "val" / f"{image}.png", np.zeros((200, 200)))
+        for category in random.choice(list(CATEGORIES), image % 4).tolist():
             box = [*random.uniform(0, 80, 2), *random.uniform(15, 120, 2)]
-            shared = {"image_id": picture, "category_id": category}
+            shared = {"image_id": image, "category_id": category}
             crowd = int(len(labels) % 7 == 3)
             labels.append(shared | {"id": len(labels) + 1, "bbox": box, "area": box[2] * box[3], "iscrowd": crowd})
             for noise in (2, 9):
                 moved = np.abs(box + random.normal(0, noise, 4)).tolist()
                 results.append(shared | {"bbox": moved, "score": round(random.uniform(0.01, 1), 2)})
-        results.append({"image_id": picture, "category_id": 1, "bbox": [5, 5, 50, 50], "score": 0.3})
+        results.append({"image_id": image, "category_id": 1, "bbox": [5, 5, 50, 50], "score": 0.3})
     document = {
         "info": {},
-        "images": [{"id": picture, "file_name": f"{picture}.png"} for picture in reversed(range(PICTURES))],
+        "images": [{"id": image, "file_name": f"{image}.png"} for image in reversed(range(IMAGES))],
         "categories": [{"id": key, "name": name} for key, name in CATEGORIES.items()],
         "annotations": labels,
     }
@@ -49,8 +49,8 @@ def score(scene, classes, names=(), only=()):
         index = classes[list(CATEGORIES).index(result["category_id"])]
         return {"index": index, "score": result["score"], "xmin": x, "ymin": y, "xmax": x + width, "ymax": y + height}
 
-    def predict(pictures, most):
-        return ({"boxes": [box(x) for x in results if x["image_id"] == int(picture.stem)]} for picture in pictures)
+    def predict(images, most):
+        return ({"boxes": [box(x) for x in results if x["image_id"] == int(image.stem)]} for image in images)
 
     return BoxScorer("", coco.read(path, document, None), only).score(Model("", "boxes", predict, names))
 
@@ -77,10 +77,10 @@ def test_labels_that_do_not_fit_are_pointed_out(scene):
     assert dogs.coco["ap"] == pytest.approx(lacking.classes["dog"])
 
 
-def test_a_draw_of_pictures_equals_pycocotools_on_copies_of_them(scene, tmp_path):
+def test_a_draw_of_images_equals_pycocotools_on_copies_of_them(scene, tmp_path):
     _, document, tied = scene
     results = [each | {"score": each["score"] - number * 1e-5} for number, each in enumerate(tied)]
-    drawn = np.random.default_rng(1).integers(PICTURES, size=PICTURES)
+    drawn = np.random.default_rng(1).integers(IMAGES, size=IMAGES)
 
     def copies(entries):
         found = [x | {"image_id": new} for new, old in enumerate(drawn) for x in entries if x["image_id"] == old]
@@ -88,8 +88,8 @@ def test_a_draw_of_pictures_equals_pycocotools_on_copies_of_them(scene, tmp_path
 
     path = write(tmp_path / "drawn.json", document | {"annotations": copies(document["annotations"])})
     expected = pycocotools_summary(path, copies(results))
-    precision = AveragePrecision(document["annotations"], results, PICTURES, list(CATEGORIES), None)
-    once, weighted = precision.weighted(np.array([[1] * PICTURES, np.bincount(drawn, minlength=PICTURES)]))
+    precision = AveragePrecision(document["annotations"], results, IMAGES, list(CATEGORIES), None)
+    once, weighted = precision.weighted(np.array([[1] * IMAGES, np.bincount(drawn, minlength=IMAGES)]))
     assert once.mean() == pytest.approx(precision.summary["ap"]) != pytest.approx(expected[0])
     assert (weighted.mean(), weighted[0], weighted[5]) == pytest.approx(expected[:3])
 

@@ -11,7 +11,7 @@ NAMES = (ROOT / "manifests/labels/imagenet.txt").read_text("utf-8").splitlines()
 
 
 def evaluate(model, folders, tmp_path, **options):
-    """Each folder has two pictures of its own colour. The last has a red one too, so 6 of 7 are right."""
+    """Each folder has two images of its own colour. The last has a red one too, so 6 of 7 are right."""
     colours = (["red"] * 2, ["green"] * 2, ["blue", "blue", "red"])
     data = class_folders(tmp_path / "data", dict(zip(folders, colours, strict=True)))
     return zoo.evaluate(model, data=data, speed=False, **RAW, **options)["results"][0]
@@ -29,7 +29,7 @@ def evaluate(model, folders, tmp_path, **options):
 def test_imagenet_folders_fit_models_with_and_without_a_background(folders, background, tmp_path):
     model = colour_classifier(tmp_path / "model.onnx", 1000 + background, np.add(IMAGENET, background))
     result = evaluate(model, folders, tmp_path, labels=named(tmp_path, ["background"] * background + NAMES))
-    # The last class is second for a red picture.
+    # The last class is second for a red image.
     assert values(result) == {"top1": 6 / 7, "top5": 1}
     assert result["classes"] == dict(zip(folders, (1, 1, 2 / 3), strict=True))
 
@@ -90,8 +90,8 @@ def test_folders_that_fit_no_class_are_refused(count, folders, message, tmp_path
 
 
 @pytest.mark.parametrize("name", ["0/cut.png", "0/phone.heic", "loose.png"])
-def test_no_picture_drops_out_of_the_count(name, tmp_path):
-    write(tmp_path / "data" / name, "not a picture")
+def test_no_image_drops_out_of_the_count(name, tmp_path):
+    write(tmp_path / "data" / name, "not an image")
     with pytest.raises(zoo.ZooError, match=name.rpartition("/")[2]):
         evaluate(colour_classifier(tmp_path / "model.onnx"), "012", tmp_path)
 

@@ -27,7 +27,7 @@ def test_the_paired_interval_of_shares_holds_the_truth_and_is_narrower_than_eith
         held.append(difference.low <= 0.04 <= difference.high)
     assert 0.94 < np.mean(held) < 0.995
     assert difference.high - difference.low < ours.figure().high - ours.figure().low
-    assert ours.minus(ours).low < 0  # Agreeing on a hundred pictures does not prove two models equal.
+    assert ours.minus(ours).low < 0  # Agreeing on a hundred images does not prove two models equal.
 
 
 def test_the_paired_interval_of_errors_is_students_on_the_frames():

@@ -33,20 +33,20 @@ RESAVED = {
 
 
 @pytest.mark.parametrize("how", RESAVED)
-def test_a_table_that_was_saved_again_gives_the_same_points(how, tmp_path):
+def test_a_table_that_was_saved_again_gives_the_same_points(preprocessing, tmp_path):
     path, labels = project(tmp_path)
-    path.write_bytes(RESAVED[how](path.read_text()))
+    path.write_bytes(RESAVED[preprocessing](path.read_text()))
     poses = read_poses([tmp_path])
     assert (poses.parts, poses.frames[0].size) == (PARTS, (WIDTH, HEIGHT))
-    assert [frame.picture.name for frame in poses.frames] == [f"img{n}.png" for n in range(8)]
+    assert [frame.image.name for frame in poses.frames] == [f"img{n}.png" for n in range(8)]
     np.testing.assert_array_equal(points(poses)[:, 0], labels)
 
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("img2.png", "img99.png", r"row 6: the picture .*img99.png is missing"),
-        ("day1/img2", "day2/img2", r"row 6: the picture 'labeled-data/day2/img2.png' is missing"),
+        ("img2.png", "img99.png", r"row 6: the image .*img99.png is missing"),
+        ("day1/img2", "day2/img2", r"row 6: the image 'labeled-data/day2/img2.png' is missing"),
         ("img2.png", "img1.png", r"row 6: img1.png is already labelled in .*row 5"),
         ("img2.png,12.5", "img2.png,125", r"row 6: 'nose' is at \(125, 8.5\), outside img2.png, which is 64x48"),
         ("img2.png,12.5", "img2.png,", r"row 6: 'nose' has only one of x and y"),
@@ -98,7 +98,7 @@ def test_several_animals_in_lightning_poses_place(tmp_path):
     np.testing.assert_array_equal(points(poses), [[[[1, 2]], [[np.nan, np.nan]]]])
 
 
-def test_mars_has_y_first_and_shares_of_the_picture(tmp_path):
+def test_mars_has_y_first_and_shares_of_the_image(tmp_path):
     frames = []
     for name, parts in (("a.png", ["nose", "tail"]), ("b.png", ["tail", "nose"])):
         save(tmp_path / "annotation_data/raw_images" / name, np.zeros((100, 200)))

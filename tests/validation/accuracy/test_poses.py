@@ -43,7 +43,7 @@ def test_a_model_that_gives_no_numbers_has_missed_everything(tmp_path):
 
 def test_the_crop_and_the_parts_names_are_asked_for(tmp_path):
     model, labels = dot_finder(tmp_path / "model.onnx"), named(tmp_path)
-    # The labels span 24x8 pixels, so a crop is 64x48. The lamp outshines the dots in the whole picture.
+    # The labels span 24x8 pixels, so a crop is 64x48. The lamp outshines the dots in the whole image.
     pixels, points = np.zeros((200, 300, 3)), np.array([[100, 90], [124, 98], [110, 95]])
     pixels[points[:, 1], points[:, 0], range(3)], pixels[:20, :20] = 200, 255
     save(tmp_path / "a.png", pixels)
@@ -90,7 +90,7 @@ def two_animals(tmp_path, predicted, animals=()):
     rows = dict.fromkeys(("a.png", "b.png"), (10, 10, 40, 50))
     labels = read_poses([write(tmp_path / "labels.csv", table(rows, ["nose"], ["black", "white"]))])
 
-    def predict(pictures, most):
+    def predict(images, most):
         for poses in predicted:
             yield {"poses": [{"score": s, "keypoints": [{"x": x, "y": y, "score": s}]} for x, y, s in poses]}
 
@@ -149,7 +149,7 @@ def test_a_pipeline_has_the_error_of_its_tracking_and_misses_what_it_does_not_de
     frames = range(mice.HIDDEN[1] - 2, mice.HIDDEN[1] + 1)
     labels = np.array([[[mice.nose(frame, mouse)] for mouse in (1, 0)] for frame in frames], float)
     for frame in frames:
-        save(tmp_path / "frames" / f"{frame}.png", mice.picture(frame))
+        save(tmp_path / "frames" / f"{frame}.png", mice.image(frame))
     rows = {f"frames/{frame}.png": points for frame, points in zip(frames, labels, strict=True)}
     data = write(tmp_path / "labels.csv", table(rows, ["nose"], ["green", "red"]))
     detectors = [mice.detector(tmp_path / f"{name}.onnx", channel) for channel, name in enumerate(("red", "green"))]

@@ -82,7 +82,7 @@ def test_results_that_do_not_belong_together_are_refused(tmp_path):
 
 def test_what_zoo_track_writes_is_taken_as_it_is(tmp_path):
     for frame in range(1, 5):
-        save(tmp_path / "video" / f"{frame}.png", mice.picture(frame))
+        save(tmp_path / "video" / f"{frame}.png", mice.image(frame))
     models = [mice.detector(tmp_path / "red.onnx", 0)], mice.pose(tmp_path / "pose.onnx")
     every, some = (
         np.array(

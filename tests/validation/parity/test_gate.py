@@ -16,7 +16,7 @@ from zoo._core.libraries import library
 from zoo._inference.runner import Runner
 
 PIXELS = {"mean": 127.5, "std": 127.5}
-PICTURE = (1, 3, 8, 8)
+IMAGE = (1, 3, 8, 8)
 
 
 @pytest.mark.parametrize("precision", ["fp16", "int8"])
@@ -32,14 +32,14 @@ def verdict_on(expected, found, tmp_path, **options):
     """Each model looks its answers up by the number that fills its input."""
 
     def table(rows, name):
-        net = Net(PICTURE)
+        net = Net(IMAGE)
         net.add("ReduceMax", axes=[1, 2, 3], keepdims=0)
         net.add(
             "Gather", net.add("Cast", to=onnx.TensorProto.INT64), on=net.constant(np.asarray(rows, float)), name="y"
         )
         return net.save(tmp_path / name)
 
-    np.save(tmp_path / "x.npy", np.arange(len(expected), dtype="f").reshape(-1, 1, 1, 1) + np.zeros(PICTURE, "f"))
+    np.save(tmp_path / "x.npy", np.arange(len(expected), dtype="f").reshape(-1, 1, 1, 1) + np.zeros(IMAGE, "f"))
     paths = table(expected, "source.onnx"), table(found, "reduced.onnx")
     return verdict(*paths, samples=tmp_path / "x.npy", **{"precision": "int8"} | options)
 
@@ -93,10 +93,10 @@ def test_keypoints_that_all_move_one_cell_the_same_way_fail(tmp_path):
 
 def test_a_real_int8_model_that_loses_its_signal_fails(tmp_path):
     """Quantised by ONNX Runtime itself, and recognised without being told."""
-    net = Net(PICTURE)
+    net = Net(IMAGE)
     net.add("Conv", net.weights(8, 3, 1, 1) * np.r_[300, np.ones(7)].reshape(8, 1, 1, 1))
     net.add("Conv", net.weights(8, 8, 3, 3) * np.r_[0, np.ones(7)].reshape(1, 8, 1, 1))
-    source, feeds = net.save(tmp_path / "net.onnx"), iter([{"x": net.random.uniform(-1, 1, PICTURE).astype("f")}])
+    source, feeds = net.save(tmp_path / "net.onnx"), iter([{"x": net.random.uniform(-1, 1, IMAGE).astype("f")}])
     reader = type("Reader", (), {"get_next": lambda _: next(feeds, None)})()
     library("onnxruntime.quantization").quantize_static(source, tmp_path / "int8.onnx", reader, per_channel=True)
     result = verdict(source, tmp_path / "int8.onnx", **PIXELS)
@@ -105,7 +105,7 @@ def test_a_real_int8_model_that_loses_its_signal_fails(tmp_path):
 
 @pytest.mark.parametrize("target", ["onnx", "mlmodel"])
 def test_a_real_fp16_model_that_cancels_its_signal_fails(target, tmp_path):
-    net = net_of(PICTURE, "Conv", np.eye(3).reshape(3, 3, 1, 1), np.full(3, 3000.0))
+    net = net_of(IMAGE, "Conv", np.eye(3).reshape(3, 3, 1, 1), np.full(3, 3000.0))
     net.add("Tanh", on=net.add("Conv", np.eye(3).reshape(3, 3, 1, 1), np.full(3, -3000.0)))
     source = net.save(tmp_path / "net.onnx")
     if target == "onnx":
@@ -119,7 +119,7 @@ def test_a_real_fp16_model_that_cancels_its_signal_fails(target, tmp_path):
 
 
 def detector(path):
-    net = Net(PICTURE)
+    net = Net(IMAGE)
     net.conv(3, 6, size=4, pads=[0] * 4, strides=[4, 4], gain=4)
     rows = net.add("Sigmoid", on=net.add("Reshape", [1, 4, 6]))
     boxes = net.add("Add", [0, 0, 1.0, 1.0], on=net.add("Slice", [0], [4], [2]))

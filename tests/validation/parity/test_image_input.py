@@ -17,10 +17,10 @@ SOURCE = FAULTS / "picture.onnx"
 CORE_ML = [target for target in support.TARGETS if target.startswith("ml")]
 
 
-def test_a_built_in_scaling_is_not_applied_twice(pictures):
+def test_a_built_in_scaling_is_not_applied_twice(images):
     right = FAULTS / "picture_right.mlmodel"
     assert verdict(SOURCE, right, **PIXELS)["status"] == "pass"
-    assert verdict(SOURCE, right, samples=pictures, **PIXELS)["status"] == "pass"
+    assert verdict(SOURCE, right, samples=images, **PIXELS)["status"] == "pass"
     assert verdict(right, SOURCE, **PIXELS)["status"] == "pass"
 
 
@@ -68,7 +68,7 @@ def test_scaling_is_not_put_in_front_of_a_model_that_scales(tmp_path):
 
 
 @pytest.mark.skipif(sys.platform == "darwin", reason="the two runtimes may break a tie otherwise")
-def test_heatmaps_behind_an_image_input_keep_their_layout(pictures, tmp_path):
+def test_heatmaps_behind_an_image_input_keep_their_layout(images, tmp_path):
     net = Net(("N", 16, 16, 3))
     net.add("Transpose", perm=[0, 3, 1, 2])
     net.conv(3, 2)
@@ -76,7 +76,7 @@ def test_heatmaps_behind_an_image_input_keep_their_layout(pictures, tmp_path):
     source = net.save(tmp_path / "pose.onnx")
     build = support.convert(source, "onnx,mlmodel", image_input=True, task="heatmaps", **PIXELS)
     theirs, ours = (
-        [(point["x"], point["y"]) for point in zoo.load(path).predict(pictures)[0]["poses"][0]["keypoints"]]
+        [(point["x"], point["y"]) for point in zoo.load(path).predict(images)[0]["poses"][0]["keypoints"]]
         for path in build.artifacts.values()
     )
     assert ours == theirs and len(ours) == 2

@@ -38,10 +38,10 @@ def test_every_target_that_has_it(precision, share, tmp_path):
     )
 
 
-def test_onnx_and_openvino_share_one_calibration(pictures, tmp_path, monkeypatch):
+def test_onnx_and_openvino_share_one_calibration(images, tmp_path, monkeypatch):
     source, measure, runs = classifier().save(tmp_path / "net.onnx"), activations.measure, []
     monkeypatch.setattr(activations, "measure", lambda *arguments: runs.append(1) or measure(*arguments))
-    options = {"precision": "int8", "calibration": pictures, "min_agreement": 0.7, **SCALING}
+    options = {"precision": "int8", "calibration": images, "min_agreement": 0.7, **SCALING}
     both = support.convert(source, "onnx,openvino", tmp_path / "both", **options)
     assert len(runs) == 1
     for target, suffix in (("onnx", ".onnx"), ("openvino", ".bin")):
@@ -65,9 +65,9 @@ def with_an_outlier(path):
 
 
 @pytest.mark.parametrize("target", ["onnx", "tflite", "openvino"])
-def test_the_most_sensitive_layers_stay_in_float(target, pictures, tmp_path):
+def test_the_most_sensitive_layers_stay_in_float(target, images, tmp_path):
     build = support.convert(
-        with_an_outlier(tmp_path / "net.onnx"), target, precision="int8", calibration=pictures, **SCALING
+        with_an_outlier(tmp_path / "net.onnx"), target, precision="int8", calibration=images, **SCALING
     )
     (result,) = build.parity["results"]
     kept = " ".join(result["kept_in_float"])
@@ -123,8 +123,8 @@ def test_fp16_keeps_an_overflowing_layer_in_float_beside_a_resize(tmp_path):
         assert result["status"] == "pass" and "huge" in " ".join(result["kept_in_float"])
 
 
-def test_held_out_pictures_are_not_calibrated_on(pictures, small_build, tmp_path):
-    files = sorted(pictures.iterdir())
+def test_held_out_images_are_not_calibrated_on(images, small_build, tmp_path):
+    files = sorted(images.iterdir())
     files.append(shutil.copyfile(files[0], tmp_path / "copy.png"))
     runner = zoo.load(small_build.artifacts["onnx"])._runner
     sides = calibration_split(InputFiles(files), runner.signature, runner.card.preprocessing)

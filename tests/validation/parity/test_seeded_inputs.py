@@ -55,7 +55,7 @@ def test_a_free_size_in_another_layout_or_fixed(tmp_path):
 
 
 @pytest.mark.parametrize("scaling", [PIXELS, {}, {"mean": 0, "std": 255}])
-def test_an_epsilon_shows_on_a_dark_or_flat_picture(scaling):
+def test_an_epsilon_shows_on_a_dark_or_flat_image(scaling):
     assert verdict(FAULTS / "norm.onnx", FAULTS / "norm_other_epsilon.onnx", **scaling)["status"] == "fail"
 
 
@@ -95,7 +95,7 @@ def test_samples_of_more_bits_and_those_that_are_skipped(tmp_path):
 
 def test_a_fault_that_is_under_the_tolerance_on_every_seeded_input_is_followed_uphill(tmp_path, monkeypatch):
     def net(gain):
-        """One pixel in 256 is off, and shows only where the picture is bright there and nowhere else."""
+        """One pixel in 256 is off, and shows only where the image is bright there and nowhere else."""
         net = net_of((1, 1, 16, 16), "Add", 1.0)
         net.add("Mul", np.where(np.arange(256) == 100, gain, 1).reshape(16, 16))
         net.add("ReduceSum", [1, 2], keepdims=0)
@@ -142,7 +142,7 @@ def test_an_output_whose_shape_depends_on_the_data_is_no_classifier(tmp_path):
 
 
 def darkness(path, folded, gain=1.0):
-    """A sum of 1,521 values that all but cancels on a dark picture."""
+    """A sum of 1,521 values that all but cancels on a dark image."""
     net, scale = Net((1, 3, 143, 143)), 0.45 * gain
     inside = scale if folded else 1.0
     net.add("Conv", inside * np.eye(3)[1].reshape(1, 3, 1, 1) * np.ones((39, 39)) / 39**2, [inside], strides=[13, 13])
@@ -168,7 +168,7 @@ def test_a_jump_does_not_pass_for_noise(tmp_path):
 
 
 def test_the_bend_of_a_relu_does_not_pass_for_noise(tmp_path):
-    """On a plain picture every pixel of this model lies at the bend."""
+    """On a plain image every pixel of this model lies at the bend."""
     net = Net((1, 1, 32, 32))
     net.add("Sub", 1.0)
     net.add("Relu")
@@ -211,7 +211,7 @@ def test_nudged_weights_show_rounding_that_the_input_cannot_up_to_a_limit(kind, 
     assert np.array_equal(reference.runner.run(plain.inputs), reference.answers[0])
 
 
-def test_a_lost_limit_just_past_the_range_of_pictures(tmp_path):
+def test_a_lost_limit_just_past_the_range_of_images(tmp_path):
     def gate(name, limit):
         return net_of((1, 3, 8, 8), "Clip", -1.5, limit).save(tmp_path / name)
 
@@ -221,7 +221,7 @@ def test_a_lost_limit_just_past_the_range_of_pictures(tmp_path):
 
 def test_faces_are_tried_only_where_nothing_else_is_found(tmp_path):
     def detector(name, least, gain=1.0):
-        """It gives the colour of a picture's middle, if that is skin."""
+        """It gives the colour of an image's middle, if that is skin."""
         text = f"""<ir_version: 9, opset_import: ["": 17]> g (float[1, 64, 64, 3] x) => (float[?, 3] y)
             <int64[2] first = {{33, 25}}, int64[2] end = {{36, 39}}, int64[2] sides = {{1, 2}}, float gain = {{{gain}}},
              float[3] skin = {{0.6, 0.25, 0.07}}, float least = {{{least}}}> {{

@@ -1,4 +1,4 @@
-"""A folder for each class, with its pictures."""
+"""A folder for each class, with its images."""
 
 from __future__ import annotations
 
@@ -9,18 +9,18 @@ from typing import NamedTuple
 from zoo._core.errors import ZooError, abridge
 from zoo._media.images.image_files import find_frames, find_inputs
 
-LAYOUT = "a folder that holds a folder of pictures for each class"
+LAYOUT = "a folder that holds a folder of images for each class"
 
 
 class LabelledClasses(NamedTuple):
     folders: list[str]
     """Empty ones too, since they keep the others in their places."""
-    pictures: list[tuple[Path, str]]
+    images: list[tuple[Path, str]]
     """Each with its folder's name."""
 
 
 def read_classes(path: Path) -> LabelledClasses:
-    """No picture is passed over, since the figures would then be of other data than the user thinks."""
+    """No image is passed over, since the figures would then be of other data than the user thinks."""
     if not path.is_dir():
         raise ZooError(f"{path} {'is a file' if path.exists() else 'does not exist'}. A classifier needs {LAYOUT}.")
     if loose := find_frames(path).files:
@@ -32,11 +32,11 @@ def read_classes(path: Path) -> LabelledClasses:
         found = find_inputs([folder])
         if unreadable := [*found.skipped, *(file for file in found.files if file.suffix.lower() == ".npy")]:
             raise ZooError(
-                f"zoo cannot read these as pictures: {abridge(list(map(str, unreadable)))}. "
+                f"zoo cannot read these as images: {abridge(list(map(str, unreadable)))}. "
                 "Convert them to PNG, TIFF or JPEG, or remove them."
             )
         labelled.folders.append(name := unicodedata.normalize("NFC", folder.name))
-        labelled.pictures.extend((file, name) for file in found.files if file != folder)
-    if not labelled.pictures:
-        raise ZooError(f"{path} holds no pictures. A classifier needs {LAYOUT}.")
+        labelled.images.extend((file, name) for file in found.files if file != folder)
+    if not labelled.images:
+        raise ZooError(f"{path} holds no images. A classifier needs {LAYOUT}.")
     return labelled

@@ -1,4 +1,4 @@
-"""COCO's JSON: pictures, categories, and annotations with boxes or keypoints."""
+"""COCO's JSON: images, categories, and annotations with boxes or keypoints."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ import numpy as np
 
 from zoo._core.errors import ZooError
 from zoo._core.records import Array
+from zoo.validation.accuracy.labelled.images import ImageFinder, check_declared_size
 from zoo.validation.accuracy.labelled.json_labels import entry
 from zoo.validation.accuracy.labelled.missing import without_placeholders
-from zoo.validation.accuracy.labelled.pictures import PictureFinder, check_declared_size
 from zoo.validation.accuracy.labelled.poses import LabelledFrame, LabelledPoses, check_parts, check_spellings
 
 
@@ -43,8 +43,8 @@ class Annotation(NamedTuple):
         return bool((self.keypoints[:, 2] > 0).any())
 
 
-class CocoPicture(NamedTuple):
-    picture: Path
+class CocoImage(NamedTuple):
+    image: Path
     size: tuple[int, int]
     origin: str
     annotations: list[Annotation]
@@ -54,7 +54,7 @@ class CocoPicture(NamedTuple):
 class CocoLabels:
     path: Path
     categories: tuple[Category, ...]
-    pictures: tuple[CocoPicture, ...]
+    images: tuple[CocoImage, ...]
     """In the order of their ids, in which pycocotools breaks ties."""
 
 
@@ -62,23 +62,23 @@ def fits(document: Any) -> bool:
     return isinstance(document, dict) and {"images", "annotations"} <= set(document)
 
 
-def read(path: Path, document: dict[str, Any], pictures: Path | None) -> CocoLabels:
+def read(path: Path, document: dict[str, Any], images: Path | None) -> CocoLabels:
     categories: dict[object, Category] = {}
     for record, origin in _entries(path, document, "categories"):
         with entry(origin):
             categories[_new_id(record, categories, origin)] = _category(record, origin)
-    images: dict[Any, tuple[list[float], str, str]] = {}
+    listed: dict[Any, tuple[list[float], str, str]] = {}
     for record, origin in _entries(path, document, "images"):
         with entry(origin):
             declared = [float(record[side]) for side in ("width", "height") if record.get(side)]
-            images[_new_id(record, images, origin)] = declared, str(record["file_name"]), origin
-    finder = PictureFinder([name for _, name, _ in images.values()], [pictures] if pictures else _folders_near(path))
-    found: dict[object, CocoPicture] = {}
-    for key in sorted(images, key=lambda key: (isinstance(key, str), key)):
-        declared, name, origin = images[key]
-        picture = finder.find(name, origin)
-        size = check_declared_size(picture, declared, origin)
-        found[key] = CocoPicture(picture, size, origin, [])
+            listed[_new_id(record, listed, origin)] = declared, str(record["file_name"]), origin
+    finder = ImageFinder([name for _, name, _ in listed.values()], [images] if images else _folders_near(path))
+    found: dict[object, CocoImage] = {}
+    for key in sorted(listed, key=lambda key: (isinstance(key, str), key)):
+        declared, name, origin = listed[key]
+        image = finder.find(name, origin)
+        size = check_declared_size(image, declared, origin)
+        found[key] = CocoImage(image, size, origin, [])
     for record, origin in _entries(path, document, "annotations"):
         with entry(origin):
             for field, known in (("image_id", found), ("category_id", categories)):
@@ -135,21 +135,21 @@ def _annotation(record: dict[str, Any], category: Category, size: tuple[int, int
     if len(box) != 4 or not np.isfinite(box).all() or min(box[2:]) < 0:
         raise ValueError(f"its bbox {list(box)} is not a left edge, a top edge, a width and a height")
     if box[0] > size[0] or box[1] > size[1] or box[0] + box[2] < 0 or box[1] + box[3] < 0:
-        raise ValueError(f"its bbox {list(box)} is outside the picture, which is {size[0]}x{size[1]}")
+        raise ValueError(f"its bbox {list(box)} is outside the image, which is {size[0]}x{size[1]}")
     area = box[2] * box[3] if record.get("area") is None else float(record["area"])
     return Annotation(category, box, area, bool(int(record.get("iscrowd") or 0)), keypoints)
 
 
 def _folders_near(path: Path) -> list[Path]:
-    """Where COCO, and the tools that export its format, put the pictures of annotations/instances_val2017.json."""
+    """Where COCO, and the tools that export its format, put the images of annotations/instances_val2017.json."""
     folder, split = path.absolute().parent, path.stem.rpartition("_")[2]
     inside = (split, f"images/{split}", "images", "data", "")
     return [folder, *(base / name for base in (folder, folder.parent) for name in inside)]
 
 
 def as_poses(labels: CocoLabels) -> tuple[str, LabelledPoses]:
-    """Each category is an animal. One that a picture holds several of gets numbered places, in no fixed order."""
-    posed = [[each for each in picture.annotations if each.has_points] for picture in labels.pictures]
+    """Each category is an animal. One that an image holds several of gets numbered places, in no fixed order."""
+    posed = [[each for each in image.annotations if each.has_points] for image in labels.images]
     most: collections.Counter[Category] = collections.Counter()
     for inside in posed:
         most |= collections.Counter(annotation.category for annotation in inside)
@@ -161,7 +161,7 @@ def as_poses(labels: CocoLabels) -> tuple[str, LabelledPoses]:
     check_spellings(parts, "part", origin)
     places = [(category, number) for category in categories for number in range(most[category])]
     frames = []
-    for picture, inside in zip(labels.pictures, posed, strict=True):
+    for image, inside in zip(labels.images, posed, strict=True):
         points = np.full((len(places), len(parts), 2), np.nan)
         seen: collections.Counter[Category] = collections.Counter()
         for annotation in inside:
@@ -169,7 +169,7 @@ def as_poses(labels: CocoLabels) -> tuple[str, LabelledPoses]:
             points[place, [parts.index(part) for part in annotation.category.parts]] = annotation.points
             seen[annotation.category] += 1
         if inside:
-            frames.append(LabelledFrame(picture.picture, picture.size, points, picture.origin))
+            frames.append(LabelledFrame(image.image, image.size, points, image.origin))
     return origin, LabelledPoses(
         parts=parts,
         animals=tuple(f"{kind.name} {number + 1}" if most[kind] > 1 else kind.name for kind, number in places),

@@ -12,8 +12,8 @@ from zoo._core.errors import ZooError, abridge, blamed_on
 from zoo._core.libraries import library
 from zoo._core.limits import read_small
 from zoo._core.text import decode_text
+from zoo.validation.accuracy.labelled.images import ImageFinder, image_size
 from zoo.validation.accuracy.labelled.keypoint_table import KeypointTable
-from zoo.validation.accuracy.labelled.pictures import PictureFinder, picture_size
 from zoo.validation.accuracy.labelled.poses import LabelledFrame, LabelledPoses, spelling_key
 
 
@@ -43,25 +43,25 @@ def table_beside(file: Path) -> Path:
     return file.with_suffix(".csv")
 
 
-def read(path: Path, pictures: Path | None) -> tuple[str, LabelledPoses]:
+def read(path: Path, images: Path | None) -> tuple[str, LabelledPoses]:
     table = KeypointTable(path)
     first = next(table.blocks(1), None)
     if table.has_likelihoods and first and first.names[0].isdecimal():
         raise ZooError(
-            f"{path} holds a model's tracking of a video, not labelled pictures. "
+            f"{path} holds a model's tracking of a video, not labelled images. "
             "To compare two such results, run: zoo evaluate RESULT --against OTHER_RESULT"
         )
     names, origins, points = next(table.blocks(None), ([], [], np.zeros((0, 1, 1, 2))))
     is_labelled = ~np.isnan(points).all(axis=(1, 2, 3))
     folder = path.absolute().parent
-    finder = PictureFinder(names, [pictures] if pictures else [folder, *folder.parents[:2]])
+    finder = ImageFinder(names, [images] if images else [folder, *folder.parents[:2]])
     frames = []
     for row in np.flatnonzero(is_labelled):
         origin = origins[row]
         if not names[row]:
-            raise ZooError(f"{origin} has points but names no picture. Fill in its path, or remove the row.")
-        picture = finder.find(names[row], origin)
-        frames.append(LabelledFrame(picture, picture_size(picture, origin), points[row], origin))
+            raise ZooError(f"{origin} has points but names no image. Fill in its path, or remove the row.")
+        image = finder.find(names[row], origin)
+        frames.append(LabelledFrame(image, image_size(image, origin), points[row], origin))
     notes: tuple[str, ...] = ()
     if table.landmarks:
         notes += (f"Points that belong to no animal are left out: {abridge(table.landmarks)}.",)

@@ -24,7 +24,7 @@ _HEADINGS = ("scorer", "individuals", "bodyparts", "coords")
 _COORDS_ROW = re.compile(r"""(?:^|(?<=\r))[ ,;\t|"]*coords[" ]*([,;\t|])""", re.IGNORECASE | re.MULTILINE)
 _NO_VALUE = ("", "nan", "na", "n/a", "#n/a", "<na>", "null", "none", "-")
 _NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
-# 1,234 may be a little over one, or over a thousand. No picture is wide enough for that doubt about 21,521.
+# 1,234 may be a little over one, or over a thousand. No image is wide enough for that doubt about 21,521.
 _DOUBTFUL = re.compile(r"[1-9][.,]\d{3}")
 _PLAIN = re.compile(rf"(?!{_DOUBTFUL.pattern}$)-?\d+(\.\d+)?")
 _HEAD_CHARACTERS = 2**20
@@ -41,7 +41,7 @@ class Block(NamedTuple):
     """Consecutive rows of a table."""
 
     names: list[str]
-    """What each is about: a picture's path or a frame's number."""
+    """What each is about: an image's path or a frame's number."""
     origins: list[str]
     points: Array
     """[rows, animals, parts, (x, y)], with NaN for a point that is missing."""

@@ -1,4 +1,4 @@
-"""MARS's processed_keypoints.json: a list of frames, with each animal's points as shares of the picture."""
+"""MARS's processed_keypoints.json: a list of frames, with each animal's points as shares of the image."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ import numpy as np
 
 from zoo._core.errors import ZooError
 from zoo._core.records import Array
+from zoo.validation.accuracy.labelled.images import ImageFinder, image_size
 from zoo.validation.accuracy.labelled.json_labels import entry
 from zoo.validation.accuracy.labelled.missing import without_placeholders
-from zoo.validation.accuracy.labelled.pictures import PictureFinder, picture_size
 from zoo.validation.accuracy.labelled.poses import LabelledFrame, LabelledPoses, check_parts, check_spellings
 
 
@@ -20,7 +20,7 @@ def fits(document: Any) -> bool:
     return isinstance(document, list) and any(isinstance(frame, dict) and "ann_label" in frame for frame in document)
 
 
-def read(path: Path, document: list[Any], pictures: Path | None) -> tuple[str, LabelledPoses]:
+def read(path: Path, document: list[Any], images: Path | None) -> tuple[str, LabelledPoses]:
     origins = [f"{path}, entry {number}" for number in range(1, len(document) + 1)]
     names: list[str] = []
     animals: dict[str, None] = {}
@@ -34,7 +34,7 @@ def read(path: Path, document: list[Any], pictures: Path | None) -> tuple[str, L
     check_parts(parts, origins[0])
 
     folder = path.absolute().parent
-    finder = PictureFinder(names, [pictures] if pictures else [folder, folder / "raw_images", folder.parent])
+    finder = ImageFinder(names, [images] if images else [folder, folder / "raw_images", folder.parent])
     frames = []
     for record, name, origin in zip(document, names, origins, strict=True):
         shares = np.full((len(animals), len(parts), 2), np.nan)
@@ -45,9 +45,9 @@ def read(path: Path, document: list[Any], pictures: Path | None) -> tuple[str, L
                     shares[index] = _points(annotation, len(parts), animal)[order]
         if np.isnan(shares).all():
             continue
-        picture = finder.find(name, origin)
-        size = picture_size(picture, origin)
-        frames.append(LabelledFrame(picture, size, shares * size, origin))
+        image = finder.find(name, origin)
+        size = image_size(image, origin)
+        frames.append(LabelledFrame(image, size, shares * size, origin))
     return origins[0], LabelledPoses(parts, tuple(animals), (), tuple(frames), unlabelled=len(document) - len(frames))
 
 

@@ -16,15 +16,15 @@ KINDS = "a DeepLabCut or Lightning Pose project or its CSV, COCO keypoints, or M
 
 
 def read_poses(
-    paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]], pictures: Path | None = None
+    paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]], images: Path | None = None
 ) -> LabelledPoses:
-    """Read and check labelled poses. `pictures` is their folder, if it is not where the labels lead."""
+    """Read and check labelled poses. `images` is their folder, if it is not where the labels lead."""
     given = [paths] if isinstance(paths, str | os.PathLike) else paths
-    return read_poses_and_coco([Path(path).expanduser() for path in given], pictures)[0]
+    return read_poses_and_coco([Path(path).expanduser() for path in given], images)[0]
 
 
-def read_poses_and_coco(given: Sequence[Path], pictures: Path | None) -> tuple[LabelledPoses, coco.CocoLabels | None]:
-    """Labels that are one COCO file also come whole, with the crowds and empty pictures that AP needs."""
+def read_poses_and_coco(given: Sequence[Path], images: Path | None) -> tuple[LabelledPoses, coco.CocoLabels | None]:
+    """Labels that are one COCO file also come whole, with the crowds and empty images that AP needs."""
     if not given:
         raise ZooError(f"No labels were given. Name {KINDS}.")
     files = []
@@ -32,7 +32,7 @@ def read_poses_and_coco(given: Sequence[Path], pictures: Path | None) -> tuple[L
         if not (inside := pose_files(path)):
             raise ZooError(f"{path} holds no labelled poses. Name {KINDS}.")
         files += inside
-    read = [_read_file(file, pictures) for file in files]
+    read = [_read_file(file, images) for file in files]
     poses = merged([coco.as_poses(each) if isinstance(each, coco.CocoLabels) else each for each in read])
     if not poses.frames:
         raise ZooError(f"No point is labelled in {abridge(list(map(str, files)))}. Label some frames first.")
@@ -65,13 +65,13 @@ def is_json(path: Path) -> bool:
     return path.suffix.lower() == ".json" or check_not_a_stub(path).lstrip(b"\xef\xbb\xbf \t\r\n")[:1] in (b"{", b"[")
 
 
-def _read_file(path: Path, pictures: Path | None) -> tuple[str, LabelledPoses] | coco.CocoLabels:
+def _read_file(path: Path, images: Path | None) -> tuple[str, LabelledPoses] | coco.CocoLabels:
     check_not_a_stub(path)
     if not is_json(path):
-        return deeplabcut.read(path, pictures)
+        return deeplabcut.read(path, images)
     document = read_json(path)
     if coco.fits(document):
-        return coco.read(path, document, pictures)
+        return coco.read(path, document, images)
     if mars.fits(document):
-        return mars.read(path, document, pictures)
+        return mars.read(path, document, images)
     raise ZooError(f"{path} has neither COCO's 'images' and 'annotations' nor MARS's 'ann_label'. Name {KINDS}.")

@@ -22,7 +22,7 @@ _EDGE_SLACK = 1.0
 
 @dataclass(frozen=True, eq=False)
 class LabelledFrame:
-    picture: Path
+    image: Path
     size: tuple[int, int]
     """Width and height, in the order of a point's x and y."""
     points: Array
@@ -76,8 +76,8 @@ def check_inside(frame: LabelledFrame, parts: Sequence[str], animals: Sequence[s
         x, y = frame.points[animal, part]
         whose = f" of '{animals[animal]}'" if len(animals) > 1 else ""
         raise ZooError(
-            f"{frame.origin}: '{parts[part]}'{whose} is at ({x:g}, {y:g}), outside {frame.picture.name}, which is "
-            f"{frame.size[0]}x{frame.size[1]}. Correct or clear the point, or use the picture that was labelled."
+            f"{frame.origin}: '{parts[part]}'{whose} is at ({x:g}, {y:g}), outside {frame.image.name}, which is "
+            f"{frame.size[0]}x{frame.size[1]}. Correct or clear the point, or use the image that was labelled."
         )
 
 
@@ -90,13 +90,13 @@ def merged(files: Sequence[tuple[str, LabelledPoses]]) -> LabelledPoses:
         places = np.ix_([animals.index(name) for name in poses.animals], [parts.index(name) for name in poses.parts])
         for frame in poses.frames:
             check_inside(frame, poses.parts, poses.animals)
-            if earlier := frames.get(picture := frame.picture.resolve()):
+            if earlier := frames.get(image := frame.image.resolve()):
                 raise ZooError(
-                    f"{frame.origin}: {frame.picture.name} is already labelled in {earlier.origin}. Remove one of them."
+                    f"{frame.origin}: {frame.image.name} is already labelled in {earlier.origin}. Remove one of them."
                 )
             points = np.full((len(animals), len(parts), 2), np.nan)
             points[places] = frame.points
-            frames[picture] = replace(frame, points=points)
+            frames[image] = replace(frame, points=points)
     notes = [note for _, poses in files for note in poses.notes]
     if unlabelled := sum(poses.unlabelled for _, poses in files):
         notes.append(f"Frames without any labelled point are left out: {unlabelled} of {unlabelled + len(frames)}.")

@@ -3,7 +3,7 @@
 import functools
 from pathlib import Path
 
-from zoo._build.sources.loaded import Job
+from zoo._build.sources.loaded import LoadedSource
 from zoo._core.records import Progress
 from zoo._inference.decoding import label_count
 from zoo._media.labels import read_labels
@@ -12,7 +12,7 @@ from zoo._models.spec import ModelSpec
 from zoo._store.manifest import Origin
 
 
-def load_catalog_model(spec: ModelSpec, labels_file: Path | None, progress: Progress) -> Job:
+def load_catalog_model(spec: ModelSpec, labels_file: Path | None, progress: Progress) -> LoadedSource:
     progress(f"Defining {spec.name}")
     from zoo._inference.runtimes.tensorflow import open_graph
     from zoo._models.instance import instantiate
@@ -31,4 +31,4 @@ def load_catalog_model(spec: ModelSpec, labels_file: Path | None, progress: Prog
         task=task,
         preprocessing=instance.preprocessing,
     )
-    return Job(model, origin, labels, functools.partial(open_graph, model.source, model.signature))
+    return LoadedSource(model, origin, labels, functools.partial(open_graph, model.source, model.signature))

@@ -11,7 +11,7 @@ from zoo.converters.ir.model import Model
 
 
 @dataclass(frozen=True)
-class Job:
+class LoadedSource:
     model: Model
     origin: Origin
     labels: tuple[str, ...]

@@ -6,7 +6,7 @@ import functools
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from zoo._build.sources.loaded import Job
+from zoo._build.sources.loaded import LoadedSource
 from zoo._core.errors import blamed_on
 from zoo._core.files import content_hash
 from zoo._core.records import UNTRAINED, Card, Preprocessing, Progress, Signature
@@ -31,7 +31,7 @@ def resolve_usage(
 
 def load_model_file(
     name: str, kind: Format, path: Path, selection: Selection, usage: Usage, nhwc: bool, progress: Progress
-) -> Job:
+) -> LoadedSource:
     progress(f"Reading {path.name}")
     with blamed_on(f"Cannot read {path}"), ThreadPoolExecutor(1) as beside:
         hashing = beside.submit(content_hash, kind.source_files(path))
@@ -41,12 +41,12 @@ def load_model_file(
         model.notes.append("The weights are untrained: its answers mean nothing.")
     digest, licence = hashing.result(), model.card.licence if model.card else None
     weights = Weights(origin=str(path.absolute()), trained=trained, sha256=digest, licence=licence)
-    return job_for(model, name, kind.name, weights, selection, usage, nhwc)
+    return as_loaded_source(model, name, kind.name, weights, selection, usage, nhwc)
 
 
-def job_for(
+def as_loaded_source(
     model: Model, name: str, source_format: str, weights: Weights, selection: Selection, usage: Usage, nhwc: bool
-) -> Job:
+) -> LoadedSource:
     card, declared, runnable = model.card, model.signature, model.runnable
     if nhwc:
         from zoo.converters.ir.channels_last import to_channels_last
@@ -55,18 +55,18 @@ def job_for(
 
     @functools.cache
     def open_reference() -> Runner:
-        from zoo.validation.parity.adapters import Relaid
+        from zoo.validation.parity.adapters import LayoutAdapter
 
         if runnable is None:
             runner = open_source(Path(weights.origin), selection)
         else:
             runner = RUNTIMES["pytorch"].module.TorchRunner(runnable, declared)
-        return Relaid.channels_last(runner, declared, model.signature) if nhwc else runner
+        return LayoutAdapter.channels_last(runner, declared, model.signature) if nhwc else runner
 
     task, preprocessing, labels = resolve_usage(usage, model.signature, card)
     if preprocessing and preprocessing.layout == "flat" and not (card and card.preprocessing):
         height, width = preprocessing.size
-        model.notes.append(f"The input is taken for a picture of {height} x {width} x 3, flattened in that order.")
+        model.notes.append(f"The input is taken for an image of {height} x {width} x 3, flattened in that order.")
         if (height, width, preprocessing.channels) == (299, 299, "RGB"):
             model.notes.append("Red is taken to come first. If this is a detector of MARS, give --bgr.")
     options = {
@@ -83,4 +83,4 @@ def job_for(
         task=task,
         preprocessing=preprocessing,
     )
-    return Job(model, origin, labels, open_reference)
+    return LoadedSource(model, origin, labels, open_reference)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from zoo._build.sources.catalog_model import load_catalog_model
-from zoo._build.sources.loaded import Job
+from zoo._build.sources.loaded import LoadedSource
 from zoo._build.sources.model_file import load_model_file
 from zoo._build.sources.torch_model import load_torch_model
 from zoo._core.errors import ZooError
@@ -21,7 +21,7 @@ from zoo.converters.formats.detection import identify
 from zoo.converters.selection import Selection
 
 
-def reopen(manifest: Manifest, progress: Progress) -> Job:
+def reopen(manifest: Manifest, progress: Progress) -> LoadedSource:
     """Raises ZooError if the source is gone or has changed. Nothing is downloaded."""
     weights, options = manifest.weights, manifest.options
     location = weights.path or weights.origin
@@ -35,18 +35,18 @@ def reopen(manifest: Manifest, progress: Progress) -> Job:
         selection = Selection(shapes, options.get("outputs", ()), options.get("constants", {}))
         usage, nhwc = Usage({}, None, None), options.get("nhwc", False)
         if hub_name:
-            job = load_torch_model(
+            loaded_source = load_torch_model(
                 hubs.find(hub_name, progress, download=False), None, selection, usage, nhwc, progress
             )
         else:
-            job = load_model_file(manifest.model, *identify(Path(location)), selection, usage, nhwc, progress)
+            loaded_source = load_model_file(manifest.model, *identify(Path(location)), selection, usage, nhwc, progress)
     else:
         entry = catalog.entry_named(manifest.model)
         asked = check_options(entry, {name: value for name, value in options.items() if name in entry["options"]})
         path = None if location == UNTRAINED else Path(location)
         chosen = locate_weights(entry, path, asked.given, not weights.moving_averages, weights.priors, progress)
-        job = load_catalog_model(ModelSpec(entry, asked, chosen), None, progress)
-    found = job.origin
+        loaded_source = load_catalog_model(ModelSpec(entry, asked, chosen), None, progress)
+    found = loaded_source.origin
     if (found.weights.sha256, found.options.get("priors_sha256")) != (weights.sha256, options.get("priors_sha256")):
         raise ZooError(f"Its source, {location}, has changed since.")
-    return job
+    return loaded_source

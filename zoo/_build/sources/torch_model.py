@@ -5,18 +5,18 @@ from __future__ import annotations
 import hashlib
 from typing import TYPE_CHECKING, Any
 
-from zoo._build.sources.loaded import Job
-from zoo._build.sources.model_file import job_for
+from zoo._build.sources.loaded import LoadedSource
+from zoo._build.sources.model_file import as_loaded_source
 from zoo._core.errors import ZooError
 from zoo._core.files import content_hash
 from zoo._core.libraries import require
-from zoo._core.records import Card, Progress, Signature, picture_geometry
+from zoo._core.records import Card, Progress, Signature, image_geometry
 from zoo._inference.decoding import fitting_tasks, label_count
 from zoo._inference.runner import Runner
 from zoo._inference.usage import Usage
 from zoo._models import hubs
 from zoo._models.hubs import in_memory
-from zoo._models.hubs.found import Found, Loaded, Size
+from zoo._models.hubs.found import HubModel, Loaded, Size
 from zoo._store.manifest import Weights
 from zoo.converters.selection import Selection
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from zoo.converters.formats.pytorch.runnable import Runnable
 
 
-def find_torch_model(given: object, example: Any, progress: Progress) -> Found | None:
+def find_torch_model(given: object, example: Any, progress: Progress) -> HubModel | None:
     """None for a path."""
     if in_memory.is_torch_object(given):
         require("onnxscript")
@@ -36,8 +36,8 @@ def find_torch_model(given: object, example: Any, progress: Progress) -> Found |
 
 
 def load_torch_model(
-    found: Found, example: Any, selection: Selection, usage: Usage, nhwc: bool, progress: Progress
-) -> Job:
+    found: HubModel, example: Any, selection: Selection, usage: Usage, nhwc: bool, progress: Progress
+) -> LoadedSource:
     from zoo.converters.formats.pytorch.to_onnx import translate
 
     progress(f"Loading {found.name}")
@@ -46,14 +46,14 @@ def load_torch_model(
     model = translate(runnable)
     model.card = _card(found, loaded, model.signature, selection)
     if loaded.preprocessing and not model.card.preprocessing:
-        model.notes.append("Its preprocessing is not recorded, since the input is not one picture of a fixed size.")
+        model.notes.append("Its preprocessing is not recorded, since the input is not one image of a fixed size.")
     # A module's code decides as much as its weights, and the translation holds both.
     digest = content_hash(found.files) if found.files else hashlib.sha256(model.onnx.SerializeToString()).hexdigest()
     weights = Weights(origin=found.origin, trained=True, sha256=digest, licence=found.licence)
-    return job_for(model, found.name, "pytorch", weights, selection, usage, nhwc)
+    return as_loaded_source(model, found.name, "pytorch", weights, selection, usage, nhwc)
 
 
-def open_torch_model(found: Found, example: Any, selection: Selection) -> Runner:
+def open_torch_model(found: HubModel, example: Any, selection: Selection) -> Runner:
     """As a reference, for which nothing is exported."""
     from zoo._inference.runtimes.pytorch import TorchRunner
 
@@ -62,10 +62,10 @@ def open_torch_model(found: Found, example: Any, selection: Selection) -> Runner
     return TorchRunner(runnable, signature, _card(found, loaded, signature, selection))
 
 
-def _runnable(found: Found, example: Any, selection: Selection) -> tuple[Runnable, Loaded]:
+def _runnable(found: HubModel, example: Any, selection: Selection) -> tuple[Runnable, Loaded]:
     from zoo.converters.formats.pytorch import graphs, runnable, to_onnx
 
-    loaded = found.load(_picture_size(example, selection))
+    loaded = found.load(_image_size(example, selection))
     if isinstance(loaded.module, runnable.torch.export.ExportedProgram):
         model = graphs.from_program(loaded.module, graphs.output_names(loaded.module), selection)
     else:
@@ -73,15 +73,15 @@ def _runnable(found: Found, example: Any, selection: Selection) -> tuple[Runnabl
             raise ZooError(
                 "A PyTorch module needs an input to be traced with, as in example=torch.rand(1, 3, 224, 224)"
             )
-        if example is None and (how := loaded.preprocessing):
-            example = (1, how.depth, *how.size)
+        if example is None and (preprocessing := loaded.preprocessing):
+            example = (1, preprocessing.depth, *preprocessing.size)
         name = "logits" if loaded.task == "classification" else "output"
         model = runnable.from_module(loaded.module, example, selection, name, loaded.outputs)
     model.notes += loaded.notes
     return to_onnx.selected(model, selection), loaded
 
 
-def _picture_size(example: Any, selection: Selection) -> Size | None:
+def _image_size(example: Any, selection: Selection) -> Size | None:
     """Return the height and width that were asked for."""
     shapes: list[Any] = [*selection.inputs.values(), getattr(example, "shape", example)]
     for shape in (shape for shape in shapes if isinstance(shape, tuple) and len(shape) == 4):
@@ -90,13 +90,18 @@ def _picture_size(example: Any, selection: Selection) -> Size | None:
     return None
 
 
-def _card(found: Found, loaded: Loaded, signature: Signature, selection: Selection) -> Card:
+def _card(found: HubModel, loaded: Loaded, signature: Signature, selection: Selection) -> Card:
     """As much of the configuration as still holds for these inputs and outputs."""
-    how, geometry = loaded.preprocessing, picture_geometry([spec.shape for spec in signature.inputs])
-    if how and geometry and geometry["layout"] == how.layout and signature.inputs[0].shape[1] == how.depth:
-        how = how.model_copy(update={"size": geometry["size"]})
+    preprocessing, geometry = loaded.preprocessing, image_geometry([spec.shape for spec in signature.inputs])
+    if (
+        preprocessing
+        and geometry
+        and geometry["layout"] == preprocessing.layout
+        and signature.inputs[0].shape[1] == preprocessing.depth
+    ):
+        preprocessing = preprocessing.model_copy(update={"size": geometry["size"]})
     else:
-        how = None
+        preprocessing = None
     task = loaded.task if loaded.task in fitting_tasks(signature) else None
     if task and loaded.labels and label_count(task, signature) != len(loaded.labels):
         task = None
@@ -107,6 +112,6 @@ def _card(found: Found, loaded: Loaded, signature: Signature, selection: Selecti
         weights=found.origin,
         signature=signature,
         task=task,
-        preprocessing=how,
+        preprocessing=preprocessing,
         labels=loaded.labels if task else (),
     )

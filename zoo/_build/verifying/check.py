@@ -25,21 +25,24 @@ class Check:
         source: Runner,
         title: str,
         signature: Signature,
-        how: Preprocessing | None,
+        preprocessing: Preprocessing | None,
         *,
         in_fp32: bool,
         for_an_image_input: bool,
     ) -> Reference:
         """`signature` is the source's, perhaps with its free sizes fixed."""
         if self.sample_files:
-            samples = samples_from(self.sample_files, signature, how)
+            samples = samples_from(self.sample_files, signature, preprocessing)
         else:
             scenes = QUANTIZED_SCENES if source.is_quantized else SEARCH_SCENES
             samples = seeded_samples(
-                signature, how, scenes, other_ranges=in_fp32, sizes=sizes_to_check(source, signature)
+                signature, preprocessing, scenes, other_ranges=in_fp32, sizes=sizes_to_check(source, signature)
             )
         reference = Reference.record(
-            source, on_whole_pixels(samples, how) if for_an_image_input and how else samples, title, how
+            source,
+            on_whole_pixels(samples, preprocessing) if for_an_image_input and preprocessing else samples,
+            title,
+            preprocessing,
         )
         reference.notes += self.sample_files.notes
         return reference

@@ -61,29 +61,29 @@ class FilesCheck:
         signature = matching.with_sizes_of(candidate.signature, source.signature)
         if signature != source.signature:
             notes.append(f"It fixes sizes that the reference leaves free, so only {signature.inputs[0]} was checked.")
-        how, is_assumed = self._scaling(signature, candidate)
-        if how and is_assumed:
+        preprocessing, is_assumed = self._scaling(signature, candidate)
+        if preprocessing and is_assumed:
             notes.append(
-                f"The scaling was not checked: the other file was taken to need {as_flags(how)}, as the image "
-                "input declares. Give its --mean and --std to check that."
+                f"The scaling was not checked: the other file was taken to need {as_flags(preprocessing)}, "
+                "as the image input declares. Give its --mean and --std to check that."
             )
-        reference = self._reference(signature, how, candidate)
+        reference = self._reference(signature, preprocessing, candidate)
         task = self._usage.task or (source.card.task if source.card else None)
         built_in = source.card.built_in if source.card else None
-        decoder = Decoder.of(task, reference.signature, built_in or how, source.quantization)
+        decoder = Decoder.of(task, reference.signature, built_in or preprocessing, source.quantization)
         terms = dataclasses.replace(self._check.terms, decoder=decoder, card=source.card, is_scaling_assumed=is_assumed)
         result = judge(reference, candidate, terms)
-        if result.differs and source.image_input and how and not candidate.image_input:
+        if result.differs and source.image_input and preprocessing and not candidate.image_input:
             declared = built_in or source.image_input
-            if not same_scaling(declared, how) or declared.channels != how.channels:
+            if not same_scaling(declared, preprocessing) or declared.channels != preprocessing.channels:
                 cause = f"The reference's image input declares {as_flags(declared)}, and this file was fed"
                 result = result.model_copy(
-                    update={"message": f"{cause} {as_flags(how)}. {result.message or ''}".strip()}
+                    update={"message": f"{cause} {as_flags(preprocessing)}. {result.message or ''}".strip()}
                 )
         return result.model_copy(update={"notes": (*notes, *result.notes)})
 
     def _scaling(self, signature: Signature, candidate: Runner) -> tuple[Preprocessing | None, bool]:
-        """Return how a picture becomes the input of whichever side takes an array, and whether that is assumed.
+        """Return how an image becomes the input of whichever side takes an array, and whether that is assumed.
 
         An image input's own scaling is what is to be checked, so it is used only where nothing else is known.
         """
@@ -100,23 +100,23 @@ class FilesCheck:
             if source.card and source.card.built_in:
                 return source.card.built_in, False
             return stated or source.image_input, stated is None
-        how = self._usage.preprocessing(signature, source.card)
-        if how or not candidate.image_input:
-            return how, False
+        preprocessing = self._usage.preprocessing(signature, source.card)
+        if preprocessing or not candidate.image_input:
+            return preprocessing, False
         return matching.scaling_declared_by(candidate, signature), True
 
-    def _reference(self, signature: Signature, how: Preprocessing | None, candidate: Runner) -> Reference:
+    def _reference(self, signature: Signature, preprocessing: Preprocessing | None, candidate: Runner) -> Reference:
         source = self._source
         precision = self._check.terms.precision or precision_between(source, candidate)
         is_exact = precision == "fp32" and not any(r.includes("fp16") for r in (*source.rounding, *candidate.rounding))
         takes_pixels = bool(source.image_input or candidate.image_input)
-        key = (signature, how, is_exact, takes_pixels)
+        key = (signature, preprocessing, is_exact, takes_pixels)
         if key not in self._references:
-            if source.image_input and how:
-                source = ImageInputRunner(source, how)
+            if source.image_input and preprocessing:
+                source = ImageInputRunner(source, preprocessing)
                 signature = source.signature
             self._references[key] = self._check.record(
-                source, self._title, signature, how, in_fp32=is_exact, for_an_image_input=takes_pixels
+                source, self._title, signature, preprocessing, in_fp32=is_exact, for_an_image_input=takes_pixels
             )
         return self._references[key]
 

@@ -1,4 +1,4 @@
-"""What the page must know of a model to run it, and to turn a picture into findings as `zoo run` does."""
+"""What the page must know of a model to run it, and to turn an image into findings as `zoo run` does."""
 
 from __future__ import annotations
 
@@ -48,15 +48,15 @@ def output_shapes(inputs: Sequence[Array], outputs: Sequence[Array]) -> dict[str
 
 
 def _reading(runner: Runner) -> dict[str, Any] | None:
-    """How a picture becomes the input, and the outputs findings. None if the model does not say."""
+    """How an image becomes the input, and the outputs findings. None if the model does not say."""
     signature, card, usage = runner.signature, runner.card, Usage({}, None, None)
-    how = usage.preprocessing(signature, card)
-    decoder = Decoder.of(card.task if card else None, signature, how, runner.quantization)
-    if how is None or decoder is None or len(signature.inputs) != 1:
+    preprocessing = usage.preprocessing(signature, card)
+    decoder = Decoder.of(card.task if card else None, signature, preprocessing, runner.quantization)
+    if preprocessing is None or decoder is None or len(signature.inputs) != 1:
         return None
     task = TASKS[decoder.task]
     return {
-        "how": how.model_dump(mode="json"),
+        "how": preprocessing.model_dump(mode="json"),
         "task": task.name,
         "top": task.top,
         "scales": decoder.scales,

@@ -2,7 +2,7 @@
 
 fits(shapes) -> bool                                 whether outputs of these shapes, without the batch, can serve it
 label_count(shapes, channels_first) -> int | None    how many names they need
-decode(outputs, size, threshold, most) -> Findings   for one picture, with maps channels last
+decode(outputs, size, threshold, most) -> Findings   for one image, with maps channels last
 EDGES                                                for poses, if they have a skeleton to draw
 """
 
@@ -19,7 +19,7 @@ class Task:
     name: str
     finds: Literal["labels", "boxes", "poses", "masks"]
     top: int
-    """How many of those a picture gets without --top."""
+    """How many of those an image gets without --top."""
     can_be_guessed: bool = False
     """Its shapes leave little doubt. A map may be anything, and so may a detector's anchors."""
     sorted_rows: tuple[int, ...] = ()

@@ -56,7 +56,7 @@ def decode_poses(
             # A keypoint that a better pose has already counts for nothing in this one.
             confidences[index] *= (np.linalg.norm(points[taken] - points[index], axis=2) > _RADIUS).all(axis=0)
             taken.append(index)
-    # Half of it, since parts that are out of the picture count as zero.
+    # Half of it, since parts that are out of the image count as zero.
     taken = [index for index in taken if confidences[index].mean() >= threshold / 2]
     taken.sort(key=lambda index: -confidences[index].mean())
     return Poses((points[taken] / size)[:, :, ::-1], confidences[taken])

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from zoo._core.counting import ceil_div
 from zoo._core.errors import ZooError
 from zoo._core.records import Array, Shape
 from zoo._inference.findings import Boxes, sigmoid
@@ -27,7 +28,7 @@ def ssd_anchors(height: int, width: int) -> Array:
         kinds = [(scale, aspect) for aspect in _ASPECTS] + [(math.sqrt(scale * _SCALES[level + 1]), 1.0)]
         kinds = kinds if level else [(0.1, 1.0), *kinds[1:3]]
         sizes = np.array([(side / math.sqrt(aspect), side * math.sqrt(aspect)) for side, aspect in kinds]) * base
-        grid = -(-np.array([height, width]) // (16 << level))
+        grid = ceil_div(np.array([height, width]), 16 << level)
         centres = (np.indices(grid.tolist()).reshape(2, -1).T + 0.5) / grid
         anchors.append(np.hstack([centres.repeat(len(sizes), 0), np.tile(sizes, (len(centres), 1))]))
     return np.vstack(anchors).astype(np.float32)

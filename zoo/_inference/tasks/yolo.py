@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from zoo._core.counting import ceil_div
 from zoo._core.errors import ZooError
 from zoo._core.records import Array, Shape
 from zoo._inference.findings import Boxes, sigmoid
@@ -88,11 +89,11 @@ def _probabilities(scores: Array) -> Array:
 
 
 def _unit(positions: Array, size: tuple[int, int]) -> Array:
-    """Ultralytics gives fractions of the picture in TFLite, and pixels elsewhere."""
+    """Ultralytics gives fractions of the image in TFLite, and pixels elsewhere."""
     return np.ones(4) if positions.max(initial=0) <= _LARGEST_FRACTION else np.tile(size[::-1], 2)
 
 
 def _cells(size: tuple[int, int]) -> Array:
     """Return the column, the row and the stride of each cell, finest first."""
-    grids = [(np.indices([-(-side // stride) for side in size]).reshape(2, -1), stride) for stride in _STRIDES]
+    grids = [(np.indices([ceil_div(side, stride) for side in size]).reshape(2, -1), stride) for stride in _STRIDES]
     return np.vstack([np.column_stack([grid[1], grid[0], np.full(grid.shape[1], stride)]) for grid, stride in grids])

@@ -1,1 +1,1 @@
-"""Finding pictures, reading them, and fitting them to a model."""
+"""Finding images, reading them, and fitting them to a model."""

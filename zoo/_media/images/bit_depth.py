@@ -1,6 +1,6 @@
 """The one rule by which values of more than 8 bits become pixels: 255 * value / white, rounded.
 
-White is the greatest value that the file declares, or a lower one that `bit_depth` gives. A picture's own range never
+White is the greatest value that the file declares, or a lower one that `bit_depth` gives. An image's own range never
 counts: a frame would change its brightness whenever something bright came into view. Where 16 bits may hold a camera's
 12, `bit_depth` must be given.
 """
@@ -19,10 +19,10 @@ _FEWEST_BITS, _MOST_BITS = 8, 32
 
 
 class BeyondDepth(ZooError):
-    """A picture holds a value below black or above white, or leaves its white in doubt."""
+    """An image holds a value below black or above white, or leaves its white in doubt."""
 
 
-class Stored(NamedTuple):
+class DeepValues(NamedTuple):
     """Values as a file holds them: [H, W] or [H, W, channels]."""
 
     values: Array
@@ -37,12 +37,12 @@ def check_bit_depth(bit_depth: int | None) -> None:
         raise ZooError(f"--bit-depth is a whole number from {_FEWEST_BITS} to {_MOST_BITS}, not {bit_depth!r}.")
 
 
-def from_sixteen_bits(values: Array, bits: int, mode: str) -> Stored:
+def from_sixteen_bits(values: Array, bits: int, mode: str) -> DeepValues:
     """Undo a decoder's shift of fewer bits to the top of 16."""
-    return Stored(values >> (16 - bits), 2**bits - 1, mode)
+    return DeepValues(values >> (16 - bits), 2**bits - 1, mode)
 
 
-def to_pixels(stored: Stored, name: str, bit_depth: int | None) -> Array:
+def to_pixels(stored: DeepValues, name: str, bit_depth: int | None) -> Array:
     """Return the values as uint8."""
     check_bit_depth(bit_depth)
     values, white = stored.values, _white(stored, bit_depth)
@@ -64,14 +64,14 @@ def to_pixels(stored: Stored, name: str, bit_depth: int | None) -> Array:
     return np.asarray(np.rint(values * (255 / white)).clip(0, 255), np.uint8)
 
 
-def _white(stored: Stored, bit_depth: int | None) -> int:
+def _white(stored: DeepValues, bit_depth: int | None) -> int:
     if bit_depth is None:
         return stored.white or (1 if stored.values.dtype.kind == "f" else SIXTEEN_BITS)
     stated = (1 << int(bit_depth)) - 1
     return min(stated, stored.white or stated)
 
 
-def _remedy(stored: Stored, high: float) -> str:
+def _remedy(stored: DeepValues, high: float) -> str:
     needed = max(int(high).bit_length(), _FEWEST_BITS)
     if stored.white is not None and high > stored.white:
         return "Its header is wrong, or it is damaged."

@@ -1,4 +1,4 @@
-"""The values of a picture of more than 8 bits, as its file holds them.
+"""The values of an image of more than 8 bits, as its file holds them.
 
 Pillow has no mode for deep colour and keeps only the high bytes, and it rescales PGM, PPM and JPEG 2000 in ways of its
 own. Twelve bits in a 16-bit file would lose all but four.
@@ -15,14 +15,14 @@ from PIL import ExifTags, Image, ImageFile, ImageOps
 from PIL.TiffImagePlugin import BITSPERSAMPLE, PLANAR_CONFIGURATION, SAMPLEFORMAT
 
 from zoo._core.records import Array
-from zoo._media.images.bit_depth import SIXTEEN_BITS, Stored, from_sixteen_bits
+from zoo._media.images.bit_depth import SIXTEEN_BITS, DeepValues, from_sixteen_bits
 
 _SIGNED = 2  # TIFF's SampleFormat.
 _CODESTREAM, _PRECISION_AT = b"\xff\x4f\xff\x51", 42  # JPEG 2000's SOC and SIZ markers, and the first Ssiz after them.
 
 
-def stored_values(image: Image.Image) -> Stored | None:
-    """None for a picture of 8 bits or fewer, which Pillow reads as it is."""
+def stored_values(image: Image.Image) -> DeepValues | None:
+    """None for an image of 8 bits or fewer, which Pillow reads as it is."""
     if isinstance(image, ImageFile.ImageFile) and image.tile and image.fp:  # Not decoded yet.
         reader = {"PPM": _netpbm, "JPEG2000": _jpeg_2000, "PNG": _deep_colour, "TIFF": _deep_colour}
         if image.format in reader and (stored := reader[image.format](image)):
@@ -30,15 +30,15 @@ def stored_values(image: Image.Image) -> Stored | None:
     return _grey(image) if image.mode.startswith(("I", "F")) else None
 
 
-def _grey(image: Image.Image) -> Stored:
+def _grey(image: Image.Image) -> DeepValues:
     values, tags = _grey_values(image), getattr(image, "tag_v2", {})
     bits = tags.get(BITSPERSAMPLE, (8 * values.itemsize,))[0]
     is_signed = tags.get(SAMPLEFORMAT, (1,))[0] == _SIGNED
     if bits <= 16:
-        return Stored(values, 2 ** (bits - 1 if is_signed else bits) - 1, "L")
+        return DeepValues(values, 2 ** (bits - 1 if is_signed else bits) - 1, "L")
     if tags and image.mode == "I" and not is_signed:
         values = values.view(np.uint32)
-    return Stored(values, None, "L")
+    return DeepValues(values, None, "L")
 
 
 def _grey_values(image: Image.Image) -> Array:
@@ -60,7 +60,7 @@ def _content(image: ImageFile.ImageFile, start: int = 0) -> bytes:
     return image.fp.read()
 
 
-def _netpbm(image: ImageFile.ImageFile) -> Stored | None:
+def _netpbm(image: ImageFile.ImageFile) -> DeepValues | None:
     decoder, _, start, arguments = image.tile[0]
     if decoder == "raw" or image.mode not in ("L", "I", "RGB"):  # Pillow leaves a maxval of 255 or 65535 alone.
         return None
@@ -75,10 +75,10 @@ def _netpbm(image: ImageFile.ImageFile) -> Stored | None:
         values = np.frombuffer(content, dtype, min(count, len(content) // dtype.itemsize))
     if values.size < count:
         raise OSError("image file is truncated")
-    return Stored(values.reshape(shape), maxval, "RGB" if image.mode == "RGB" else "L")
+    return DeepValues(values.reshape(shape), maxval, "RGB" if image.mode == "RGB" else "L")
 
 
-def _jpeg_2000(image: ImageFile.ImageFile) -> Stored | None:
+def _jpeg_2000(image: ImageFile.ImageFile) -> DeepValues | None:
     content = _content(image)
     start = content.find(_CODESTREAM)
     if not 0 <= start < len(content) - _PRECISION_AT:
@@ -91,7 +91,7 @@ def _jpeg_2000(image: ImageFile.ImageFile) -> Stored | None:
     return _by_ffmpeg(image, "jpeg2000", min(bits, 16))  # Pillow rounds these to 8 bits, and white wraps to black.
 
 
-def _deep_colour(image: ImageFile.ImageFile) -> Stored | None:
+def _deep_colour(image: ImageFile.ImageFile) -> DeepValues | None:
     """PNG and TIFF. Told the wrong byte order, Pillow keeps the low bytes instead of the high ones."""
     tags = getattr(image, "tag_v2", {})
     if len(image.getbands()) == 1:
@@ -102,11 +102,11 @@ def _deep_colour(image: ImageFile.ImageFile) -> Stored | None:
     if not is_deep:
         return None
     if channels == "LA":
-        return Stored(_unpacked(image, "RGBA").view(">u2"), SIXTEEN_BITS, "LA")
+        return DeepValues(_unpacked(image, "RGBA").view(">u2"), SIXTEEN_BITS, "LA")
     is_little = order == "L" or (order == "N" and sys.byteorder == "little")
     plain = channels.replace("RGBa", "RGBA")  # Or Pillow would divide each byte by its alpha.
     high, low = (_unpacked(image, f"{plain};16{each}") for each in ("LB" if is_little else "BL"))
-    return Stored(high.astype(np.uint16) << 8 | low, SIXTEEN_BITS, "RGBa" if channels == "RGBa" else image.mode)
+    return DeepValues(high.astype(np.uint16) << 8 | low, SIXTEEN_BITS, "RGBa" if channels == "RGBa" else image.mode)
 
 
 def _unpacked(image: ImageFile.ImageFile, raw_mode: str) -> Array:
@@ -121,7 +121,7 @@ def _unpacked(image: ImageFile.ImageFile, raw_mode: str) -> Array:
     return np.asarray(again)
 
 
-def _by_ffmpeg(image: ImageFile.ImageFile, codec: str, bits: int) -> Stored:
+def _by_ffmpeg(image: ImageFile.ImageFile, codec: str, bits: int) -> DeepValues:
     import av
 
     decoder: Any = av.CodecContext.create(codec, "r")
@@ -130,7 +130,7 @@ def _by_ffmpeg(image: ImageFile.ImageFile, codec: str, bits: int) -> Stored:
     except av.FFmpegError as error:
         raise OSError(error.strerror) from error
     if not frames:
-        raise OSError("it holds no picture that can be decoded")
+        raise OSError("it holds no image that can be decoded")
     mode, layout = ("RGBA", "rgba64le") if image.has_transparency_data else ("RGB", "rgb48le")
     return from_sixteen_bits(_turned(frames[0].to_ndarray(format=layout), image), bits, mode)
 

@@ -1,4 +1,4 @@
-"""Bringing a picture to a model's size, pixel for pixel as the libraries that trained it do."""
+"""Bringing an image to a model's size, pixel for pixel as the libraries that trained it do."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _ROUNDING_SLACK = 1e-6
 
 
 class Region(NamedTuple):
-    """The part of a picture that a model saw, in pixels. A letterbox's reaches past the picture."""
+    """The part of an image that a model saw, in pixels. A letterbox's reaches past the image."""
 
     left: float
     top: float
@@ -49,14 +49,19 @@ def parse_framing(resize: str | None, crop: float | None, interpolation: str | N
     return framing
 
 
-def reframed(how: Preprocessing, framing: dict[str, Any]) -> Preprocessing:
+def reframed(preprocessing: Preprocessing, framing: dict[str, Any]) -> Preprocessing:
     """A crop share belongs to its rule, so another rule starts without one. A share alone asks for a centre crop."""
     changes = dict(framing)
-    if "crop" in changes and "rule" not in changes and how.crop == 1 and how.resize_rule == "stretch":
+    if (
+        "crop" in changes
+        and "rule" not in changes
+        and preprocessing.crop == 1
+        and preprocessing.resize_rule == "stretch"
+    ):
         changes["rule"] = "crop"
-    elif changes.get("rule", how.resize_rule) != how.resize_rule:
+    elif changes.get("rule", preprocessing.resize_rule) != preprocessing.resize_rule:
         changes.setdefault("crop", 1.0)
-    return how.model_copy(update=changes)
+    return preprocessing.model_copy(update=changes)
 
 
 def resize_nearest(pixels: Array, height: int, width: int) -> Array:
@@ -67,30 +72,30 @@ def resize_nearest(pixels: Array, height: int, width: int) -> Array:
     return pixels
 
 
-def fit(pixels: Array, how: Preprocessing) -> tuple[Array, Region]:
+def fit(pixels: Array, preprocessing: Preprocessing) -> tuple[Array, Region]:
     """Crop, resize or pad RGB pixels to the model's size, with its number of channels."""
-    if how.rule is None:
-        region = _central_part(pixels.shape[:2], how)
-        pixels = _resized(pixels, region, how.size, how.resize)
+    if preprocessing.rule is None:
+        region = _central_part(pixels.shape[:2], preprocessing)
+        pixels = _resized(pixels, region, preprocessing.size, preprocessing.resize)
     else:
-        pixels, region = _resized_and_centred(pixels, how)
-    return (np.asarray(Image.fromarray(pixels).convert("L"))[..., None] if how.depth == 1 else pixels), region
+        pixels, region = _resized_and_centred(pixels, preprocessing)
+    return (np.asarray(Image.fromarray(pixels).convert("L"))[..., None] if preprocessing.depth == 1 else pixels), region
 
 
-def _central_part(shape: tuple[int, ...], how: Preprocessing) -> Region:
-    (height, width), (full_height, full_width) = how.size, shape
-    if how.crop >= 1:
+def _central_part(shape: tuple[int, ...], preprocessing: Preprocessing) -> Region:
+    (height, width), (full_height, full_width) = preprocessing.size, shape
+    if preprocessing.crop >= 1:
         return Region(0, 0, full_width, full_height)
-    scale = how.crop * min(full_height / height, full_width / width)
+    scale = preprocessing.crop * min(full_height / height, full_width / width)
     return Region((full_width - scale * width) / 2, (full_height - scale * height) / 2, scale * width, scale * height)
 
 
-def _resized_size(shape: tuple[int, ...], how: Preprocessing) -> tuple[int, int]:
-    """Return the height and width of the whole picture, before its centre is taken."""
-    height, width = (math.floor(side / how.crop + _ROUNDING_SLACK) for side in how.size)
-    if how.rule == "stretch":
+def _resized_size(shape: tuple[int, ...], preprocessing: Preprocessing) -> tuple[int, int]:
+    """Return the height and width of the whole image, before its centre is taken."""
+    height, width = (math.floor(side / preprocessing.crop + _ROUNDING_SLACK) for side in preprocessing.size)
+    if preprocessing.rule == "stretch":
         return height, width
-    if how.rule == "letterbox":
+    if preprocessing.rule == "letterbox":
         scale = min(height / shape[0], width / shape[1])
         return max(round(shape[0] * scale), 1), max(round(shape[1] * scale), 1)
     if height * shape[1] >= width * shape[0]:
@@ -98,29 +103,29 @@ def _resized_size(shape: tuple[int, ...], how: Preprocessing) -> tuple[int, int]
     return width * shape[0] // shape[1], width
 
 
-def _offset(resized: int, wanted: int, how: Preprocessing) -> int:
-    """Return where the input starts in the resized picture. It is negative where that is padded."""
+def _offset(resized: int, wanted: int, preprocessing: Preprocessing) -> int:
+    """Return where the input starts in the resized image. It is negative where that is padded."""
     if resized < wanted:
         return -((wanted - resized) // 2)
-    return (resized - wanted) // 2 if how.centring == "down" else round((resized - wanted) / 2)
+    return (resized - wanted) // 2 if preprocessing.centring == "down" else round((resized - wanted) / 2)
 
 
-def _resized_and_centred(pixels: Array, how: Preprocessing) -> tuple[Array, Region]:
-    resized = _resized_size(pixels.shape[:2], how)
-    top, left = (_offset(side, wanted, how) for side, wanted in zip(resized, how.size, strict=True))
-    height, width = map(min, resized, how.size)
+def _resized_and_centred(pixels: Array, preprocessing: Preprocessing) -> tuple[Array, Region]:
+    resized = _resized_size(pixels.shape[:2], preprocessing)
+    top, left = (_offset(side, wanted, preprocessing) for side, wanted in zip(resized, preprocessing.size, strict=True))
+    height, width = map(min, resized, preprocessing.size)
     down, across = pixels.shape[0] / resized[0], pixels.shape[1] / resized[1]
     if math.prod(resized) <= _MOST_CROPPED_AWAY * height * width:
-        whole = _resized(pixels, Region(0, 0, *pixels.shape[1::-1]), resized, how.resize)
+        whole = _resized(pixels, Region(0, 0, *pixels.shape[1::-1]), resized, preprocessing.resize)
         pixels = whole[max(top, 0) :, max(left, 0) :][:height, :width]
     else:  # A long strip. Resizing only the part that is kept differs by a level or two, and costs far less.
         kept = Region(max(left, 0) * across, max(top, 0) * down, width * across, height * down)
-        pixels = _resized(pixels, kept, (height, width), how.resize)
-    if (height, width) != how.size:
-        padded = np.full((*how.size, 3), how.padding, np.uint8)
+        pixels = _resized(pixels, kept, (height, width), preprocessing.resize)
+    if (height, width) != preprocessing.size:
+        padded = np.full((*preprocessing.size, 3), preprocessing.padding, np.uint8)
         padded[max(-top, 0) :, max(-left, 0) :][:height, :width] = pixels
         pixels = padded
-    return pixels, Region(left * across, top * down, how.size[1] * across, how.size[0] * down)
+    return pixels, Region(left * across, top * down, preprocessing.size[1] * across, preprocessing.size[0] * down)
 
 
 def _resized(pixels: Array, part: Region, size: tuple[int, int], interpolation: Interpolation) -> Array:

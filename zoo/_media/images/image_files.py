@@ -1,4 +1,4 @@
-"""Finding pictures in folders and by pattern, and naming those that cannot be read."""
+"""Finding images in folders and by pattern, and naming those that cannot be read."""
 
 from __future__ import annotations
 
@@ -38,17 +38,17 @@ _UNREADABLE = (
 )
 
 
-class Found(NamedTuple):
+class FoundInputs(NamedTuple):
     files: list[Path]
     skipped: list[Path]
-    """Pictures in a folder that are of a kind that cannot be read."""
+    """Images in a folder that are of a kind that cannot be read."""
 
     @property
     def note(self) -> str | None:
-        """A sentence that counts and names the skipped pictures, if there are any."""
+        """A sentence that counts and names the skipped images, if there are any."""
         if not self.skipped:
             return None
-        count = "1 picture" if len(self.skipped) == 1 else f"{len(self.skipped)} pictures"
+        count = "1 image" if len(self.skipped) == 1 else f"{len(self.skipped)} images"
         kinds = ", ".join(sorted({path.suffix.lower() for path in self.skipped}))
         names = abridge([str(path) for path in self.skipped], 10)
         return f"Skipped {count} of a kind that zoo cannot read ({kinds}): {names}. Convert to PNG, TIFF or JPEG."
@@ -68,34 +68,34 @@ def open_image(path: Path) -> Image.Image:
     return image
 
 
-def find_inputs(names: Iterable[str | os.PathLike[str]]) -> Found:
+def find_inputs(names: Iterable[str | os.PathLike[str]]) -> FoundInputs:
     """Open folders, and the patterns that a Windows shell leaves alone.
 
     A name that matches nothing stays, and so does a folder with nothing to read: reading either says what is wrong.
     """
-    found = Found([], [])
+    found = FoundInputs([], [])
     for name in names:
         path = Path(name).expanduser()
         for match in matches(path) or [path]:
-            inside = _inputs_in(match) if match.is_dir() else Found([], [])
+            inside = _inputs_in(match) if match.is_dir() else FoundInputs([], [])
             found.files.extend(inside.files or [match])
             found.skipped.extend(inside.skipped)
     return found
 
 
-def find_frames(folder: Path) -> Found:
-    """The pictures of one folder, without those in its subfolders."""
+def find_frames(folder: Path) -> FoundInputs:
+    """The images of one folder, without those in its subfolders."""
     return _sort_out((file for file in folder.iterdir() if not file.name.startswith(".")), with_arrays=False)
 
 
-def _inputs_in(folder: Path) -> Found:
+def _inputs_in(folder: Path) -> FoundInputs:
     files = folder.rglob("*")
     visible = (file for file in files if not any(part.startswith(".") for part in file.relative_to(folder).parts))
     return _sort_out(visible, with_arrays=True)
 
 
-def _sort_out(paths: Iterable[Path], with_arrays: bool) -> Found:
-    found = Found([], [])
+def _sort_out(paths: Iterable[Path], with_arrays: bool) -> FoundInputs:
+    found = FoundInputs([], [])
     for path in sorted((path for path in paths if not path.is_dir()), key=natural_order):
         suffix = path.suffix.lower()
         if suffix in _READABLE or (with_arrays and suffix == ".npy"):

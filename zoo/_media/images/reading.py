@@ -1,4 +1,4 @@
-"""Reading pictures as they are meant to look."""
+"""Reading images as they are meant to look."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from zoo._core.errors import ZooError, summary
 from zoo._core.installed import not_installed
 from zoo._core.limits import IMAGE_PIXELS
 from zoo._core.records import Array, Progress
-from zoo._media.images.bit_depth import Stored, to_pixels
+from zoo._media.images.bit_depth import DeepValues, to_pixels
 from zoo._media.images.deep_images import stored_values
 from zoo._media.images.image_files import CAMERA_RAW, open_image
 
@@ -23,18 +23,18 @@ _WITH_PAGES = ("TIFF", "GIF", "PNG", "WEBP", "AVIF")
 _WHITE_IS_ZERO = 0  # TIFF's PhotometricInterpretation.
 
 
-def read_picture(path: Path, bit_depth: int | None = None, warn: Progress | None = None) -> Array:
+def read_image(path: Path, bit_depth: int | None = None, warn: Progress | None = None) -> Array:
     """Return upright RGB pixels [H, W, 3] of 0 to 255.
 
     `bit_depth` is the real depth of a file that declares a greater one. `warn` is told what may not be as meant.
     """
     if path.is_dir():
-        raise ZooError(f"The folder {path} holds no pictures that zoo can read.")
+        raise ZooError(f"The folder {path} holds no images that zoo can read.")
     if not path.is_file():
         raise ZooError(f"{path} does not exist.")
     if path.suffix.lower() in CAMERA_RAW:
         raise ZooError(f"{path} is a raw camera file, which zoo cannot read. Convert it to PNG, TIFF or JPEG.")
-    too_large = ZooError(f"{path} has more than {IMAGE_PIXELS:,} pixels, the limit for one picture.")
+    too_large = ZooError(f"{path} has more than {IMAGE_PIXELS:,} pixels, the limit for one image.")
     try:
         with open_image(path) as image:
             if image.width * image.height > IMAGE_PIXELS:
@@ -45,7 +45,7 @@ def read_picture(path: Path, bit_depth: int | None = None, warn: Progress | None
     except Image.DecompressionBombError:
         raise too_large from None
     except UnidentifiedImageError:
-        cause = "not a picture of a kind that zoo can read" if path.stat().st_size else "empty"
+        cause = "not an image of a kind that zoo can read" if path.stat().st_size else "empty"
         raise ZooError(f"{path} is {cause}.") from None
     except ModuleNotFoundError as error:
         raise ZooError(f"Cannot read {path}: {not_installed(error.name or '')}") from error
@@ -53,7 +53,7 @@ def read_picture(path: Path, bit_depth: int | None = None, warn: Progress | None
         raise ZooError(f"Cannot read {path}: {summary(error)}") from error
 
 
-def pixels_of(image: Image.Image, bit_depth: int | None = None, name: str = "The picture") -> Array:
+def pixels_of(image: Image.Image, bit_depth: int | None = None, name: str = "The image") -> Array:
     if stored := stored_values(image):
         image = _in_eight_bits(image, stored, to_pixels(stored, name, bit_depth))
     image.load()
@@ -70,7 +70,7 @@ def pixels_of(image: Image.Image, bit_depth: int | None = None, name: str = "The
     return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
 
 
-def _in_eight_bits(original: Image.Image, stored: Stored, pixels: Array) -> Image.Image:
+def _in_eight_bits(original: Image.Image, stored: DeepValues, pixels: Array) -> Image.Image:
     """Return the pixels with what the original says about how to show them."""
     if getattr(original, "tag_v2", {}).get(PHOTOMETRIC_INTERPRETATION) == _WHITE_IS_ZERO:
         pixels = 255 - pixels  # Pillow does this only up to 8 bits.
@@ -83,12 +83,12 @@ def _in_eight_bits(original: Image.Image, stored: Stored, pixels: Array) -> Imag
     return image.convert("RGBA") if stored.mode == "RGBa" else image
 
 
-def as_picture(array: Array, bit_depth: int | None = None, name: str = "The array") -> Array | None:
+def as_image(array: Array, bit_depth: int | None = None, name: str = "The array") -> Array | None:
     """Return [H, W], [H, W, 1], [H, W, 3] or [H, W, 4] of 8 or 16 bits as RGB. None for any other array."""
     array = array[..., 0] if array.ndim == 3 and array.shape[2] == 1 else array
     mode = _ARRAY_MODES.get(array.shape[2:])
     if array.dtype.name not in ("uint8", "uint16", "int16") or mode is None or array.ndim < 2 or not array.size:
         return None
     if array.dtype.itemsize == 2:
-        array = to_pixels(Stored(array, np.iinfo(array.dtype).max, mode), name, bit_depth)
+        array = to_pixels(DeepValues(array, np.iinfo(array.dtype).max, mode), name, bit_depth)
     return array if mode == "RGB" else pixels_of(Image.fromarray(array))

@@ -1,4 +1,4 @@
-"""The frames of a recording: a video file, a Norpix .seq, a TIFF of many pages or a folder of pictures."""
+"""The frames of a recording: a video file, a Norpix .seq, a TIFF of many pages or a folder of images."""
 
 from __future__ import annotations
 
@@ -18,13 +18,13 @@ from zoo._media.video.reader import Anchor, CutShort, Frame, Reader, Unreadable
 
 def _reader_for(path: Path) -> Reader:
     if path.is_dir():
-        return stills.Folder(path)
+        return stills.FrameFolder(path)
     if not path.exists():
         raise ZooError(f"{path} does not exist.")
     head = check_not_a_stub(path)
     if head.startswith(norpix.MARK):
         return norpix.Seq(path)
-    if path.suffix.lower() == ".seq":  # FFmpeg would find the JPEG pictures in it, and make up a frame rate.
+    if path.suffix.lower() == ".seq":  # FFmpeg would find the JPEG images in it, and make up a frame rate.
         raise ZooError(f"{path} does not start as a Norpix file does. Its header may be damaged.")
     return stills.Stack(path) if head.startswith(stills.TIFF_MARKS) else Container(path)
 

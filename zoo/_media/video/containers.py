@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from zoo._core.counting import ceil_div
 from zoo._core.errors import ZooError
 from zoo._core.libraries import library
 from zoo._core.limits import IMAGE_PIXELS
@@ -155,7 +156,7 @@ class Container(Reader):
         with self._open() as container:
             stream, decoding, last = _video_streams(container)[0], _Decoding(self._path), -1
             start = stream.start_time or 0
-            for wanted in range(0, self.expected, -(-self.expected // count)):
+            for wanted in range(0, self.expected, ceil_div(self.expected, count)):
                 try:
                     container.seek(start + int(wanted / self.rate / stream.time_base), stream=stream)
                     frame = next(container.decode(stream), None)
@@ -230,7 +231,7 @@ class _Decoding:
         return self._upright(to_pixels(stored, f"Frame {number} of {self._path}", bit_depth), frame)
 
     def _upright(self, pixels: Array, frame: Any) -> Array:
-        """A phone stores a picture on its side, with a matrix by which (x, y) is shown at (ax + cy, bx + dy)."""
+        """A phone stores an image on its side, with a matrix by which (x, y) is shown at (ax + cy, bx + dy)."""
         # Once, since a frame that was asked for its side data waits for the garbage collector.
         if self._matrix is None:
             stored = frame.side_data.get("DISPLAYMATRIX")

@@ -15,6 +15,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 from PIL import Image
 
+from zoo._core.counting import ceil_div
 from zoo._core.errors import ZooError, summary
 from zoo._core.limits import IMAGE_PIXELS
 from zoo._core.records import Array, Progress
@@ -37,7 +38,7 @@ _GREY, _BGR, _COLOUR_JPEG, _BAYER = 100, 200, 201, (101, 103)
 _COMPRESSED = {102: "JPEG", _COLOUR_JPEG: "JPEG", 1: "PNG", 2: "PNG"}
 _JPEG_COMPRESSION = 1
 _SIGNATURES = {"JPEG": (b"\xff\xd8\xff", b"\xff\xd9"), "PNG": (b"\x89PNG", b"IEND\xaeB`\x82")}
-"""How a picture starts and ends."""
+"""How an image starts and ends."""
 _VERSION_5_START = 8192
 """Of the raw frames, though the header still says 1024."""
 _PADDING = bytes(8)
@@ -230,10 +231,10 @@ class Seq(Reader):
                 raise Unreadable(f"{name} cannot be decoded ({summary(error).partition(' <')[0]}).") from error
         channels, size = self._depth
         row = self._width * channels * size
-        padded = -(-row // 4) * 4  # As in a Windows bitmap.
+        padded = ceil_div(row, 4) * 4  # As in a Windows bitmap.
         rows = np.frombuffer(content, np.uint8, self._height * (padded if length == self._height * padded else row))
         values = np.ascontiguousarray(rows.reshape(self._height, -1)[:, :row]).view(f"<u{size}")
         depth = bit_depth or (self._real_bits if 8 <= self._real_bits <= 16 else None)
-        picture = reading.as_picture(values.reshape(self._height, self._width, channels)[..., ::-1], depth, name)
-        assert picture is not None
-        return picture
+        pixels = reading.as_image(values.reshape(self._height, self._width, channels)[..., ::-1], depth, name)
+        assert pixels is not None
+        return pixels

@@ -8,6 +8,7 @@ from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
 
+from zoo._core.counting import ceil_div
 from zoo._core.records import Array, Progress
 
 USUAL_RATE = Fraction(30)
@@ -85,5 +86,5 @@ class Reader(ABC):
 
     def spread(self, count: int) -> Iterator[Frame]:
         """Yield up to about `count` evenly spaced frames."""
-        stride = max(-(-(self.declared or self.index()[1]) // count), 1)
+        stride = max(ceil_div(self.declared or self.index()[1], count), 1)
         return (frame for frame in self.read(None) if frame.number % stride == 0)

@@ -26,7 +26,7 @@ class Series(NamedTuple):
     frames: dict[int, Path]
     """By number, in order."""
     others: list[Path]
-    """Single pictures that are named otherwise, such as a background."""
+    """Single images that are named otherwise, such as a background."""
 
 
 def series_in(folder: Path, files: Sequence[Path]) -> Series:
@@ -36,7 +36,7 @@ def series_in(folder: Path, files: Sequence[Path]) -> Series:
     many = [group for group in groups.values() if len(group) > 1]
     if len(many) > 1:
         raise ZooError(
-            f"{folder} holds several series of pictures ({abridge([group[0].name for group in many], 3)}). "
+            f"{folder} holds several series of images ({abridge([group[0].name for group in many], 3)}). "
             "Give each series a folder of its own."
         )
     if len(files) == 1:

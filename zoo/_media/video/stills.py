@@ -1,4 +1,4 @@
-"""Recordings made of pictures: a folder of frames, and a TIFF of many pages. Neither says when a frame was taken."""
+"""Recordings made of images: a folder of frames, and a TIFF of many pages. Neither says when a frame was taken."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from pathlib import Path
 from PIL import Image
 from PIL.TiffImagePlugin import IMAGEDESCRIPTION, PLANAR_CONFIGURATION
 
+from zoo._core.counting import ceil_div
 from zoo._core.errors import ZooError, abridge, blamed_on, summary
 from zoo._core.limits import IMAGE_PIXELS
 from zoo._core.records import Array, Progress
@@ -26,7 +27,7 @@ TIFF_MARKS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _DAMAGE = (OSError, ValueError, TypeError, SyntaxError, KeyError, OverflowError, Image.DecompressionBombError)
 
 
-class Folder(Reader):
+class FrameFolder(Reader):
     """Its names are read as a series only when the order matters, which it does not for a sample."""
 
     def __init__(self, path: Path) -> None:
@@ -36,7 +37,7 @@ class Folder(Reader):
 
     @functools.cached_property
     def _series(self) -> Series:
-        """A picture that cannot be read keeps its place, unless it is the camera's raw copy of one that can."""
+        """An image that cannot be read keeps its place, unless it is the camera's raw copy of one that can."""
         files, skipped = self._found
         stems = {file.stem for file in files}
         return series_in(self._path, [*files, *(file for file in skipped if file.stem not in stems)])
@@ -68,24 +69,24 @@ class Folder(Reader):
 
     @property
     def reading(self) -> int | None:
-        """They counted the files from 0. A checksum, since the same pictures under other numbers are another result."""
+        """They counted the files from 0. A checksum, since the same images under other numbers are another result."""
         return None if self.declared == len(self.files) else zlib.crc32(str(self._numbers).encode())
 
     def read(self, anchor: Anchor | None) -> Iterator[Frame]:
         for place in range(bisect.bisect_left(self._numbers, anchor.number if anchor else 0), len(self.files)):
-            yield Frame(self._numbers[place], None, functools.partial(_picture, self.files[place]))
+            yield Frame(self._numbers[place], None, functools.partial(_image, self.files[place]))
         if (last := max(self._series.frames)) >= self.declared:
             raise CutShort(f"{self._series.frames[last].name} cannot be read")
 
     def spread(self, count: int) -> Iterator[Frame]:
         files = self._found.files
-        for place in range(0, len(files), -(-len(files) // count)):
-            yield Frame(place, None, functools.partial(_picture, files[place]))
+        for place in range(0, len(files), ceil_div(len(files), count)):
+            yield Frame(place, None, functools.partial(_image, files[place]))
 
 
-def _picture(file: Path, bit_depth: int | None, warn: Progress) -> Array:
+def _image(file: Path, bit_depth: int | None, warn: Progress) -> Array:
     try:
-        return reading.read_picture(file, bit_depth, warn)
+        return reading.read_image(file, bit_depth, warn)
     except BeyondDepth:
         raise  # The frames before it are in doubt too.
     except ZooError as error:
@@ -112,7 +113,7 @@ class Stack(Reader):
                 raise ZooError(f"{path} has more than {IMAGE_PIXELS:,} pixels, the limit for one frame.")
             is_deep = any(";16" in str(tile.args) for tile in getattr(image, "tile", ()))
             if len(image.getbands()) > 1 and (tags.get(PLANAR_CONFIGURATION) == 2 or is_deep):
-                raise ZooError(f"{path} is a stack of deep or planar colour. Save it in 8 bits, or as single pictures.")
+                raise ZooError(f"{path} is a stack of deep or planar colour. Save it in 8 bits, or as single images.")
             stated = dict(re.findall(r"^(\w+)=(\d+)$", str(tags.get(IMAGEDESCRIPTION, "")), re.MULTILINE))
         if sum(int(stated.get(axis, 1)) > 1 for axis in ("channels", "slices", "frames")) > 1:
             raise ZooError(f"{path} is an ImageJ hyperstack, whose pages are not one series in time. Split it first.")
@@ -142,7 +143,7 @@ class Stack(Reader):
                     raise CutShort(f"page {number} has another size than the first")
                 yield Frame(number, None, functools.partial(self._pixels, image, number))
         if number < self.declared:
-            raise CutShort(f"it counts {self.declared} pictures")
+            raise CutShort(f"it counts {self.declared} images")
 
     def _pixels(self, image: Image.Image, number: int, bit_depth: int | None, _warn: Progress) -> Array:
         try:

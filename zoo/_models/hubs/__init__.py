@@ -11,7 +11,7 @@ from zoo._core.errors import ZooError
 from zoo._core.libraries import require
 from zoo._core.records import Progress
 from zoo._core.redaction import redact
-from zoo._models.hubs.found import Found
+from zoo._models.hubs.found import HubModel
 
 _MODULES = {"timm": "timm", "torchvision": "torchvision", "hf": "hugging_face", "huggingface": "hugging_face"}
 _NAME = re.compile(rf"({'|'.join(_MODULES)}):(?://)?\s*(.*)", re.IGNORECASE | re.DOTALL)
@@ -38,11 +38,11 @@ def _is_weights(file: Path) -> bool:
     return file.suffix == ".safetensors" or file.name == "pytorch_model.bin"
 
 
-def find(name: str, progress: Progress, download: bool = True) -> Found:
+def find(name: str, progress: Progress, download: bool = True) -> HubModel:
     """Fetch what `hub_name` returned into its library's own cache."""
     hub, _, model = name.partition(":")
     if not model:
         raise ZooError(f"Name a model after '{hub}:', as in timm:resnet18.a1_in1k or hf:microsoft/resnet-50.")
     require("torch", "onnxscript")
-    found: Found = importlib.import_module(f"{__name__}.{_MODULES[hub]}").find(model, progress, download)
+    found: HubModel = importlib.import_module(f"{__name__}.{_MODULES[hub]}").find(model, progress, download)
     return found

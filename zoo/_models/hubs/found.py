@@ -31,7 +31,7 @@ class Loaded:
 
 
 @dataclass(frozen=True)
-class Found:
+class HubModel:
     name: str
     """For the build's files."""
     origin: str
@@ -39,7 +39,7 @@ class Found:
     files: Sequence[Path]
     licence: str | None
     load: Callable[[Size | None], Loaded]
-    """For pictures of this height and width, or of the model's own."""
+    """For images of this height and width, or of the model's own."""
 
 
 def in_levels(fractions: float | Sequence[float]) -> tuple[float, ...]:
@@ -47,22 +47,27 @@ def in_levels(fractions: float | Sequence[float]) -> tuple[float, ...]:
     return tuple(round(255 * float(value), 6) for value in np.atleast_1d(fractions))
 
 
-def notes_on_preprocessing(how: Preprocessing, theirs: Callable[[Image.Image], Any], library: str) -> list[str]:
+def notes_on_preprocessing(
+    preprocessing: Preprocessing, theirs: Callable[[Image.Image], Any], library: str
+) -> list[str]:
     """A configuration can ask for more than a card holds, so the library's own steps are run beside ours."""
     random = np.random.default_rng(0)
     for height, width in _TRIAL_SIZES:
         noise = Image.fromarray(random.integers(256, size=(height // 4, width // 4, 3), dtype=np.uint8))
-        picture = noise.resize((width, height), Image.Resampling.BILINEAR)
-        expected = np.asarray(theirs(picture.convert("L") if how.depth == 1 else picture))
-        ours = how.apply(fit(np.asarray(picture), how)[0][None])[0]
+        image = noise.resize((width, height), Image.Resampling.BILINEAR)
+        expected = np.asarray(theirs(image.convert("L") if preprocessing.depth == 1 else image))
+        ours = preprocessing.apply(fit(np.asarray(image), preprocessing)[0][None])[0]
         if expected.shape != ours.shape:
             return [
-                f"{library} gives each picture a size of its own. This model has one, {how.size[0]}x{how.size[1]}, so "
+                f"{library} gives each image a size of its own. "
+                f"This model has one, {preprocessing.size[0]}x{preprocessing.size[1]}, so "
                 "its answers differ somewhat. --inputs NAME:Nx3xHEIGHTxWIDTH and --resize choose otherwise."
             ]
-        if (levels := float(np.abs(how.undo(ours[None]) - how.undo(expected[None])).mean())) > _ALIKE_LEVELS:
+        if (
+            levels := float(np.abs(preprocessing.undo(ours[None]) - preprocessing.undo(expected[None])).mean())
+        ) > _ALIKE_LEVELS:
             return [
-                f"{library} prepares a picture in a way that zoo cannot repeat: the two differ by {levels:.0f} levels "
+                f"{library} prepares an image in a way that zoo cannot repeat: the two differ by {levels:.0f} levels "
                 "of 255 on average. Check --mean, --std, --resize, --crop and --interpolation."
             ]
     return []

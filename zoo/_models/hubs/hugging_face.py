@@ -13,7 +13,7 @@ from zoo._core.libraries import library, require, silenced
 from zoo._core.limits import read_small
 from zoo._core.records import Preprocessing, Progress
 from zoo._models.hubs import timm
-from zoo._models.hubs.found import Found, Loaded, Size, in_levels, notes_on_preprocessing
+from zoo._models.hubs.found import HubModel, Loaded, Size, in_levels, notes_on_preprocessing
 from zoo._models.hubs.repository import WEIGHTS, Repository
 
 _PROCESSOR = "preprocessor_config.json"
@@ -29,7 +29,7 @@ _OWN_KERNELS = {"attn_implementation": None, "experts_implementation": None, "us
 """Each of these can make transformers fetch code from the hub, whatever `trust_remote_code` says."""
 
 
-def find(name: str, progress: Progress, download: bool) -> Found:
+def find(name: str, progress: Progress, download: bool) -> HubModel:
     repository = Repository(name, progress, download)
     file = repository.first_of(["config.json"])
     with blamed_on(f"Cannot read {file}"):
@@ -47,7 +47,7 @@ def find(name: str, progress: Progress, download: bool) -> Found:
         load = functools.partial(_load, kind, config, files[-1])
     origin = str(repository.folder) if repository.folder else f"hf:{name}"
     short_name = repository.folder.name if repository.folder else name.partition("@")[0].rpartition("/")[2]
-    return Found(short_name, origin, files, repository.licence(), load)
+    return HubModel(short_name, origin, files, repository.licence(), load)
 
 
 def _without_kernels(settings: dict[str, Any]) -> dict[str, Any]:
@@ -74,7 +74,7 @@ def _model_class(name: str, config: dict[str, Any]) -> Any:
             f"{transformers.__version__}. Load any other in Python, and give it to zoo.convert."
         )
     if kind.main_input_name != "pixel_values" or (config.get("is_encoder_decoder") and "decoder" in config):  # type: ignore[attr-defined]
-        raise ZooError(f"{name} is a {class_name}, which does not take a picture alone. zoo reads image models.")
+        raise ZooError(f"{name} is a {class_name}, which does not take an image alone. zoo reads image models.")
     return kind
 
 
@@ -88,11 +88,11 @@ def _load(kind: Any, config: dict[str, Any], weights: Path, size: Size | None) -
         processor = transformers.AutoImageProcessor.from_pretrained(folder, **local)
     if missing := sorted(key for key in report["missing_keys"] if not key.endswith("num_batches_tracked")):
         raise ZooError(f"{weights} lacks {abridge(missing, 3)}, which transformers would fill with random numbers.")
-    how = _preprocessing(processor, getattr(module.config, "num_channels", 3))
-    notes = notes_on_preprocessing(how, lambda picture: processor(picture)["pixel_values"][0], "transformers")
-    how = how.model_copy(update={"size": size or how.size})
+    preprocessing = _preprocessing(processor, getattr(module.config, "num_channels", 3))
+    notes = notes_on_preprocessing(preprocessing, lambda image: processor(image)["pixel_values"][0], "transformers")
+    preprocessing = preprocessing.model_copy(update={"size": size or preprocessing.size})
     task, outputs, labels = head_of(module)
-    return Loaded(module, how, task, labels, outputs, [] if size else notes)
+    return Loaded(module, preprocessing, task, labels, outputs, [] if size else notes)
 
 
 def head_of(module: Any) -> tuple[str | None, tuple[str, ...], tuple[str, ...]]:

@@ -8,7 +8,7 @@ import sys
 from typing import Any
 
 from zoo._models.hubs import hugging_face, timm
-from zoo._models.hubs.found import Found, Loaded, Size
+from zoo._models.hubs.found import HubModel, Loaded, Size
 
 IN_MEMORY = "module "
 """How the origin of its weights starts."""
@@ -20,7 +20,7 @@ def is_torch_object(given: object) -> bool:
     return torch is not None and isinstance(given, torch.nn.Module | torch.export.ExportedProgram)
 
 
-def find(module: Any) -> Found:
+def find(module: Any) -> HubModel:
     """Those of timm and transformers carry their configuration with them."""
     settings = getattr(module, "pretrained_cfg", None)
     settings = settings if isinstance(settings, dict) and "timm" in sys.modules else {}
@@ -37,4 +37,4 @@ def find(module: Any) -> Found:
             return Loaded(module, None, task, labels, outputs)
         return Loaded(module, None, None)
 
-    return Found(name, IN_MEMORY + name, [], None, load)
+    return HubModel(name, IN_MEMORY + name, [], None, load)

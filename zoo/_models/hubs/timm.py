@@ -9,14 +9,14 @@ from typing import Any
 from zoo._core.errors import ZooError, blamed_on, unknown
 from zoo._core.libraries import library
 from zoo._core.records import Preprocessing, Progress
-from zoo._models.hubs.found import Found, Loaded, Size, in_levels, notes_on_preprocessing
+from zoo._models.hubs.found import HubModel, Loaded, Size, in_levels, notes_on_preprocessing
 from zoo._models.hubs.repository import WEIGHTS, Repository
 
 _RULES = {"center": "crop", "squash": "stretch", "border": "letterbox"}
 _INTERPOLATIONS = ("nearest", "bilinear", "bicubic", "lanczos")
 
 
-def find(name: str, progress: Progress, download: bool) -> Found:
+def find(name: str, progress: Progress, download: bool) -> HubModel:
     timm = library("timm")
     architecture = name.partition(".")[0]
     if not timm.is_model(architecture):
@@ -35,7 +35,7 @@ def find(name: str, progress: Progress, download: bool) -> Found:
     safe_file = own_file and own_file.replace("pytorch_model.bin", "model.safetensors")
     weights = repository.first_of([safe_file, own_file] if own_file else WEIGHTS)
     load = functools.partial(_load, full_name, weights, settings.fixed_input_size)
-    return Found(full_name, f"timm:{full_name}", [weights], repository.licence() or settings.license, load)
+    return HubModel(full_name, f"timm:{full_name}", [weights], repository.licence() or settings.license, load)
 
 
 def load_folder(weights: Path, is_size_fixed: bool, size: Size | None) -> Loaded:
@@ -56,10 +56,10 @@ def described(module: Any, size: Size | None = None) -> Loaded:
     settings = data.resolve_model_data_config(module)
     depth, *own_size = settings["input_size"]
     if depth not in (1, 3):
-        raise ZooError(f"This model takes {depth} channels, so no picture. Give it to zoo.convert with an example.")
+        raise ZooError(f"This model takes {depth} channels, so no image. Give it to zoo.convert with an example.")
     settings["input_size"] = (depth, *(size or own_size))
     mean = in_levels(settings["mean"])
-    how = Preprocessing.model_validate(
+    preprocessing = Preprocessing.model_validate(
         {
             "size": size or own_size,
             "layout": "NCHW",
@@ -72,10 +72,10 @@ def described(module: Any, size: Size | None = None) -> Loaded:
         }
         | ({"padding": [round(value) for value in (3 * mean)[:3]]} if settings["crop_mode"] == "border" else {})
     )
-    notes = notes_on_preprocessing(how, data.create_transform(**settings), "timm")
+    notes = notes_on_preprocessing(preprocessing, data.create_transform(**settings), "timm")
     if not getattr(module, "num_classes", 0):
-        return Loaded(module, how, None, notes=notes)
-    return Loaded(module, how, "classification", _labels(module), notes=notes)
+        return Loaded(module, preprocessing, None, notes=notes)
+    return Loaded(module, preprocessing, "classification", _labels(module), notes=notes)
 
 
 def _labels(module: Any) -> tuple[str, ...]:

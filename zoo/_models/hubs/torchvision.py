@@ -10,13 +10,13 @@ from urllib.parse import urlsplit
 from zoo._core.errors import ZooError, blamed_on, unknown
 from zoo._core.libraries import library
 from zoo._core.records import Preprocessing, Progress
-from zoo._models.hubs.found import Found, Loaded, Size, in_levels, notes_on_preprocessing
+from zoo._models.hubs.found import HubModel, Loaded, Size, in_levels, notes_on_preprocessing
 from zoo._store.download import Unreachable, download
 
 _TASKS = {"ImageClassification": "classification", "SemanticSegmentation": "segmentation"}
 
 
-def find(name: str, progress: Progress, may_download: bool) -> Found:
+def find(name: str, progress: Progress, may_download: bool) -> HubModel:
     models = library("torchvision.models")
     architecture, _, tag = name.lower().partition(".")
     if architecture not in models.list_models():
@@ -29,13 +29,13 @@ def find(name: str, progress: Progress, may_download: bool) -> Found:
     weights = offered[tag or "default"]
     if type(weights.transforms()).__name__ not in _TASKS or architecture.startswith("quantized"):
         raise ZooError(
-            f"torchvision:{architecture} is not a float classifier or segmenter of single pictures, which are what "
+            f"torchvision:{architecture} is not a float classifier or segmenter of single images, which are what "
             "zoo reads by name. A detector's network converts alone: give that module to zoo.convert."
         )
     full_name = f"{architecture}.{weights.name}"
     file = _fetch(weights.url, progress, may_download)
     load = functools.partial(_load, architecture, weights)
-    return Found(full_name, f"torchvision:{full_name}", [file], weights.meta.get("license"), load)
+    return HubModel(full_name, f"torchvision:{full_name}", [file], weights.meta.get("license"), load)
 
 
 def _fetch(url: str, progress: Progress, may_download: bool) -> Path:
@@ -59,7 +59,7 @@ def _load(architecture: str, weights: Any, size: Size | None) -> Loaded:
     steps = weights.transforms()
     task, resized = _TASKS[type(steps).__name__], steps.resize_size[0]
     side = steps.crop_size[0] if task == "classification" else resized
-    how = Preprocessing(
+    preprocessing = Preprocessing(
         size=size or (side, side),
         layout="NCHW",
         mean=in_levels(steps.mean),
@@ -68,7 +68,7 @@ def _load(architecture: str, weights: Any, size: Size | None) -> Loaded:
         resize=steps.interpolation.value,
         crop=side / resized,
     )
-    notes = [] if size else notes_on_preprocessing(how, steps, "torchvision")
+    notes = [] if size else notes_on_preprocessing(preprocessing, steps, "torchvision")
     # A segmenter's second output, "aux", serves training only.
     outputs = ("out",) if task == "segmentation" else ()
-    return Loaded(module, how, task, tuple(weights.meta["categories"]), outputs, notes)
+    return Loaded(module, preprocessing, task, tuple(weights.meta["categories"]), outputs, notes)

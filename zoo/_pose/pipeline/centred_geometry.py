@@ -1,7 +1,7 @@
 """The arithmetic of trained pipelines: square crops that keep the animal's shape, and peaks between the cells.
 
-Positions here are measured from the picture's corner, so the first pixel's centre is at 0.5. Labels and results put
-it at 0, as DeepLabCut does. Boxes are normalised xmin, ymin, xmax, ymax, and may reach beyond the picture.
+Positions here are measured from the image's corner, so the first pixel's centre is at 0.5. Labels and results put
+it at 0, as DeepLabCut does. Boxes are normalised xmin, ymin, xmax, ymax, and may reach beyond the image.
 """
 
 from __future__ import annotations

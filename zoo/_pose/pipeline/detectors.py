@@ -69,9 +69,9 @@ class BoxDetector(Network):
     ) -> None:
         # It is none of MARS's models, whatever a layout or a pipeline file says of those.
         super().__init__(runner, path, scaling if scaling and scaling.is_given else None)
-        how = self._preprocessing
-        whole_frame = {"crop": 1.0, "rule": "letterbox" if how.rule == "letterbox" else None}
-        self.how, self._decoder = how.model_copy(update=whole_frame), decoder
+        preprocessing = self._as_stated
+        whole_frame = {"crop": 1.0, "rule": "letterbox" if preprocessing.rule == "letterbox" else None}
+        self.preprocessing, self._decoder = preprocessing.model_copy(update=whole_frame), decoder
         self._classes = [self._class_of(label) for label in labels]
 
     def _class_of(self, label: str | int | None) -> int | None:
@@ -86,7 +86,7 @@ class BoxDetector(Network):
         for frame, outputs in zip(frames, self._decoder.items(self._run(frames)), strict=True):
             boxes = self._decoder.decode(outputs, mars_geometry.LEAST_CONFIDENCE, _MOST_BOXES)
             assert isinstance(boxes, Boxes)
-            left, top, width, height = fit(frame, self.how)[1]
+            left, top, width, height = fit(frame, self.preprocessing)[1]
             corners = (boxes.corners * ((width, height) * 2) + (left, top) * 2) / (frame.shape[1::-1] * 2)
             free, own = list(range(len(corners))), list[Found]()
             for wanted in self._classes:
@@ -101,8 +101,8 @@ def box_detector(
     runner: Runner, path: Path, scaling: Scaling | None, labels: Sequence[str | int | None]
 ) -> MarsDetector | BoxDetector:
     card = runner.card
-    how = (card.built_in or card.preprocessing) if card else None
-    decoder = Decoder.of(card.task if card else None, runner.signature, how, runner.quantization)
+    preprocessing = (card.built_in or card.preprocessing) if card else None
+    decoder = Decoder.of(card.task if card else None, runner.signature, preprocessing, runner.quantization)
     if decoder and decoder.task != "multibox" and what_it_finds(decoder.task) == "boxes":
         return BoxDetector(runner, path, scaling, decoder, labels)
     detector = MarsDetector(runner, path, scaling, len(labels))
@@ -129,8 +129,8 @@ class Locator(HeatmapNetwork):
         if self.channels and highest >= self.channels:
             raise ZooError(f"{path} has channels 0 to {self.channels - 1}, and the pipeline file asks for {highest}.")
 
-    def _fitted(self, picture: Array) -> Array:
-        return self._smoothly_fitted(picture)
+    def _fitted(self, image: Array) -> Array:
+        return self._smoothly_fitted(image)
 
     def detect(self, frames: Sequence[Array]) -> list[list[Found]]:
         maps = np.nan_to_num(self._heatmaps(frames))

@@ -26,13 +26,13 @@ from zoo.converters.formats.detection import identify
 
 class Estimates(NamedTuple):
     keypoints: Array
-    """[pictures, animals, parts, (x, y)] in pixels."""
+    """[images, animals, parts, (x, y)] in pixels."""
     scores: Array
-    """[pictures, animals, parts]"""
+    """[images, animals, parts]"""
     boxes: Array
-    """[pictures, animals, (xmin, ymin, xmax, ymax)] in pixels: what the pose model saw."""
+    """[images, animals, (xmin, ymin, xmax, ymax)] in pixels: what the pose model saw."""
     box_scores: Array
-    """[pictures, animals]. 0 where the detector found nothing, and the keypoints then mean nothing."""
+    """[images, animals]. 0 where the detector found nothing, and the keypoints then mean nothing."""
 
 
 @dataclass(frozen=True)
@@ -80,22 +80,22 @@ class LoadedPipeline:
         vars(changed).update(finders=finders, pose=own.get(self.pose, self.pose), hashes=self.hashes)
         return changed
 
-    def crops(self, picture: Array) -> list[Array]:
+    def crops(self, image: Array) -> list[Array]:
         """Return what the pose model sees of each animal that is found."""
-        detections = {detector: detector.detect([picture])[0] for detector in {each.detector for each in self.finders}}
+        detections = {detector: detector.detect([image])[0] for detector in {each.detector for each in self.finders}}
         found = filter(None, (detections[finder.detector][finder.place] for finder in self.finders))
-        return [self.pose.crop(picture, self.pose.window(box, picture)) for box, _ in found]
+        return [self.pose.crop(image, self.pose.window(box, image)) for box, _ in found]
 
-    def estimate(self, pictures: Sequence[Array]) -> Estimates:
-        """Run everything on one or more RGB uint8 pictures of any sizes. No picture's result depends on another."""
-        detections = {detector: detector.detect(pictures) for detector in {finder.detector for finder in self.finders}}
+    def estimate(self, images: Sequence[Array]) -> Estimates:
+        """Run everything on one or more RGB uint8 images of any sizes. No image's result depends on another."""
+        detections = {detector: detector.detect(images) for detector in {finder.detector for finder in self.finders}}
         animals = []
         for finder in self.finders:
             found = [each[finder.place] for each in detections[finder.detector]]
-            windows = [self.pose.window(Mouse().detected(each), x) for each, x in zip(found, pictures, strict=True)]
-            places = list(zip(pictures, windows, strict=True))
+            windows = [self.pose.window(Mouse().detected(each), x) for each, x in zip(found, images, strict=True)]
+            places = list(zip(images, windows, strict=True))
             points, scores = zip(*self.pose.estimate(places, finder.maps), strict=True)
-            boxes = [box.clip(0, 1) * (picture.shape[1::-1] * 2) for picture, box in places]
+            boxes = [box.clip(0, 1) * (image.shape[1::-1] * 2) for image, box in places]
             animals.append((points, scores, boxes, [each[1] if each else 0.0 for each in found]))
         return Estimates(*(np.stack(field, axis=1) for field in zip(*animals, strict=True)))
 

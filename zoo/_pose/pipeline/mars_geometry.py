@@ -103,5 +103,5 @@ def keypoints(heatmaps: Array, input_size: tuple[int, int], final_size: tuple[in
 
 
 def moved(box: Array, shift: Array) -> Array:
-    """Shift the box without changing its size, as far as the picture allows. One beyond an edge goes no further out."""
+    """Shift the box without changing its size, as far as the image allows. One beyond an edge goes no further out."""
     return np.asarray(box + np.tile(shift.clip(np.minimum(-box[:2], 0), np.maximum(1 - box[2:], 0)), 2))

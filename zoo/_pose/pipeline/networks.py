@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from zoo._core.errors import ZooError
-from zoo._core.records import UNTRAINED, Array, Preprocessing, picture_geometry
+from zoo._core.records import UNTRAINED, Array, Preprocessing, image_geometry
 from zoo._inference.quantization import real_values
 from zoo._inference.runner import Runner
 from zoo._inference.scaling import Numbers, parse_scaling
@@ -50,17 +50,23 @@ MARS_SCALING = Scaling((128.0,), (128.0,), bgr=True, is_given=False)
 def _stated(runner: Runner) -> Preprocessing | None:
     """By its card, or as in `zoo run` by an input of bytes."""
     card = runner.card
-    if not card or not (how := card.preprocessing):
+    if not card or not (preprocessing := card.preprocessing):
         return Usage({}, None, None).preprocessing(runner.signature, card)
-    if card.model in _LAB_MODELS and (how.channels, how.resize, how.mean) == ("RGB", "nearest", MARS_SCALING.mean):
-        return how.model_copy(update={"channels": "BGR"})  # Earlier releases wrote RGB in these two models' cards.
-    return how
+    if card.model in _LAB_MODELS and (preprocessing.channels, preprocessing.resize, preprocessing.mean) == (
+        "RGB",
+        "nearest",
+        MARS_SCALING.mean,
+    ):
+        return preprocessing.model_copy(
+            update={"channels": "BGR"}
+        )  # Earlier releases wrote RGB in these two models' cards.
+    return preprocessing
 
 
 def _told(runner: Runner, path: Path, scaling: Scaling | None) -> Preprocessing:
     inputs = runner.signature.inputs
-    if (shape := picture_geometry([spec.shape for spec in inputs], is_picture=True)) is None:
-        raise ZooError(f"{path} takes {'; '.join(map(str, inputs))}, which is not one picture of a fixed size.")
+    if (shape := image_geometry([spec.shape for spec in inputs], is_image=True)) is None:
+        raise ZooError(f"{path} takes {'; '.join(map(str, inputs))}, which is not one image of a fixed size.")
     if scaling is None or scaling.is_order_only:
         raise ZooError(
             f"{path} does not say how a frame becomes its input. Give --mean and --std, and --bgr if blue comes first, "
@@ -68,7 +74,7 @@ def _told(runner: Runner, path: Path, scaling: Scaling | None) -> Preprocessing:
             f"{MARS_SCALING}, which --layout mars says too."
         )
     if "channels" in shape and max(len(scaling.mean), len(scaling.std)) > 1:
-        raise ZooError(f"{path} takes grey pictures: give one number for --mean and --std.")
+        raise ZooError(f"{path} takes grey images: give one number for --mean and --std.")
     told = {"mean": scaling.mean, "std": scaling.std, "channels": "BGR" if scaling.bgr else "RGB"}
     return Preprocessing.model_validate(told | shape)
 
@@ -76,39 +82,41 @@ def _told(runner: Runner, path: Path, scaling: Scaling | None) -> Preprocessing:
 class Network:
     def __init__(self, runner: Runner, path: Path, scaling: Scaling | None) -> None:
         self.runner, self.path, card, stated = runner, path, runner.card, _stated(runner)
-        self.states_scaling, self._preprocessing = stated is not None, stated or _told(runner, path, scaling)
+        self.states_scaling, self._as_stated = stated is not None, stated or _told(runner, path, scaling)
         if stated and not (card and card.preprocessing) and scaling and scaling.bgr:  # Bytes do not say their order.
-            self.states_scaling, self._preprocessing = False, stated.model_copy(update={"channels": "BGR"})
-        self.how = self._preprocessing.model_copy(update={"resize": "nearest", "crop": 1.0, "rule": None})
+            self.states_scaling, self._as_stated = False, stated.model_copy(update={"channels": "BGR"})
+        self.preprocessing = self._as_stated.model_copy(update={"resize": "nearest", "crop": 1.0, "rule": None})
         self.is_trained = card is None or card.weights != UNTRAINED
         self.labels = card.labels if card else ()
 
     @property
     def is_scaled_as_in_mars(self) -> bool:
         card = self.runner.card
-        how = (card.built_in if card else None) or self.how
-        return how.channels == "BGR" and {*how.mean, *how.std} == set(MARS_SCALING.mean)
+        preprocessing = (card.built_in if card else None) or self.preprocessing
+        return preprocessing.channels == "BGR" and {*preprocessing.mean, *preprocessing.std} == set(MARS_SCALING.mean)
 
     def red_first(self) -> Self:
         """Return the same network, with red and blue exchanged in what it is given."""
         changed = copy.copy(self)
-        changed.how = self.how.model_copy(update={"channels": "RGB" if self.how.channels == "BGR" else "BGR"})
+        changed.preprocessing = self.preprocessing.model_copy(
+            update={"channels": "RGB" if self.preprocessing.channels == "BGR" else "BGR"}
+        )
         return changed
 
-    def _fitted(self, picture: Array) -> Array:
-        return fit(picture, self.how)[0]
+    def _fitted(self, image: Array) -> Array:
+        return fit(image, self.preprocessing)[0]
 
-    def _smoothly_fitted(self, picture: Array) -> Array:
-        image = centred_geometry.resized(picture, *self.how.size)
-        return np.asarray(image.convert("L"))[..., None] if self.how.depth == 1 else np.asarray(image)
+    def _smoothly_fitted(self, pixels: Array) -> Array:
+        image = centred_geometry.resized(pixels, *self.preprocessing.size)
+        return np.asarray(image.convert("L"))[..., None] if self.preprocessing.depth == 1 else np.asarray(image)
 
-    def _run(self, pictures: Sequence[Array]) -> list[Array]:
-        """Return each output with a row for each picture, whatever batch the file is fixed at."""
+    def _run(self, images: Sequence[Array]) -> list[Array]:
+        """Return each output with a row for each image, whatever batch the file is fixed at."""
         spec = self.runner.signature.inputs[0]
-        size, answers = spec.shape[0] or len(pictures), []
-        for start in range(0, len(pictures), size):
-            fitted = [self._fitted(picture) for picture in pictures[start : start + size]]
-            batch = self.how.apply(np.stack(fitted + fitted[-1:] * (size - len(fitted))), spec.dtype)
+        size, answers = spec.shape[0] or len(images), []
+        for start in range(0, len(images), size):
+            fitted = [self._fitted(image) for image in images[start : start + size]]
+            batch = self.preprocessing.apply(np.stack(fitted + fitted[-1:] * (size - len(fitted))), spec.dtype)
             answers.append(
                 [x.reshape(size, *x.shape[x.shape[0] == size :])[: len(fitted)] for x in self.runner.run([batch])]
             )
@@ -134,12 +142,12 @@ class HeatmapNetwork(Network):
                 f"{path} is not a {role} with one output of heatmaps: it gives {'; '.join(map(str, outputs))}."
             )
         # An image input is channels first, whatever the model behind it.
-        given = (runner.card.built_in if runner.card else None) or self.how
+        given = (runner.card.built_in if runner.card else None) or self.preprocessing
         self._channels_first = _has_channels_first(outputs[0].shape[-3:], given)
         self.channels = outputs[0].shape[-3 if self._channels_first else -1]
 
-    def _heatmaps(self, pictures: Sequence[Array]) -> Array:
-        """Return [pictures, channels, height, width]."""
+    def _heatmaps(self, images: Sequence[Array]) -> Array:
+        """Return [images, channels, height, width]."""
         scale = self.runner.quantization.get(self.runner.signature.output_names[0])
-        maps = np.asarray(real_values(self._run(pictures)[0], scale), np.float32)
+        maps = np.asarray(real_values(self._run(images)[0], scale), np.float32)
         return maps if self._channels_first else maps.transpose(0, 3, 1, 2)

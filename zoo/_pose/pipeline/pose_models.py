@@ -52,7 +52,7 @@ class MarsPose(PoseModel):
         crops, poses = [self.crop(*place) for place in places], []
         for (frame, box), heatmaps in zip(places, self._heatmaps(crops)[:, maps], strict=True):
             points, scores = mars_geometry.keypoints(
-                heatmaps.transpose(1, 2, 0), self.how.size, mars_geometry.map_size(frame, box)
+                heatmaps.transpose(1, 2, 0), self.preprocessing.size, mars_geometry.map_size(frame, box)
             )
             poses.append((points + box[:2] * frame.shape[1::-1], scores))
         return poses
@@ -64,8 +64,8 @@ class CentredPose(PoseModel):
         super().__init__(runner, path, scaling)
         self._margin = margin
 
-    def _fitted(self, picture: Array) -> Array:
-        return self._smoothly_fitted(picture)
+    def _fitted(self, image: Array) -> Array:
+        return self._smoothly_fitted(image)
 
     def window(self, box: Array, frame: Array) -> Array:
         return box if self._margin is None else centred_geometry.window(box, self._margin, np.array(frame.shape[1::-1]))

@@ -102,7 +102,7 @@ class Tracker:
     finders: Sequence[Finder]
     pose: PoseModel
     pool: Executor
-    lanes: int
+    threads: int
     mice: list[Mouse]
 
     def _row(
@@ -128,7 +128,7 @@ class Tracker:
 
         def posing() -> Iterator[tuple[list[list[Array]], list[list[dict[str, Any]]], list[Future[Any]]]]:
             maps = [finder.maps for finder in self.finders]
-            for chunk, detections in _ahead(detecting(), self.lanes):
+            for chunk, detections in _ahead(detecting(), self.threads):
                 boxes, states = [], []
                 results = {detector: future.result() for detector, future in detections.items()}
                 for frame, found in zip(chunk, _found_by(self.finders, results), strict=True):
@@ -154,11 +154,11 @@ class Tracker:
             return *self._follow(mouse, finder, frame, every), dict(vars(mouse))
 
         with contextlib.ExitStack() as stack:
-            own_threads = [Inline() if self.lanes == 1 else ThreadPoolExecutor(1) for _ in self.mice]
+            own_threads = [Inline() if self.threads == 1 else ThreadPoolExecutor(1) for _ in self.mice]
             for thread in own_threads:
                 stack.callback(thread.shutdown, cancel_futures=True)
-            lanes = list(zip(own_threads, self.mice, self.finders, strict=True))
-            steps = ([own.submit(step, mouse, finder, frame) for own, mouse, finder in lanes] for frame in frames)
+            threads = list(zip(own_threads, self.mice, self.finders, strict=True))
+            steps = ([own.submit(step, mouse, finder, frame) for own, mouse, finder in threads] for frame in frames)
             for futures in _ahead(steps, _LEAD_FRAMES):
                 boxes, poses, state = zip(*(future.result() for future in futures), strict=True)
                 yield self._row(boxes, poses, state), list(state)

@@ -25,9 +25,9 @@ from zoo._core.libraries import library, quiet
 from zoo._core.records import Progress
 from zoo._core.workers import Crashed, Worker
 from zoo._pose.tracking import tasks
-from zoo._pose.tracking.job import Job
-from zoo._pose.tracking.progress import Ledger
-from zoo._pose.tracking.tasks import CannotLoad, Finished, Listener, Split, Task
+from zoo._pose.tracking.job import TrackingJob
+from zoo._pose.tracking.progress import ProgressLog
+from zoo._pose.tracking.tasks import CannotLoad, Finished, Listener, Split, VideoTask
 from zoo._store.opening_builds import tuning_for
 
 _LOOPBACK = "127.0.0.1"
@@ -143,7 +143,7 @@ def _serve(address: str, security: Any) -> None:
 
 
 @functools.lru_cache(maxsize=1)
-def _uses_a_gpu(job: Job, _night: str) -> bool:
+def _uses_a_gpu(job: TrackingJob, _run_id: str) -> bool:
     """Asked on the worker, since `zoo tune` chooses for each kind of machine."""
     models = [job.pipeline.pose.model, *(animal.detector for animal in job.pipeline.animals if animal.detector)]
     tunings = filter(None, map(tuning_for, models if job.may_tune else ()))
@@ -169,7 +169,7 @@ class _Abandoned(Exception):
     """The command that asked for this task has gone."""
 
 
-def _on_worker(step: Callable[..., Any], task: Task, index: int, *arguments: Any) -> tuple[Any, int]:
+def _on_worker(step: Callable[..., Any], task: VideoTask, index: int, *arguments: Any) -> tuple[Any, int]:
     """Return the step's result or its error, and how many of its frames have not been reported."""
     worker = library("distributed").get_worker()
     key, frames, reported = worker.get_current_task(), 0, time.monotonic()
@@ -180,11 +180,11 @@ def _on_worker(step: Callable[..., Any], task: Task, index: int, *arguments: Any
         if time.monotonic() > reported + _REPORT_SECONDS:
             if getattr(worker.state.tasks.get(key), "state", None) == "cancelled":
                 raise _Abandoned
-            worker.log_event(task.night, (index, frames))
+            worker.log_event(task.run_id, (index, frames))
             frames, reported = 0, time.monotonic()
 
     try:
-        if _uses_a_gpu(task.job, task.night):
+        if _uses_a_gpu(task.job, task.run_id):
             _take_a_gpu()
         return step(task, Listener(on_frame, lambda _: None), *arguments), frames
     except (ZooError, OSError) as error:
@@ -213,7 +213,7 @@ def _watching_workers(client: Any, progress: Progress) -> Iterator[None]:
         is_over.set()
 
 
-def run_on(client: Any, work: dict[int, Task], ledger: Ledger, piece_frames: int | None) -> None:
+def run_on(client: Any, work: dict[int, VideoTask], log: ProgressLog, piece_frames: int | None) -> None:
     """Earlier videos come first, so that few are unfinished at any time."""
     distributed = library("distributed")
     pending, steps = distributed.as_completed(loop=client.loop), {}
@@ -224,14 +224,14 @@ def run_on(client: Any, work: dict[int, Task], ledger: Ledger, piece_frames: int
         steps[future.key] = step, index
         pending.add(future)
 
-    night = next(iter(work.values())).night
-    client.subscribe_topic(night, lambda event: ledger.advance(*event[1]))
+    run_id = next(iter(work.values())).run_id
+    client.subscribe_topic(run_id, lambda event: log.advance(*event[1]))
     for index in work:
         submit(tasks.begin, index, True, piece_frames)
-    with quiet(), _watching_workers(client, ledger.progress):
+    with quiet(), _watching_workers(client, log.progress):
         for future in pending:
             step, index = steps.pop(future.key)
-            result = _result_of(future, index, ledger)
+            result = _result_of(future, index, log)
             if step is tasks.track_piece:
                 unfinished_pieces[index] -= 1
                 if not unfinished_pieces[index]:
@@ -241,10 +241,10 @@ def run_on(client: Any, work: dict[int, Task], ledger: Ledger, piece_frames: int
                 for piece in result.pieces:
                     submit(tasks.track_piece, index, piece)
             else:
-                ledger.settle(index, result)
+                log.settle(index, result)
 
 
-def _result_of(future: Any, index: int, ledger: Ledger) -> Finished | Split | Exception:
+def _result_of(future: Any, index: int, log: ProgressLog) -> Finished | Split | Exception:
     distributed = library("distributed")
     try:
         result, frames = future.result()
@@ -260,6 +260,6 @@ def _result_of(future: Any, index: int, ledger: Ledger) -> Finished | Split | Ex
         return error
     if isinstance(result, CannotLoad):
         raise result
-    ledger.advance(index, frames)
+    log.advance(index, frames)
     outcome: Finished | Split | Exception = result
     return outcome

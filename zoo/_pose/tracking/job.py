@@ -26,7 +26,7 @@ _QUICK_BATCH = 8
 
 
 @dataclass(frozen=True, kw_only=True)
-class Job:
+class TrackingJob:
     pipeline: Pipeline
     is_from_file: bool
     scaling: Scaling | None
@@ -56,7 +56,7 @@ class Job:
         pose: PathLike | None,
         options: TrackOptions,
         scaling: Scaling | None = None,
-    ) -> Job:
+    ) -> TrackingJob:
         pipeline = _described(options["pipeline"], detectors or (), pose)
         every, batch, layout = options["detect_every"], options["batch"], options["layout"].lower()
         if every < 1 or (batch is not None and batch < 1):

@@ -12,8 +12,9 @@ import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from zoo._core.counting import ceil_div
 from zoo._media.video.reader import Anchor, NeedsWholePass
-from zoo._pose.tracking.job import Job
+from zoo._pose.tracking.job import TrackingJob
 from zoo._pose.tracking.outputs.journal import Journal, Line, OtherRun
 from zoo._pose.tracking.outputs.results import Results
 from zoo._pose.tracking.stretch import Piece, Stretch
@@ -23,7 +24,7 @@ from zoo._pose.tracking.stretch import Piece, Stretch
 class Joining:
     """Yields the lines that a journal still lacks. The caller appends each before it takes the next."""
 
-    job: Job
+    job: TrackingJob
     results: Results
     journal: Journal
     stretch_of: Callable[[Piece], Stretch]
@@ -83,7 +84,7 @@ class Joining:
 
         batch = self.job.batch
         stale = sum(1 for _ in itertools.takewhile(lacks_an_animal, piece.lines()))
-        if stale := min(-(-stale // batch) * batch, piece.count):
+        if stale := min(ceil_div(stale, batch) * batch, piece.count):
             yield from self._track(start + stale)
         yield from itertools.islice(piece.lines(), stale, None)
         if piece.end and not piece.end["problem"]:  # An early end is looked at again: reading may go on past it.

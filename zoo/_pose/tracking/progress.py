@@ -17,7 +17,7 @@ from zoo._pose.tracking.tasks import Finished
 _REPORT_SECONDS = 2
 
 
-class Ledger:
+class ProgressLog:
     """Threads may share it."""
 
     def __init__(self, videos: Sequence[Path], progress: Progress) -> None:

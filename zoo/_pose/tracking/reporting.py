@@ -16,7 +16,7 @@ from zoo._inference.drawing import Canvas
 from zoo._media.video import Video
 from zoo._media.video.writing import write_video
 from zoo._pose.pipeline.loading import LoadedPipeline
-from zoo._pose.tracking.job import Job
+from zoo._pose.tracking.job import TrackingJob
 from zoo._pose.tracking.outputs.journal import Flaws
 from zoo._pose.tracking.outputs.layouts import MARS_PARTS, MARS_TOP_EDGES, MARS_TOP_PARTS, Place
 from zoo._pose.tracking.outputs.tables import Names, Row, Rows
@@ -77,7 +77,7 @@ def summary(rows: Rows, min_score: float) -> dict[str, Any]:
     return {"frames": count, "low_confidence": {"min_score": min_score, "share": low / count}}
 
 
-def write_annotated(rows: Rows, path: Path, video: Video, job: Job, names: Names, edges: Edges) -> None:
+def write_annotated(rows: Rows, path: Path, video: Video, job: TrackingJob, names: Names, edges: Edges) -> None:
     def annotated(row: Row, frame: Array) -> Image.Image:
         canvas = Canvas(np.ascontiguousarray(frame))
         for animal in np.flatnonzero(row["found"]).tolist():

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from zoo._core.counting import ceil_div
 from zoo._core.errors import ZooError
 from zoo._core.records import Progress
 from zoo._media.video import Video
@@ -18,7 +19,7 @@ from zoo._media.video.reader import NeedsWholePass
 from zoo._pose.pipeline.loading import LoadedPipeline
 from zoo._pose.pipeline.networks import MARS_SCALING
 from zoo._pose.tracking import reporting
-from zoo._pose.tracking.job import Job
+from zoo._pose.tracking.job import TrackingJob
 from zoo._pose.tracking.joining import Joining
 from zoo._pose.tracking.outputs import tables
 from zoo._pose.tracking.outputs.journal import Flaws, Journal, OtherRun, unfinished_range
@@ -43,7 +44,7 @@ _IDENTITY = {
 
 
 class Run:
-    def __init__(self, job: Job, pipeline: LoadedPipeline, video: Video, place: Place | None) -> None:
+    def __init__(self, job: TrackingJob, pipeline: LoadedPipeline, video: Video, place: Place | None) -> None:
         reporting.check_view(pipeline, video, place)
         self._asked = None if (job.first, job.stop) == (0, None) else [job.first, job.stop]
         self._is_red_first = video.reader.is_colour_jpeg_seq and pipeline.has_mars_models
@@ -187,8 +188,8 @@ class Run:
         anchors, count = self.video.reader.index()
         if not anchors:
             return []
-        length = length or _PIECE_FRAMES * -(-_KEY_FRAMES_IN_A_PIECE * count // (len(anchors) * _PIECE_FRAMES))
-        starts = range(job.first, min(count, job.stop or count), -(-length // job.batch) * job.batch)
+        length = length or _PIECE_FRAMES * ceil_div(_KEY_FRAMES_IN_A_PIECE * count, len(anchors) * _PIECE_FRAMES)
+        starts = range(job.first, min(count, job.stop or count), ceil_div(length, job.batch) * job.batch)
         pieces = []
         for start, stop in itertools.pairwise([*starts, None]):
             assert start is not None

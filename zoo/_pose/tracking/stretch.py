@@ -18,7 +18,7 @@ from zoo._media.video import Decoded, Video
 from zoo._media.video.reader import Anchor
 from zoo._pose.pipeline.loading import LoadedPipeline
 from zoo._pose.pipeline.tracker import Inline, Mouse, Tracker
-from zoo._pose.tracking.job import Job
+from zoo._pose.tracking.job import TrackingJob
 from zoo._pose.tracking.outputs.journal import Line
 
 
@@ -32,7 +32,7 @@ class Piece(NamedTuple):
 
 @dataclass
 class Stretch:
-    job: Job
+    job: TrackingJob
     pipeline: LoadedPipeline
     video: Video
     piece: Piece
@@ -45,7 +45,7 @@ class Stretch:
         job, settings = self.job, self.pipeline.pose.runner.settings
         mice = [Mouse(**saved) for saved in state or [{}] * len(self.pipeline.animals)]
         # A GPU needs a second thread, which prepares the next frames meanwhile.
-        lanes = 1 if job.cores == 1 and settings.device == "cpu" else max(settings.streams, 2)
+        threads = 1 if job.cores == 1 and settings.device == "cpu" else max(settings.streams, 2)
         pending: collections.deque[tuple[Decoded, Line]] = collections.deque()
         after = [dict(vars(mouse)) for mouse in mice]
 
@@ -55,10 +55,10 @@ class Stretch:
                 yield {"row": {"frame": frame.number, "time": None, **self._empty_row}, "state": after, **extra}
 
         with contextlib.ExitStack() as stack:
-            pool = Inline() if lanes == 1 else ThreadPoolExecutor(lanes)
+            pool = Inline() if threads == 1 else ThreadPoolExecutor(threads)
             stack.callback(pool.shutdown, cancel_futures=True)
             tracker, frames = (
-                Tracker(self.pipeline.finders, self.pipeline.pose, pool, lanes, mice),
+                Tracker(self.pipeline.finders, self.pipeline.pose, pool, threads, mice),
                 self._frames(pending),
             )
             every = job.detect_every

@@ -16,7 +16,7 @@ from zoo._core.installed import not_installed
 from zoo._core.records import Progress
 from zoo._media.video import Video
 from zoo._pose.pipeline.loading import LoadedPipeline
-from zoo._pose.tracking.job import Job
+from zoo._pose.tracking.job import TrackingJob
 from zoo._pose.tracking.outputs.layouts import Place
 from zoo._pose.tracking.outputs.results import Results
 from zoo._pose.tracking.run import Run
@@ -31,9 +31,9 @@ class CannotLoad(ZooError):
 
 
 @dataclass(frozen=True)
-class Task:
-    job: Job
-    night: str
+class VideoTask:
+    job: TrackingJob
+    run_id: str
     """Tells this command from an earlier one, whose models a worker may still hold."""
     video: Path
     place: Place
@@ -47,7 +47,7 @@ class Listener(NamedTuple):
 
 
 class Split(NamedTuple):
-    task: Task
+    task: VideoTask
     pieces: list[Piece]
 
 
@@ -58,7 +58,7 @@ class Finished(NamedTuple):
 
 
 @functools.lru_cache(maxsize=1)
-def _loaded(job: Job, _night: str) -> LoadedPipeline:
+def _loaded(job: TrackingJob, _run_id: str) -> LoadedPipeline:
     try:
         return job.open()
     except ModuleNotFoundError as error:
@@ -67,10 +67,10 @@ def _loaded(job: Job, _night: str) -> LoadedPipeline:
         raise CannotLoad(str(error)) from error
 
 
-def pipeline_of(job: Job, night: str) -> LoadedPipeline:
+def pipeline_of(job: TrackingJob, run_id: str) -> LoadedPipeline:
     """Loaded once in each process."""
     with _loading:
-        return _loaded(dataclasses.replace(job, restart=False), night)
+        return _loaded(dataclasses.replace(job, restart=False), run_id)
 
 
 def forget() -> None:
@@ -79,7 +79,7 @@ def forget() -> None:
 
 
 @functools.lru_cache(maxsize=2)
-def _opened(path: Path, bit_depth: int | None, _night: str) -> Video:
+def _opened(path: Path, bit_depth: int | None, _run_id: str) -> Video:
     """Listing a folder of frames can take as long as a piece of it."""
     try:
         return Video(path, bit_depth)
@@ -87,17 +87,19 @@ def _opened(path: Path, bit_depth: int | None, _night: str) -> Video:
         raise CannotLoad(str(error)) from error
 
 
-def _run_of(task: Task, listener: Listener) -> Run:
-    video = copy.copy(_opened(task.video, task.job.bit_depth, task.night))
+def _run_of(task: VideoTask, listener: Listener) -> Run:
+    video = copy.copy(_opened(task.video, task.job.bit_depth, task.run_id))
     vars(video).update(task.known)
     if not task.known:  # Before the models are loaded, which takes longer.
         Results(task.place.stem, video, task.job.kinds, task.job.overwrite).check_replaceable()
-    run = Run(task.job, pipeline_of(task.job, task.night), video, task.place)
+    run = Run(task.job, pipeline_of(task.job, task.run_id), video, task.place)
     run.on_frame, run.progress = listener
     return run
 
 
-def begin(task: Task, listener: Listener, may_split: bool = False, piece_frames: int | None = None) -> Finished | Split:
+def begin(
+    task: VideoTask, listener: Listener, may_split: bool = False, piece_frames: int | None = None
+) -> Finished | Split:
     """Finish the video, unless it is better shared among the workers."""
     run = _run_of(task, listener)
     assert run.results
@@ -115,14 +117,14 @@ def begin(task: Task, listener: Listener, may_split: bool = False, piece_frames:
     return Finished(run.about, run.notes, was_there=False)
 
 
-def track_piece(task: Task, listener: Listener, piece: Piece) -> None:
+def track_piece(task: VideoTask, listener: Listener, piece: Piece) -> None:
     run = _run_of(task, listener)
     assert run.results
     with run.results.locked(piece.start, _LOCK_SECONDS):
         run.track_piece(piece)
 
 
-def join(task: Task, listener: Listener) -> Finished:
+def join(task: VideoTask, listener: Listener) -> Finished:
     """What a piece lacks is tracked here, so a piece that failed fails here too, in its turn."""
     run = _run_of(task, listener)
     assert run.results

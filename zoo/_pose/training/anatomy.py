@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from zoo._core.counting import ceil_div
 from zoo._core.records import Array
 
 _SMALL_TURN, _ANY_TURN = 20.0, 180.0
@@ -50,7 +51,7 @@ def _complex(points: Array) -> Array:
 
 
 def _some(poses: Array) -> Array:
-    return _complex(poses[:: -(-len(poses) // _MOST_POSES)])
+    return _complex(poses[:: ceil_div(len(poses), _MOST_POSES)])
 
 
 def _mean_distances(poses: Array) -> Array:
@@ -71,7 +72,7 @@ def spacing(poses: Array) -> float | None:
 
 
 def rotation(poses: Array) -> float:
-    """The degrees by which pictures may be turned either way.
+    """The degrees by which images may be turned either way.
 
     From above an animal points anywhere. From the side it faces left or right, and head-fixed it faces one way.
     """

@@ -29,7 +29,7 @@ _VIDEO_ADVICE = "To learn from videos without labels, give --teacher PIPELINE."
 
 
 @dataclass(frozen=True)
-class Lessons:
+class Splits:
     training: LabelledPoses
     held: LabelledPoses | None
     """Of the same data."""
@@ -38,17 +38,17 @@ class Lessons:
     notes: list[str]
 
 
-class Material:
+class Dataset:
     """Making one checks all that can be checked without a network."""
 
     def __init__(
         self, data: Sequence[Path], test: Sequence[Path], teacher_path: Path | None, out: Path, bit_depth: int | None
     ) -> None:
         self._test = read_poses(test) if test else None
-        _check_pictures(self._test, bit_depth)
-        self._test_hashes = {file_hash(frame.picture) for frame in self._test.frames} if self._test else set()
+        _check_images(self._test, bit_depth)
+        self._test_hashes = {file_hash(frame.image) for frame in self._test.frames} if self._test else set()
         self._teacher = read_pipeline(teacher_path) if teacher_path else None
-        self.files = [*data, *test, *(frame.picture for frame in (self._test.frames if self._test else ()))]
+        self.files = [*data, *test, *(frame.image for frame in (self._test.frames if self._test else ()))]
         """What it reads."""
         self.identity: dict[str, Any] = {"test": self._test and _fingerprint(self._test), "teacher": None}
         if self._teacher:
@@ -60,16 +60,16 @@ class Material:
         if videos := [path for path in data if is_video_file(path)]:
             raise ZooError(f"{videos[0]} is a video, and has no labels. {_VIDEO_ADVICE}")
         labels = read_poses(data)
-        self.files += [frame.picture for frame in labels.frames]
-        self._lessons = self._divided(labels, any(MODEL_LABELLED in f.picture.parts for f in labels.frames))
-        _check_pictures(self._lessons.held, bit_depth)
+        self.files += [frame.image for frame in labels.frames]
+        self._splits = self._divided(labels, any(MODEL_LABELLED in f.image.parts for f in labels.frames))
+        _check_images(self._splits.held, bit_depth)
         self.identity["data"] = _fingerprint(labels)
 
-    def lessons(
+    def splits(
         self, folder: TrainingFolder, settings: Settings, has_time: Callable[[], bool], progress: Progress
-    ) -> Lessons:
+    ) -> Splits:
         if self._teacher is None:
-            return self._lessons
+            return self._splits
         if not folder.model_labelled.exists():
             loaded = open_pipeline(self._teacher, settings, may_tune=True, progress=progress)
             if self._test:
@@ -78,16 +78,16 @@ class Material:
             self._divided(read_poses(scratch), True)
             scratch.rename(folder.new / MODEL_LABELLED)
             folder.publish()
-        lessons = self._divided(read_poses(folder.model_labelled), True)
-        lessons.notes.extend(self._footage.notes)
-        return lessons
+        splits = self._divided(read_poses(folder.model_labelled), True)
+        splits.notes.extend(self._footage.notes)
+        return splits
 
-    def _divided(self, labels: LabelledPoses, model_labelled: bool) -> Lessons:
+    def _divided(self, labels: LabelledPoses, model_labelled: bool) -> Splits:
         notes, held, last = list(labels.notes), None, labels.frames[-1].origin
         if self._test:
-            unseen = tuple(frame for frame in labels.frames if file_hash(frame.picture) not in self._test_hashes)
+            unseen = tuple(frame for frame in labels.frames if file_hash(frame.image) not in self._test_hashes)
             if len(unseen) < len(labels.frames):
-                notes.append(f"{len(labels.frames) - len(unseen)} pictures are in --test too, and were not trained on.")
+                notes.append(f"{len(labels.frames) - len(unseen)} images are in --test too, and were not trained on.")
             labels = replace(labels, frames=unseen)
         if len(labels.frames) < LEAST_FRAMES:
             raise ZooError(
@@ -106,11 +106,11 @@ class Material:
         test = self._test and held_out.in_order_of(
             _without_unlabelled_animals(self._test, []), labels.animals, labels.parts
         )
-        return Lessons(labels, held, test, model_labelled, notes)
+        return Splits(labels, held, test, model_labelled, notes)
 
 
-def _check_pictures(labels: LabelledPoses | None, bit_depth: int | None) -> None:
-    """Held-out pictures are needed last, and a damaged one should not wait until the time is spent."""
+def _check_images(labels: LabelledPoses | None, bit_depth: int | None) -> None:
+    """Held-out images are needed last, and a damaged one should not wait until the time is spent."""
     for frame in labels.frames if labels else ():
         frame_pixels(frame, bit_depth)
 
@@ -127,6 +127,6 @@ def _without_unlabelled_animals(labels: LabelledPoses, notes: list[str]) -> Labe
 
 def _fingerprint(labels: LabelledPoses) -> str:
     """The same wherever the project lies, and however its table was saved."""
-    frames = [(file_hash(frame.picture), frame.points.round(3).tolist()) for frame in labels.frames]
+    frames = [(file_hash(frame.image), frame.points.round(3).tolist()) for frame in labels.frames]
     content = [labels.parts, labels.animals, labels.skeleton, labels.has_identities, frames]
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()

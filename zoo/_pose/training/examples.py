@@ -1,4 +1,4 @@
-"""Training examples: a labelled picture, turned, moved and relit, with the heatmaps that a network should give."""
+"""Training examples: a labelled image, turned, moved and relit, with the heatmaps that a network should give."""
 
 from __future__ import annotations
 
@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+from zoo._core.counting import ceil_div
 from zoo._core.errors import ZooError
 from zoo._core.records import Array
-from zoo._media.images.reading import read_picture
+from zoo._media.images.reading import read_image
 from zoo._pose.pipeline import centred_geometry
 from zoo._pose.training import anatomy
 from zoo._pose.training.folder import NetworkPlan, Plan
@@ -26,7 +27,7 @@ _PEAK_WEIGHT = 10.0
 _NEIGHBOUR = 0.5
 """The height of the peaks of an animal that the crop is not about. Where looks do not tell, the middle one wins."""
 _DETAIL = 1.25
-"""Pictures are kept this much finer than the network's input, since turning them blurs them."""
+"""Images are kept this much finer than the network's input, since turning them blurs them."""
 _CROP_REACH = 1.9
 """Of a crop's side: the square that holds it however it is turned, moved and scaled."""
 _CACHE_BYTES = 2**31
@@ -42,7 +43,7 @@ class Batch(NamedTuple):
     """Of each target's squared error."""
 
 
-class View(NamedTuple):
+class Crop(NamedTuple):
     """The part of a frame that a network sees when nothing is varied."""
 
     frame: int
@@ -53,7 +54,7 @@ class View(NamedTuple):
 
 def frame_pixels(frame: LabelledFrame, bit_depth: int | None) -> Array:
     try:
-        return read_picture(frame.picture, bit_depth)
+        return read_image(frame.image, bit_depth)
     except ZooError as error:
         raise ZooError(f"{frame.origin}: {error}") from error
 
@@ -76,16 +77,16 @@ class Examples(ABC):
         self._noise = np.random.default_rng(0).standard_normal(4 * height * width, np.float32)
         self._peak_weight = _PEAK_WEIGHT * max(math.sqrt(height * width) / STRIDE / 32, 1)
 
-    def _find_views(self) -> list[View]:
-        return [View(index, 0, np.array([0.0, 0.0, 1.0, 1.0])) for index in range(len(self._labels.frames))]
+    def _find_views(self) -> list[Crop]:
+        return [Crop(index, 0, np.array([0.0, 0.0, 1.0, 1.0])) for index in range(len(self._labels.frames))]
 
     @abstractmethod
-    def _targets(self, view: View, points: Array, is_mirrored: bool, zoom: float) -> tuple[Array, Array]:
+    def _targets(self, view: Crop, points: Array, is_mirrored: bool, zoom: float) -> tuple[Array, Array]:
         """`points` are all the frame's, in the input's pixels. Return targets and weights [height, width, channels]."""
 
     def plain(self, most: int) -> Array:
-        """Return well-spread inputs just as tracking makes them, as pictures [count, height, width, 3]."""
-        views = self._views[:: -(-len(self._views) // most)]
+        """Return well-spread inputs just as tracking makes them, as images [count, height, width, 3]."""
+        views = self._views[:: ceil_div(len(self._views), most)]
         crops = (
             centred_geometry.crop(frame_pixels(self._labels.frames[v.frame], self._bit_depth), v.box) for v in views
         )
@@ -154,7 +155,7 @@ class Examples(ABC):
 
 
 class PoseExamples(Examples):
-    def _targets(self, view: View, points: Array, is_mirrored: bool, zoom: float) -> tuple[Array, Array]:
+    def _targets(self, view: Crop, points: Array, is_mirrored: bool, zoom: float) -> tuple[Array, Array]:
         if self._plan.mirror and is_mirrored:
             points = points[:, list(self._plan.mirror)]
         if self._labels.has_identities:
@@ -176,12 +177,12 @@ class CropExamples(PoseExamples):
 
     shift, zoom, reach = 0.13, 1.25, _CROP_REACH
 
-    def _find_views(self) -> list[View]:
+    def _find_views(self) -> list[Crop]:
         views = []
         for index, animal in np.argwhere(~np.isnan(self._lengths)).tolist():
             frame, side = self._labels.frames[index], self._plan.margin * self._lengths[index, animal]
             middle = anatomy.centre(frame.points[animal]) + centred_geometry.PIXEL_CENTRE
-            views.append(View(index, animal, centred_geometry.square(middle, side, np.array(frame.size))))
+            views.append(Crop(index, animal, centred_geometry.square(middle, side, np.array(frame.size))))
         return views
 
 
@@ -193,7 +194,7 @@ class LocatorExamples(Examples):
     def _turning(self, random: np.random.Generator) -> float:
         return 1.0 if random.random() < 0.6 else 0.05  # The arena itself is mostly seen as it was filmed.
 
-    def _targets(self, view: View, points: Array, is_mirrored: bool, zoom: float) -> tuple[Array, Array]:
+    def _targets(self, view: Crop, points: Array, is_mirrored: bool, zoom: float) -> tuple[Array, Array]:
         usual = self._plan.animal_sizes
         present = np.flatnonzero(anatomy.is_labelled(points)).tolist()
         peaks = self._peaks(np.array([anatomy.centre(points[animal]) for animal in present]))

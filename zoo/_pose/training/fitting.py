@@ -38,7 +38,7 @@ class Clock:
 
 
 @dataclass(frozen=True)
-class Allowance:
+class Budget:
     clock: Clock
     until: float
     """On the clock."""
@@ -50,14 +50,14 @@ def fit(
     learner: Learner,
     examples: Examples,
     plan: Plan,
-    allowance: Allowance,
+    budget: Budget,
     done: float,
     rate_factor: float,
     save: Callable[[dict[str, Any]], None],
     progress: Progress,
 ) -> None:
     """`done` is the share of the schedule behind it. The rest is spread over what is left of the allowance."""
-    clock, loss = allowance.clock, None
+    clock, loss = budget.clock, None
     peak = _RATE * rate_factor * math.sqrt(min(plan.lanes * plan.batch, 8) / 4)
     began = reported = saved = clock.seconds
     done_before, steps_before = done, learner.steps
@@ -68,10 +68,10 @@ def fit(
             loss, now = latest if loss is None else loss + 0.05 * (latest - loss), clock.seconds
             if learner.steps == steps_before + 1:
                 began = now  # The first step compiles the graph.
-            if allowance.steps:
-                done = learner.steps / allowance.steps
+            if budget.steps:
+                done = learner.steps / budget.steps
             else:
-                spent = (now - began) / (allowance.until - began) if allowance.until > began else 1
+                spent = (now - began) / (budget.until - began) if budget.until > began else 1
                 done = min(done_before + (1 - done_before) * spent, learner.steps / _LEAST_STEPS)
             if done >= 1 or now > saved + _SAVE_SECONDS:
                 saved = now

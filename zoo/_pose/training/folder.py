@@ -87,7 +87,7 @@ class Training(Record):
     notes: tuple[str, ...]
 
 
-class Run(Record):
+class UnfinishedRun(Record):
     format_version: Literal[1] = 1
     request: dict[str, Any]
     seconds: float = 0.0
@@ -111,7 +111,7 @@ class TrainingFolder:
         return self.path / f"{network}.safetensors"
 
     def inputs(self, network: str) -> Path:
-        """Pictures as the network sees them, for `--samples` and `--calibration`."""
+        """Images as the network sees them, for `--samples` and `--calibration`."""
         return self.path / f"{network}-inputs.npy"
 
     def _files(self) -> dict[str, Proof]:
@@ -132,14 +132,14 @@ class TrainingFolder:
         self.finish()
         return done
 
-    def begin(self, request: dict[str, Any], restart: bool, sources: Iterable[Path]) -> Run:
+    def begin(self, request: dict[str, Any], restart: bool, sources: Iterable[Path]) -> UnfinishedRun:
         """Return the run to go on with, which may be a new one. `sources` are the files that it reads."""
         files, has_run, loss = self._files(), (self._unfinished / _RUN).is_file(), None
         if os.path.lexists(self.pipeline):
             done = self._training()
             loss = "another pipeline" + (f" (it differs in: {_differences(done.request, request)})" if done else "")
         elif has_run and not restart:
-            if (run := read_record(Run, self._unfinished / _RUN)).request == request:
+            if (run := read_record(UnfinishedRun, self._unfinished / _RUN)).request == request:
                 return run
             if not self._staging.overwrite:
                 raise ZooError(
@@ -152,7 +152,7 @@ class TrainingFolder:
         self._staging.protect(sources, [*taken, *foreign])
         self._staging.check([*taken, *foreign], Earlier(files if has_run else {}, loss))
         self._clear_work()
-        self.save(run := Run(request=request))
+        self.save(run := UnfinishedRun(request=request))
         for name in taken:
             (self._unfinished / _EARLIER).mkdir(exist_ok=True)
             (self.path / name).rename(self._unfinished / _EARLIER / name)
@@ -162,7 +162,7 @@ class TrainingFolder:
         """Move what was written to `new` into place."""
         self._staging.publish(Earlier(self._files()))
 
-    def save(self, run: Run) -> None:
+    def save(self, run: UnfinishedRun) -> None:
         write_record(run, self._unfinished / _RUN)
 
     def discard_if_empty(self) -> None:

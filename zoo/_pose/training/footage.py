@@ -1,4 +1,4 @@
-"""Unlabelled videos and pictures, and the choice of well-spread frames among them."""
+"""Unlabelled videos and images, and the choice of well-spread frames among them."""
 
 from __future__ import annotations
 
@@ -11,11 +11,12 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+from zoo._core.counting import ceil_div
 from zoo._core.errors import ZooError
 from zoo._core.files import content_hash, file_hash
 from zoo._core.records import Array, Progress
 from zoo._media.images.image_files import find_inputs, natural_order
-from zoo._media.images.reading import read_picture
+from zoo._media.images.reading import read_image
 from zoo._media.video import Video
 from zoo._media.video.finding import is_video_file
 from zoo._pose.tracking.outputs.results import is_result
@@ -24,39 +25,39 @@ from zoo._pose.training.folder import MODEL_LABELLED, UNFINISHED
 _THUMBNAIL = (32, 24)
 
 
-class Candidate(NamedTuple):
+class CandidateFrame(NamedTuple):
     source: int
     number: int
-    """Of the frame in its video, or of the picture in its folder."""
+    """Of the frame in its video, or of the image in its folder."""
     jpeg: bytes
     """Thousands of frames fit in memory only when compressed."""
     thumbnail: Array
 
 
 class Footage:
-    """A source is a video, or the pictures of one folder."""
+    """A source is a video, or the images of one folder."""
 
     def __init__(self, paths: Sequence[Path], bit_depth: int | None, not_these: Collection[str], out: Path) -> None:
-        """`not_these` are the hashes of pictures to leave out. What lies in `out` is this run's own."""
+        """`not_these` are the hashes of images to leave out. What lies in `out` is this run's own."""
         self._bit_depth, self.notes = bit_depth, list[str]()
         videos, folders = [], defaultdict(list)
         for path in paths:
             if path.is_dir():
                 inside = sorted(path.rglob("[!.]*"), key=natural_order)
                 own = [file for file in inside if is_video_file(file) and not is_result(file)]
-                pictures = [file for file in find_inputs([path]).files if _is_picture(file) and file.is_file()]
-                if not own and not pictures:
-                    raise ZooError(f"The folder {path} holds no videos and no pictures for --teacher to label.")
+                images = [file for file in find_inputs([path]).files if _is_image(file) and file.is_file()]
+                if not own and not images:
+                    raise ZooError(f"The folder {path} holds no videos and no images for --teacher to label.")
             elif path.suffix.lower() in (".csv", ".json", ".h5", ".yaml"):
-                raise ZooError(f"With --teacher the data is videos or pictures, not {path}. Labels can be the --test.")
+                raise ZooError(f"With --teacher the data is videos or images, not {path}. Labels can be the --test.")
             else:
-                own, pictures = ([], [path]) if _is_picture(path) and path.is_file() else ([path], [])
+                own, images = ([], [path]) if _is_image(path) and path.is_file() else ([path], [])
             videos += own
-            for picture in pictures:
-                if any(picture.resolve().is_relative_to(out.resolve() / name) for name in (MODEL_LABELLED, UNFINISHED)):
+            for image in images:
+                if any(image.resolve().is_relative_to(out.resolve() / name) for name in (MODEL_LABELLED, UNFINISHED)):
                     continue
-                if not not_these or file_hash(picture) not in not_these:
-                    folders[picture.parent].append(picture)
+                if not not_these or file_hash(image) not in not_these:
+                    folders[image.parent].append(image)
         self._sources: list[Video | list[Path]] = [Video(path, bit_depth) for path in dict.fromkeys(videos)]
         self._sources += folders.values()
         self.names = [path.stem for path in dict.fromkeys(videos)] + [path.resolve().name for path in folders]
@@ -64,7 +65,7 @@ class Footage:
     def identity(self) -> list[str]:
         return [source.sha256 if isinstance(source, Video) else content_hash(source) for source in self._sources]
 
-    def candidates(self, count: int, progress: Progress) -> list[Candidate]:
+    def candidates(self, count: int, progress: Progress) -> list[CandidateFrame]:
         """About `count` frames, evenly spaced in time, with an equal share for each source."""
         found, each = [], max(count // max(len(self._sources), 1), 1)
         for index, source in enumerate(self._sources):
@@ -73,7 +74,7 @@ class Footage:
                 image, content = Image.fromarray(pixels), io.BytesIO()
                 image.save(content, "JPEG", quality=95, subsampling=0)
                 small = np.asarray(image.resize(_THUMBNAIL, Image.Resampling.BOX).convert("L"), np.float32).ravel()
-                found.append(Candidate(index, number, content.getvalue(), small - small.mean()))
+                found.append(CandidateFrame(index, number, content.getvalue(), small - small.mean()))
             if isinstance(source, Video):
                 self.notes += filter(None, [source.warning, source.problem])
         return found
@@ -81,16 +82,16 @@ class Footage:
     def _frames(self, source: Video | list[Path], count: int) -> Iterator[tuple[int, Array]]:
         if isinstance(source, Video):
             return source.sampled(count)
-        numbers = range(0, len(source), -(-len(source) // count))
-        return ((number, read_picture(source[number], self._bit_depth)) for number in numbers)
+        numbers = range(0, len(source), ceil_div(len(source), count))
+        return ((number, read_image(source[number], self._bit_depth)) for number in numbers)
 
 
-def _is_picture(path: Path) -> bool:
+def _is_image(path: Path) -> bool:
     suffixes = Image.registered_extensions()
     return path.suffix.lower() in suffixes and not is_video_file(path)
 
 
-def most_different_first(candidates: Sequence[Candidate]) -> Iterator[Candidate]:
+def most_different_first(candidates: Sequence[CandidateFrame]) -> Iterator[CandidateFrame]:
     """Each is the farthest from all before it, so an hour of sleep counts for little and any start is well spread.
 
     It ends where only copies are left.

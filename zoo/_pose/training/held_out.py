@@ -24,7 +24,7 @@ def split(labels: LabelledPoses) -> tuple[LabelledPoses, LabelledPoses]:
     """Hold out the end of each folder. Frames picked at random would each have a near twin in training."""
     folders = defaultdict(list)
     for frame in labels.frames:
-        folders[frame.picture.parent].append(frame)
+        folders[frame.image.parent].append(frame)
     share = min(_SHARE, _MOST / len(labels.frames))
     held = [frame for frames in folders.values() for frame in frames[len(frames) - round(share * len(frames)) :]]
     if len(held) < (least := max(_LEAST, int(share * len(labels.frames) / 2))):  # Many folders of a few frames.

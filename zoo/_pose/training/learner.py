@@ -85,16 +85,16 @@ class Learner:
                 values[name] = np.zeros(shape, np.float32)
         return values
 
-    def step(self, examples: Examples, rate: float, pool: Executor, lanes: int) -> float:
+    def step(self, examples: Examples, rate: float, pool: Executor, threads: int) -> float:
         """Return the loss. The examples follow from the seed and the step's number, so a resumed run sees the same."""
         variables = _split(self.values, self._shapes).values()
 
-        def lane(number: int) -> Any:
+        def gradients_of_batch(number: int) -> Any:
             return self._compute(*examples.batch(np.random.default_rng((*self._seed, self.steps, number))), *variables)
 
-        others = [pool.submit(lane, number) for number in range(1, lanes)]
-        results = [lane(0), *(future.result() for future in others)]
-        loss, gradient, statistics = (sum(each) / lanes for each in zip(*results, strict=True))
+        others = [pool.submit(gradients_of_batch, number) for number in range(1, threads)]
+        results = [gradients_of_batch(0), *(future.result() for future in others)]
+        loss, gradient, statistics = (sum(each) / threads for each in zip(*results, strict=True))
         if not np.isfinite(gradient).all():
             raise ZooError("Training diverged. Give --restart with another --seed, or other --weights.")
         self.steps += 1

@@ -36,10 +36,10 @@ _GPU_CORES = 16
 _LEAST_EXAMPLES, _AMPLE_EXAMPLES = 12_000, 40_000
 _POINTS_FOR_CAPACITY = 1500
 """Labelled points that it takes for each larger network to be worth its slower tracking."""
-_MOST_LANES, _CPU_BATCH, _GPU_BATCH = 8, 4, 16
+_MOST_THREADS, _CPU_BATCH, _GPU_BATCH = 8, 4, 16
 
 
-class Means(NamedTuple):
+class Resources(NamedTuple):
     minutes: float
     threads: int
     has_gpu: bool
@@ -48,7 +48,7 @@ class Means(NamedTuple):
 def animal_lengths(labels: LabelledPoses) -> Array:
     """Return [frames, animals]: the side in pixels of the box that each animal should get. NaN for an absent one.
 
-    None is less than is usual for that animal in pictures of that size, since a pose that is curled up or partly
+    None is less than is usual for that animal in images of that size, since a pose that is curled up or partly
     labelled looks smaller than the animal is.
     """
     lengths = np.full((len(labels.frames), len(labels.animals)), np.nan)
@@ -74,13 +74,19 @@ def cost(network: NetworkPlan) -> float:
     return math.prod(network.size) / 128**2 * by_width * (0.35 + 0.65 * network.stacks)
 
 
-def make_plan(labels: LabelledPoses, means: Means, asked: Options, rotation: float | None, mirror: bool) -> Plan:
+def make_plan(
+    labels: LabelledPoses, resources: Resources, asked: Options, rotation: float | None, mirror: bool
+) -> Plan:
     """`asked` holds the pose model's options that the user, or the weights to start from, have set."""
     points = np.concatenate([frame.points for frame in labels.frames])
     poses, lengths = points[anatomy.is_labelled(points)], animal_lengths(labels)
     sizes = np.array([frame.size for frame in labels.frames])
     frame_size, shares = np.median(sizes, axis=0), lengths / sizes.max(axis=1, keepdims=True)
-    examples = _EXAMPLES_A_MINUTE * means.minutes * (_GPU_CORES if means.has_gpu else min(means.threads, _MOST_LANES))
+    examples = (
+        _EXAMPLES_A_MINUTE
+        * resources.minutes
+        * (_GPU_CORES if resources.has_gpu else min(resources.threads, _MOST_THREADS))
+    )
     crop_side = _MARGIN * float(np.nanmedian(lengths))
     locator, animal_sizes, share, seen = None, np.array([]), 0.0, frame_size
     if len(labels.animals) > 1 or crop_side < _FILLS_THE_FRAME * math.sqrt(frame_size.prod()):
@@ -89,7 +95,7 @@ def make_plan(labels: LabelledPoses, means: Means, asked: Options, rotation: flo
         # Small animals need a large locator, and several need one that has learned to tell them apart.
         share = min(max(cost(locator) * len(animal_sizes) * _LEAST_EXAMPLES / examples, 0.25), 0.5)
         seen = np.array([crop_side, crop_side])
-    lanes = min(means.threads, _MOST_LANES)
+    lanes = min(resources.threads, _MOST_THREADS)
     pose = _pose(poses, seen, examples * (1 - share), asked)
     return Plan(
         pose=pose.model_copy(update={"parts": pose_maps(labels)}),
@@ -99,8 +105,8 @@ def make_plan(labels: LabelledPoses, means: Means, asked: Options, rotation: flo
         rotation=anatomy.rotation(poses) if rotation is None else rotation,
         mirror=anatomy.mirror_order(labels.parts, poses) if mirror else None,
         locator_share=round(share, 3),
-        lanes=min(lanes, 2) if means.has_gpu else lanes,
-        batch=_GPU_BATCH if means.has_gpu else _CPU_BATCH,
+        lanes=min(lanes, 2) if resources.has_gpu else lanes,
+        batch=_GPU_BATCH if resources.has_gpu else _CPU_BATCH,
     )
 
 
@@ -130,7 +136,7 @@ def _pose(poses: Array, seen: Array, examples: float, asked: Options) -> Network
     """`seen` is the usual width and height, in the frame's pixels, of what the pose model is shown."""
     side, spacing = float(seen.max()), anatomy.spacing(poses)
     wanted = max(side / _MOST_SHRINKING, STRIDE * _CELLS_BETWEEN_PARTS * side / spacing if spacing else 0)
-    # More pixels than the picture has would show nothing new.
+    # More pixels than the image has would show nothing new.
     wanted = min(wanted, side, _MOST_POSE_SIDE)
     width, stacks = _CAPACITIES[0]
     network = NetworkPlan(size=(0, 0), width=asked.width or width, stacks=asked.stacks or stacks, parts=poses.shape[1])

@@ -14,11 +14,11 @@ from zoo._models.weights import WeightsRequest
 from zoo._pose.pipeline.loading import open_pipeline
 from zoo._pose.pipeline.pipeline_file import PIPELINE, write_pipeline
 from zoo._pose.training import delivery, held_out
-from zoo._pose.training.dataset import Lessons, Material
+from zoo._pose.training.dataset import Dataset, Splits
 from zoo._pose.training.examples import examples_for
-from zoo._pose.training.fitting import Allowance, Clock, fit
-from zoo._pose.training.folder import TRAINING, HeldOut, Plan, Run, Training, TrainingFolder
-from zoo._pose.training.planning import Means, make_plan, pose_maps
+from zoo._pose.training.fitting import Budget, Clock, fit
+from zoo._pose.training.folder import TRAINING, HeldOut, Plan, Training, TrainingFolder, UnfinishedRun
+from zoo._pose.training.planning import Resources, make_plan, pose_maps
 from zoo._pose.training.start import Start, read_start
 from zoo._store.json_files import write_record
 from zoo.architectures.options import Options
@@ -34,8 +34,8 @@ _MANY_SWAPS = 0.1
 
 
 @dataclass(frozen=True)
-class Job:
-    material: Material
+class TrainingJob:
+    dataset: Dataset
     weights: WeightsRequest
     asked: Options
     targets: list[str]
@@ -51,7 +51,7 @@ class Job:
 
 
 class Trainer:
-    def __init__(self, job: Job, folder: TrainingFolder, run: Run, clock: Clock) -> None:
+    def __init__(self, job: TrainingJob, folder: TrainingFolder, run: UnfinishedRun, clock: Clock) -> None:
         self._job, self._folder, self._run, self._clock = job, folder, run, clock
         self._budget, self._notes = 60 * job.minutes, list[str]()
 
@@ -62,24 +62,24 @@ class Trainer:
         if self._run.seconds:
             clock.go_on_from(self._run.seconds)
             self._notes.append(f"Resumed after {self._run.seconds:.0f} seconds.")
-        lessons = job.material.lessons(self._folder, Settings(job.threads), self._teacher_has_time, job.progress)
-        labels, has_gpu = lessons.training, learner.has_gpu()
+        splits = job.dataset.splits(self._folder, Settings(job.threads), self._teacher_has_time, job.progress)
+        labels, has_gpu = splits.training, learner.has_gpu()
         start = read_start(job.weights, job.asked, pose_maps(labels), has_gpu)
-        means = Means(job.minutes, job.threads, has_gpu)
-        plan = self._run.plan or make_plan(labels, means, start.options, job.rotation, job.mirror)
+        resources = Resources(job.minutes, job.threads, has_gpu)
+        plan = self._run.plan or make_plan(labels, resources, start.options, job.rotation, job.mirror)
         self._save(plan=plan)
         names = ["locator", "pose"] if plan.locator else ["pose"]
         end = self._budget - min(_SECONDS_TO_BUILD * len(names) * len(job.targets), self._budget / 3)
-        steps = {name: self._train_network(name, lessons, plan, start, end) for name in names}
+        steps = {name: self._train_network(name, splits, plan, start, end) for name in names}
         for name in names:
             job.progress(f"Building and checking the {name} network")
             delivery.build_network(
                 self._folder, name, job.targets, delivery.map_names(labels, plan) if name == "pose" else ()
             )
-        errors = self._measure(lessons, plan)
+        errors = self._measure(splits, plan)
         training = Training(
             request=self._run.request,
-            model_labelled=lessons.model_labelled,
+            model_labelled=splits.model_labelled,
             frames=len(labels.frames),
             plan=plan,
             steps=steps,
@@ -87,12 +87,12 @@ class Trainer:
             machine=str(this_machine()),
             seconds=round(clock.seconds, 1),
             held_out=errors,
-            held_out_pictures=tuple(str(frame.picture) for frame in lessons.held.frames) if lessons.held else (),
-            notes=(*lessons.notes, *start.notes, *self._notes, *_warnings(plan, steps, errors, bool(start.variables))),
+            held_out_pictures=tuple(str(frame.image) for frame in splits.held.frames) if splits.held else (),
+            notes=(*splits.notes, *start.notes, *self._notes, *_warnings(plan, steps, errors, bool(start.variables))),
         )
         write_record(training, self._folder.new / TRAINING)
         self._folder.publish()
-        write_pipeline(delivery.describe(labels, plan, lessons.model_labelled, Path()), self._folder.new / PIPELINE)
+        write_pipeline(delivery.describe(labels, plan, splits.model_labelled, Path()), self._folder.new / PIPELINE)
         self._folder.publish()
         self._folder.finish()
         return training
@@ -104,7 +104,7 @@ class Trainer:
         self._run = self._run.model_copy(update={"seconds": self._clock.seconds, **changes})
         self._folder.save(self._run)
 
-    def _train_network(self, name: str, lessons: Lessons, plan: Plan, start: Start, end: float) -> int:
+    def _train_network(self, name: str, splits: Splits, plan: Plan, start: Start, end: float) -> int:
         """Return its number of steps."""
         from zoo._pose.training.learner import Learner
 
@@ -118,7 +118,7 @@ class Trainer:
             share = plan.locator_share * (1 - done) / (1 - plan.locator_share * done)
             network, variables, end = plan.locator, {}, self._clock.seconds + share * (end - self._clock.seconds)
         job.progress(f"Training the {name} network: {network}")
-        examples = examples_for(name, lessons.training, plan, job.bit_depth)
+        examples = examples_for(name, splits.training, plan, job.bit_depth)
         inputs = examples.plain(_SAVED_INPUTS)
 
         def save(learned: dict[str, Any]) -> None:
@@ -132,20 +132,20 @@ class Trainer:
             if state:
                 learner.restore(state)
             rate = _FURTHER_TRAINING_RATE if variables else 1.0
-            fit(learner, examples, plan, Allowance(self._clock, end, job.steps), done, rate, save, report)
+            fit(learner, examples, plan, Budget(self._clock, end, job.steps), done, rate, save, report)
             delivery.save_checkpoint(self._folder, name, learner.variables(), inputs)
             return learner.steps
 
-    def _measure(self, lessons: Lessons, plan: Plan) -> tuple[HeldOut, ...]:
+    def _measure(self, splits: Splits, plan: Plan) -> tuple[HeldOut, ...]:
         job = self._job
         job.progress("Measuring the error on frames that were held out")
-        described = delivery.describe(lessons.training, plan, lessons.model_labelled, self._folder.path)
+        described = delivery.describe(splits.training, plan, splits.model_labelled, self._folder.path)
         pipeline, errors = open_pipeline(described, Settings(job.threads)), []
-        if lessons.held:
-            against: Literal["labels", "teacher"] = "teacher" if lessons.model_labelled else "labels"
-            errors.append(held_out.measure(pipeline, lessons.held, against, job.bit_depth))
-        if lessons.test:
-            errors.append(held_out.measure(pipeline, lessons.test, "labels", job.bit_depth))
+        if splits.held:
+            against: Literal["labels", "teacher"] = "teacher" if splits.model_labelled else "labels"
+            errors.append(held_out.measure(pipeline, splits.held, against, job.bit_depth))
+        if splits.test:
+            errors.append(held_out.measure(pipeline, splits.test, "labels", job.bit_depth))
         return tuple(errors)
 
 

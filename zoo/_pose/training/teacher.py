@@ -16,7 +16,7 @@ from zoo._core.records import Array, Progress
 from zoo._core.text import escape_formula
 from zoo._pose.pipeline.loading import LoadedPipeline
 from zoo._pose.training.folder import MODEL_LABELLED
-from zoo._pose.training.footage import Candidate, Footage, most_different_first
+from zoo._pose.training.footage import CandidateFrame, Footage, most_different_first
 
 _CANDIDATES, _LEAST_FRAMES, _MOST_FRAMES = 2400, 40, 1000
 _AT_ONCE = 4
@@ -31,7 +31,7 @@ def label(
     if untrained := [network.path for network in teacher.networks if not network.is_trained]:
         raise ZooError(f"{untrained[0]} is untrained, so the teacher has nothing to teach. Build it with --weights.")
     waiting = most_different_first(footage.candidates(_CANDIDATES, progress))
-    chosen, answers = list[Candidate](), []
+    chosen, answers = list[CandidateFrame](), []
     while len(chosen) < _LEAST_FRAMES or (len(chosen) < _MOST_FRAMES and has_time()):
         if not (chunk := [candidate for _, candidate in zip(range(_AT_ONCE), waiting, strict=False)]):
             break
@@ -56,7 +56,7 @@ def label(
 
 
 def _write_project(
-    teacher: LoadedPipeline, sources: Sequence[str], frames: Sequence[tuple[Candidate, Array]], folder: Path
+    teacher: LoadedPipeline, sources: Sequence[str], frames: Sequence[tuple[CandidateFrame, Array]], folder: Path
 ) -> None:
     columns = [
         (MODEL_LABELLED, animal, part, xy) for animal in teacher.animals for part in teacher.parts for xy in "xy"

@@ -96,19 +96,21 @@ def pool(b: Builder, kind: str, x: Tensor, window: Window, pads: Pads | str, cei
     return result
 
 
-def resize(b: Builder, x: Tensor, target: Sequence[int], how: Resampling) -> Tensor:
+def resize(b: Builder, x: Tensor, target: Sequence[int], resampling: Resampling) -> Tensor:
     require(x.rank >= 3, "fewer than three dimensions")
     sizes = list(zip(x.shape[-2:], target, strict=True))
     if all(before and after % before == 0 for before, after in sizes):
-        return upsample(b, x, [after // (before or 1) for before, after in sizes], how)
-    return b("Resize", x, None, None, b.vector([b.cut(b.shape(x), 0, 0, -2), *target]), **how.attributes)
+        return upsample(b, x, [after // (before or 1) for before, after in sizes], resampling)
+    return b("Resize", x, None, None, b.vector([b.cut(b.shape(x), 0, 0, -2), *target]), **resampling.attributes)
 
 
-def upsample(b: Builder, x: Tensor, factors: Sequence[float], how: Resampling) -> Tensor:
+def upsample(b: Builder, x: Tensor, factors: Sequence[float], resampling: Resampling) -> Tensor:
     if all(factor % 1 == 0 for factor in factors):
-        return b("Resize", x, None, [1.0] * (x.rank - 2) + list(map(float, factors)), **how.attributes)
-    require(how.mode == "linear", "a fractional nearest-neighbour factor")
-    return resize(b, x, [math.floor(n * factor) for n, factor in zip(fixed(x.shape[-2:]), factors, strict=True)], how)
+        return b("Resize", x, None, [1.0] * (x.rank - 2) + list(map(float, factors)), **resampling.attributes)
+    require(resampling.mode == "linear", "a fractional nearest-neighbour factor")
+    return resize(
+        b, x, [math.floor(n * factor) for n, factor in zip(fixed(x.shape[-2:]), factors, strict=True)], resampling
+    )
 
 
 def sample_grid(b: Builder, x: Tensor, target: Sequence[int], method: str) -> Tensor:

@@ -120,8 +120,8 @@ def upsample(layer: Layer) -> Tensor:
         "ALIGN_CORNERS_TRUE": geometry.ALIGNED_BILINEAR,
         "ALIGN_CORNERS_FALSE": geometry.HALF_PIXEL_BILINEAR,
     }
-    how = layer.choice("mode", {"NN": geometry.REPEAT, "BILINEAR": layer.choice("linearUpsampleMode", bilinear)})
-    return layer.on_maps(lambda x: common.upsample(layer.b, x, factors, how))
+    resampling = layer.choice("mode", {"NN": geometry.REPEAT, "BILINEAR": layer.choice("linearUpsampleMode", bilinear)})
+    return layer.on_maps(lambda x: common.upsample(layer.b, x, factors, resampling))
 
 
 def resize_bilinear(layer: Layer) -> Tensor:

@@ -157,9 +157,9 @@ def upsample_bilinear(
     align_corners: Optional = None,
     half_pixel_centers: Optional = None,
 ) -> Tensor:
-    how = geometry.HALF_PIXEL_BILINEAR if _value(half_pixel_centers, True) else geometry.LEGACY_BILINEAR
+    resampling = geometry.HALF_PIXEL_BILINEAR if _value(half_pixel_centers, True) else geometry.LEGACY_BILINEAR
     factors = [_value(scale_factor_height, 1), _value(scale_factor_width, 1)]
-    return common.upsample(b, x, factors, geometry.ALIGNED_BILINEAR if _value(align_corners, True) else how)
+    return common.upsample(b, x, factors, geometry.ALIGNED_BILINEAR if _value(align_corners, True) else resampling)
 
 
 def resize_bilinear(

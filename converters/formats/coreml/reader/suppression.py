@@ -38,15 +38,15 @@ def _padded(b: Builder, rows: Tensor, count: int, fill: float = 0) -> Tensor:
 
 def _of_batch(b: Builder, boxes: Tensor, scores: Tensor, limits: Any, most: int, per_class: bool) -> list[Tensor]:
     require(boxes.shape[0] is not None and boxes.shape[2] == 4, "a free batch, or the boxes along the last axis")
-    pictures = []
+    images = []
     for index in range(boxes.shape[0] or 0):
         own_boxes, own_scores = b("Gather", boxes, index), b("Gather", scores, index)
         # The best box stays even if it is below the threshold.
         threshold = b.reduce("ReduceMax", own_scores, [], keep=False).apply("Min", limits[1])
         rows = b.cut(_kept(b, own_boxes, own_scores, (limits[0], threshold), per_class), 0, 0, most)
         picked = [_padded(b, b("Gather", x, rows), most) for x in (own_boxes, own_scores)]
-        pictures.append([*picked, _padded(b, rows, most, -1), b.reshape(b.shape(rows), [])])
-    stacked = [b("Concat", *(b("Unsqueeze", x, [0]) for x in parts), axis=0) for parts in zip(*pictures, strict=True)]
+        images.append([*picked, _padded(b, rows, most, -1), b.reshape(b.shape(rows), [])])
+    stacked = [b("Concat", *(b("Unsqueeze", x, [0]) for x in parts), axis=0) for parts in zip(*images, strict=True)]
     return [*stacked[:2], *(b.cast(x, np.int32) for x in stacked[2:])]
 
 

@@ -57,7 +57,7 @@ def _fold_input_scale(graph: Graph, layer: Node, kernel: Array, consumers: dict[
     if layer.op != "Conv2D" or before.op not in ("Mul", "RealDiv") or len(consumers[before.name]) != 1:
         return
     tensor = before.inputs[graph.constant(before.inputs[0]) is not None]
-    # Only a scalar: a scale per channel may be what broadcasts a grey picture to three channels.
+    # Only a scalar: a scale per channel may be what broadcasts a grey image to three channels.
     if affine := _affine(graph, before, tensor, 1, 1):
         scaled = graph.add_constant(f"{layer.name}/kernel", kernel * affine[0], np.float32)
         layer.inputs[:2] = [tensor, scaled]

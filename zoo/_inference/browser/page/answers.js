@@ -6,32 +6,32 @@ import * as TASKS from "./tasks/table.js";
 import { clip, numbersOf, roundToEven } from "./tensors.js";
 
 /** The first item's. @param {Tensor[]} outputs @param {Reading} reading @param {number} threshold @param {number} most */
-export function decode(outputs, { task, how, scales }, threshold, most) {
+export function decode(outputs, { task, preprocessing, scales }, threshold, most) {
   const decoder = /** @type {Record<string, Decode>} */ (TASKS)[task];
   if (!decoder) throw new Error(`This page cannot decode the task ${task}.`);
   const tables = outputs.map((output, index) => {
     const [[batch, ...shape], numbers] = [output.shape, new Float32Array(numbersOf(output))];
     const [item, scale] = [numbers.subarray(0, numbers.length / batch), scales[index]];
     const table = { shape, values: scale ? item.map((value) => (value - scale[1]) * Math.fround(scale[0])) : item };
-    return how.layout === "NCHW" && shape.length === 3 ? firstAxisLast(table) : table;
+    return preprocessing.layout === "NCHW" && shape.length === 3 ? firstAxisLast(table) : table;
   });
-  return decoder(tables, how.size, threshold, most);
+  return decoder(tables, preprocessing.size, threshold, most);
 }
 
 /**
  * @param {Findings} findings @param {Region} region @param {Reading} reading
- * @param {{width: number, height: number}} picture
+ * @param {{width: number, height: number}} image
  * @returns {Answer}
  */
-export function answerFor({ labels, boxes, poses, masks }, region, reading, picture) {
+export function answerFor({ labels, boxes, poses, masks }, region, reading, image) {
   const names = masks && reading.labels.length === 1 ? ["background", ...reading.labels] : reading.labels;
   const named = (/** @type {Label} */ { index, score }) => ({ label: names[index] ?? String(index), index, score });
   const across = (/** @type {number} */ x) => region.left + x * region.width;
   const down = (/** @type {number} */ y) => region.top + y * region.height;
   if (boxes) {
     const framed = boxes.map(({ corners: [left, top, right, bottom], ...label }) => {
-      const [xmin, xmax] = [left, right].map((x) => clip(across(x), 0, picture.width));
-      const [ymin, ymax] = [top, bottom].map((y) => clip(down(y), 0, picture.height));
+      const [xmin, xmax] = [left, right].map((x) => clip(across(x), 0, image.width));
+      const [ymin, ymax] = [top, bottom].map((y) => clip(down(y), 0, image.height));
       return { ...named(label), xmin, ymin, xmax, ymax };
     });
     return { boxes: framed };
@@ -44,10 +44,10 @@ export function answerFor({ labels, boxes, poses, masks }, region, reading, pict
     return { poses: placed };
   }
   if (masks) {
-    const classes = classOfEachPixel(masks, region, picture);
+    const classes = classOfEachPixel(masks, region, image);
     const extents = masks.classes.map((index) => {
       const won = masks.confidence.filter((_, cell) => masks.winners[cell] === index);
-      return { ...named({ index, score: sum(won) / won.length }), ...extentOf(classes, index, picture.width) };
+      return { ...named({ index, score: sum(won) / won.length }), ...extentOf(classes, index, image.width) };
     });
     const seen = extents.filter(({ share }) => share > 0).sort((a, b) => b.share - a.share);
     return { masks: seen.slice(0, reading.top), classes };
@@ -55,7 +55,7 @@ export function answerFor({ labels, boxes, poses, masks }, region, reading, pict
   return { labels: labels?.map(named) };
 }
 
-/** -1 where it was cropped away. @param {Masks} masks @param {Region} region @param {{width: number, height: number}} picture */
+/** -1 where it was cropped away. @param {Masks} masks @param {Region} region @param {{width: number, height: number}} image */
 function classOfEachPixel({ classes, maps }, region, { width, height }) {
   const [left, right] = [region.left, region.left + region.width].map((x) => clip(roundToEven(x), 0, width));
   const [top, bottom] = [region.top, region.top + region.height].map((y) => clip(roundToEven(y), 0, height));

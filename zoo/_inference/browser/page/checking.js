@@ -136,7 +136,7 @@ async function checkParity(outcome, expected, engine, progress) {
     expected,
     expected.samples.map(({ run }) => outcome.outputs[run]),
   );
-  if (worst && worst.strain > 1) Object.assign(outcome, { status: "fail", message: worst.text });
+  if (worst && worst.errorOverLimit > 1) Object.assign(outcome, { status: "fail", message: worst.text });
   else if (caveat) Object.assign(outcome, caveat);
   else if (worst) Object.assign(outcome, { status: "pass", message: worst.text });
   else Object.assign(outcome, { status: "inconclusive", message: "Only zoo report can judge these outputs." });

@@ -1,4 +1,4 @@
-// Drawing an answer on its picture, and listing it.
+// Drawing an answer on its image, and listing it.
 /** @import {Answer, Reading} from "./types.js" */
 import { make } from "./elements.js";
 import { clip } from "./tensors.js";
@@ -7,15 +7,15 @@ const COLOURS = ["#ffb000", "#56b4e9", "#00d69b", "#ff7bac", "#f0e442", "#b799ff
 const LONGEST_SIDE = 1280;
 const colourOf = (/** @type {number} */ index) => COLOURS[Math.abs(index) % COLOURS.length];
 
-/** @param {HTMLCanvasElement} canvas @param {ImageBitmap} picture @param {Answer} answer @param {Reading} reading */
-export function draw(canvas, picture, answer, reading) {
-  const longest = Math.max(picture.width, picture.height);
+/** @param {HTMLCanvasElement} canvas @param {ImageBitmap} image @param {Answer} answer @param {Reading} reading */
+export function draw(canvas, image, answer, reading) {
+  const longest = Math.max(image.width, image.height);
   const scale = LONGEST_SIDE / longest;
-  [canvas.width, canvas.height] = [picture.width, picture.height].map((side) => Math.max(Math.round(side * scale), 1));
+  [canvas.width, canvas.height] = [image.width, image.height].map((side) => Math.max(Math.round(side * scale), 1));
   const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
-  pen.drawImage(picture, 0, 0, canvas.width, canvas.height);
-  if (answer.classes) tint(pen, answer, picture.width, scale);
-  // The same size on the screen, however small the picture is shown.
+  pen.drawImage(image, 0, 0, canvas.width, canvas.height);
+  if (answer.classes) tint(pen, answer, image.width, scale);
+  // The same size on the screen, however small the image is shown.
   const line = (2.5 * canvas.width) / (canvas.clientWidth || 640);
   Object.assign(pen, { lineWidth: line, font: `600 ${5.2 * line}px system-ui, sans-serif`, textBaseline: "middle" });
   /** @type {(x: number, y: number, found: {label: string, score: number}, colour: string) => void} */
@@ -49,8 +49,8 @@ export function draw(canvas, picture, answer, reading) {
   }
 }
 
-/** @param {CanvasRenderingContext2D} pen @param {Answer} answer @param {number} pictureWidth @param {number} scale */
-function tint(pen, { masks = [], classes = new Int32Array() }, pictureWidth, scale) {
+/** @param {CanvasRenderingContext2D} pen @param {Answer} answer @param {number} imageWidth @param {number} scale */
+function tint(pen, { masks = [], classes = new Int32Array() }, imageWidth, scale) {
   const image = pen.getImageData(0, 0, pen.canvas.width, pen.canvas.height);
   const channels = (/** @type {string} */ hex) => [1, 3, 5].map((at) => Number.parseInt(hex.slice(at, at + 2), 16));
   const foreground = masks.filter(({ label }) => !["background", "0"].includes(label.toLowerCase()));
@@ -60,7 +60,7 @@ function tint(pen, { masks = [], classes = new Int32Array() }, pictureWidth, sca
       Math.floor(Math.floor(pixel / image.width) / scale),
       Math.floor((pixel % image.width) / scale),
     ];
-    const ink = inks.get(classes[row * pictureWidth + column]);
+    const ink = inks.get(classes[row * imageWidth + column]);
     for (let n = 0; ink && n < 3; n++) image.data[4 * pixel + n] = 0.5 * (image.data[4 * pixel + n] + ink[n]);
   }
   pen.putImageData(image, 0, 0);
@@ -73,7 +73,7 @@ export function itemsOf({ labels, boxes, masks, poses = [] }) {
   const rows = [
     ...(labels ?? []).map((found) => ({ ...found, index: 0, detail: "" })),
     ...(boxes ?? []).map((box) => ({ ...box, detail: at(box.xmin, box.ymin, box.xmax, box.ymax) })),
-    ...(masks ?? []).map((mask) => ({ ...mask, detail: `${(100 * mask.share).toFixed(1)}% of the picture` })),
+    ...(masks ?? []).map((mask) => ({ ...mask, detail: `${(100 * mask.share).toFixed(1)}% of the image` })),
     ...poses.map(({ score }, index) => ({ label: `pose ${index + 1}`, index, score, detail: "" })),
     ...parts.map((point) => ({ ...point, index: 0, detail: at(point.x, point.y) })),
   ];

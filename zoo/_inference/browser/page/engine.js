@@ -3,7 +3,7 @@
 import { answerFor, decode } from "./answers.js";
 import { usualThreads } from "./devices.js";
 import { download, urlOf } from "./downloads.js";
-import { inputFor, pictureOf } from "./framing.js";
+import { imageOf, inputFor } from "./framing.js";
 import { startLiteRt } from "./litert.js";
 import { startOnnxRuntime } from "./onnx.js";
 
@@ -93,7 +93,7 @@ async function repeat(call, seconds = 0, least = 7) {
   return times;
 }
 
-/** The milliseconds before and after inference: for one 640x480 frame, and for one picture's outputs. */
+/** The milliseconds before and after inference: for one 640x480 frame, and for one image's outputs. */
 export async function timeAround() {
   const { reading } = model;
   if (!reading) return { preprocessing: null, decoding: null };
@@ -106,7 +106,9 @@ export async function timeAround() {
       () => null,
     );
   return {
-    preprocessing: await middle(() => inputFor({ width: 640, height: 480, depth: 3, values }, reading.how, model)),
+    preprocessing: await middle(() =>
+      inputFor({ width: 640, height: 480, depth: 3, values }, reading.preprocessing, model),
+    ),
     decoding: await middle(() => decode(outputs, reading, 0.3, 100)),
   };
 }
@@ -124,13 +126,13 @@ export function profile({ inputs, runs }) {
 /** @param {{bitmap: ImageBitmap, threshold: number}} request */
 export async function predict({ bitmap, threshold }) {
   const { reading } = model;
-  if (!reading) throw new Error("This model does not say how a picture becomes its input.");
-  const [start, picture] = [performance.now(), pictureOf(bitmap)];
-  const { input, region } = inputFor(picture, reading.how, model);
+  if (!reading) throw new Error("This model does not say preprocessing an image becomes its input.");
+  const [start, image] = [performance.now(), imageOf(bitmap)];
+  const { input, region } = inputFor(image, reading.preprocessing, model);
   const preprocessing = performance.now() - start;
   bound = [input];
   const { outputs, time: inference } = await run({ inputs: bound });
   const ran = performance.now();
-  const answer = answerFor(decode(outputs, reading, threshold, reading.top), region, reading, picture);
+  const answer = answerFor(decode(outputs, reading, threshold, reading.top), region, reading, image);
   return { answer, preprocessing, inference, decoding: performance.now() - ran };
 }

@@ -5,7 +5,7 @@ import { numbersOf } from "./tensors.js";
 /** @typedef {{name: string, axis: number, slices: number[], slack: number}} Part Slices of a smaller scale. */
 /** @typedef {{output: number, name: string, unit: string, tolerances: number[], parts: Part[]}} Limit */
 /** @typedef {{samples: {run: number, name: string, inputs: Tensor[], outputs: Tensor[]}[], limits: Limit[]}} Expected */
-/** @typedef {{strain: number, text: string}} Figure Its strain is the error as a share of the limit. */
+/** @typedef {{errorOverLimit: number, text: string}} Figure Its errorOverLimit is the error as a share of the limit. */
 
 /** The figure that comes nearest to its limit. @param {Expected} expected @param {Tensor[][]} answers */
 export function worstFigure({ samples, limits }, answers) {
@@ -16,7 +16,7 @@ export function worstFigure({ samples, limits }, answers) {
     const misshapen = pairs.find(([ours, theirs]) => `${ours.shape}` !== `${theirs.shape}`);
     if (misshapen) {
       const [ours, theirs] = misshapen;
-      return { strain: Infinity, text: `${name} has the shape [${ours.shape}] instead of [${theirs.shape}]` };
+      return { errorOverLimit: Infinity, text: `${name} has the shape [${ours.shape}] instead of [${theirs.shape}]` };
     }
     if (unit === "rms") {
       figures.push(figure(`${name}: rms error`, rmsError(pairs), tolerances[0]));
@@ -29,13 +29,16 @@ export function worstFigure({ samples, limits }, answers) {
       }
     }
   }
-  return figures.sort((a, b) => b.strain - a.strain).at(0);
+  return figures.sort((a, b) => b.errorOverLimit - a.errorOverLimit).at(0);
 }
 
 /** @param {string} label @param {number} error @param {number} limit */
 function figure(label, error, limit) {
   const [shown, allowed] = [error, limit].map((value) => value.toExponential(1).replace(".0e", "e"));
-  return { strain: Number.isNaN(error) ? Infinity : error / limit, text: `${label} ${shown} (limit ${allowed})` };
+  return {
+    errorOverLimit: Number.isNaN(error) ? Infinity : error / limit,
+    text: `${label} ${shown} (limit ${allowed})`,
+  };
 }
 
 /** max|a - b| / max|b|. NaN if either holds one. @param {Tensor} ours @param {Tensor} theirs @param {Part} [part] */

@@ -1,5 +1,5 @@
 // Resizing, pixel for pixel as Pillow and OpenCV do. A canvas's own scaling differs from browser to browser.
-/** @import {Picture} from "./types.js" */
+/** @import {Image} from "./types.js" */
 import { clip, roundToEven } from "./tensors.js";
 
 const WEIGHT_BITS = 22; // Pillow's fixed point.
@@ -12,40 +12,40 @@ const FILTERS = {
 };
 
 /**
- * @param {Picture} picture
+ * @param {Image} image
  * @param {number[]} box The left, top, right and bottom of the part to take.
  * @param {number[]} size Its new height and width.
  * @param {string} interpolation
- * @returns {Picture}
+ * @returns {Image}
  */
-export function resize(picture, box, [height, width], interpolation) {
-  if (interpolation === "nearest") return nearest(picture, box.map(roundToEven), height, width);
-  if (interpolation === "opencv") return fromFourPixels(picture, box, height, width);
+export function resize(image, box, [height, width], interpolation) {
+  if (interpolation === "nearest") return nearest(image, box.map(roundToEven), height, width);
+  if (interpolation === "opencv") return fromFourPixels(image, box, height, width);
   const [left, top, right, bottom] = box.map(Math.fround);
-  const across = (/** @type {Picture} */ source) => filter(source, "width", left, right, width, interpolation);
-  const down = (/** @type {Picture} */ source) => filter(source, "height", top, bottom, height, interpolation);
+  const across = (/** @type {Image} */ source) => filter(source, "width", left, right, width, interpolation);
+  const down = (/** @type {Image} */ source) => filter(source, "height", top, bottom, height, interpolation);
   // Each pass rounds, so the order counts. This is Pillow 13's.
-  const losesMoreRows = picture.height - height > Math.max(2 * (picture.width - width), 0);
-  return losesMoreRows ? across(down(picture)) : down(across(picture));
+  const losesMoreRows = image.height - height > Math.max(2 * (image.width - width), 0);
+  return losesMoreRows ? across(down(image)) : down(across(image));
 }
 
 /**
  * One pass of Pillow's resize.
- * @param {Picture} picture @param {"width" | "height"} side @param {number} from @param {number} to
+ * @param {Image} image @param {"width" | "height"} side @param {number} from @param {number} to
  * @param {number} length @param {string} interpolation
- * @returns {Picture}
+ * @returns {Image}
  */
-function filter(picture, side, from, to, length, interpolation) {
-  const { values: source, depth } = picture;
+function filter(image, side, from, to, length, interpolation) {
+  const { values: source, depth } = image;
   const isBytes = source instanceof Uint8Array;
-  const [lines, step] = side === "width" ? [picture.height, depth] : [1, picture.width * depth];
+  const [lines, step] = side === "width" ? [image.height, depth] : [1, image.width * depth];
   const values = isBytes ? new Uint8Array(lines * length * step) : new Float32Array(lines * length * step);
   const scale = Math.fround(to - from) / length;
   for (let target = 0; target < length; target++) {
-    const { first, weights } = weightsAt(from + (target + 0.5) * scale, scale, picture[side], interpolation);
+    const { first, weights } = weightsAt(from + (target + 0.5) * scale, scale, image[side], interpolation);
     const factors = isBytes ? weights.map((w) => Math.trunc(w * 2 ** WEIGHT_BITS + (w < 0 ? -0.5 : 0.5))) : weights;
     for (let line = 0; line < lines; line++) {
-      const [read, write] = [(line * picture[side] + first) * step, (line * length + target) * step];
+      const [read, write] = [(line * image[side] + first) * step, (line * length + target) * step];
       for (let offset = 0; offset < step; offset++) {
         let sum = 0;
         for (let tap = 0; tap < factors.length; tap++) sum += factors[tap] * source[read + tap * step + offset];
@@ -53,7 +53,7 @@ function filter(picture, side, from, to, length, interpolation) {
       }
     }
   }
-  return { ...picture, [side]: length, values };
+  return { ...image, [side]: length, values };
 }
 
 /** @param {number} centre @param {number} scale @param {number} length @param {string} interpolation */
@@ -70,19 +70,19 @@ function weightsAt(centre, scale, length, interpolation) {
   return { first, weights: weights.map((each) => each / total) };
 }
 
-/** OpenCV's INTER_NEAREST. @param {Picture} picture @param {number[]} box @param {number} height @param {number} width */
-function nearest(picture, [left, top, right, bottom], height, width) {
+/** OpenCV's INTER_NEAREST. @param {Image} image @param {number[]} box @param {number} height @param {number} width */
+function nearest(image, [left, top, right, bottom], height, width) {
   /** @param {number} start @param {number} end @param {number} length */
   const sources = (start, end, length) => {
     const size = Math.max(end - start, 1);
     return Array.from({ length }, (_, index) => start + Math.min(Math.trunc(index * (1 / (length / size))), size - 1));
   };
   const [rows, columns] = [sources(top, bottom, height), sources(left, right, width)];
-  return drawn(height, width, (y, x, channel) => picture.values[3 * (rows[y] * picture.width + columns[x]) + channel]);
+  return drawn(height, width, (y, x, channel) => image.values[3 * (rows[y] * image.width + columns[x]) + channel]);
 }
 
-/** Pillow's bilinear transform. @param {Picture} picture @param {number[]} box @param {number} height @param {number} width */
-function fromFourPixels(picture, [left, top, right, bottom], height, width) {
+/** Pillow's bilinear transform. @param {Image} image @param {number[]} box @param {number} height @param {number} width */
+function fromFourPixels(image, [left, top, right, bottom], height, width) {
   /** @param {number} start @param {number} end @param {number} length @param {number} size */
   const sources = (start, end, length, size) =>
     Array.from({ length }, (_, index) => {
@@ -90,12 +90,12 @@ function fromFourPixels(picture, [left, top, right, bottom], height, width) {
       const before = Math.floor(position);
       return { before: clip(before, 0, size - 1), after: clip(before + 1, 0, size - 1), share: position - before };
     });
-  const [rows, columns] = [sources(top, bottom, height, picture.height), sources(left, right, width, picture.width)];
+  const [rows, columns] = [sources(top, bottom, height, image.height), sources(left, right, width, image.width)];
   /** @param {number} row @param {number} x @param {number} channel */
   const along = (row, x, channel) => {
     const { before, after, share } = columns[x];
-    const first = picture.values[3 * (row * picture.width + before) + channel];
-    return first + (picture.values[3 * (row * picture.width + after) + channel] - first) * share;
+    const first = image.values[3 * (row * image.width + before) + channel];
+    return first + (image.values[3 * (row * image.width + after) + channel] - first) * share;
   };
   return drawn(height, width, (y, x, channel) => {
     const above = along(rows[y].before, x, channel);
@@ -104,9 +104,9 @@ function fromFourPixels(picture, [left, top, right, bottom], height, width) {
 }
 
 /**
- * An RGB picture of what `valueAt` gives, rounded down.
+ * An RGB image of what `valueAt` gives, rounded down.
  * @param {number} height @param {number} width @param {(y: number, x: number, channel: number) => number} valueAt
- * @returns {Picture}
+ * @returns {Image}
  */
 export function drawn(height, width, valueAt) {
   const values = new Uint8Array(3 * height * width);

@@ -1,4 +1,4 @@
-// "Try a picture": a photo or the camera through one model.
+// "Try an image": a photo or the camera through one model.
 /** @import {Job} from "./checking.js" */
 /** @import {Engine} from "./client.js" */
 /** @import {Artifact, Device, Placed, Reading} from "./types.js" */
@@ -89,12 +89,12 @@ export class Trying {
     await this.#attempt(async (signal) => {
       say("Reading the photo");
       // Pillow leaves a colour profile unapplied, and so must this.
-      const picture = await createImageBitmap(photo, { colorSpaceConversion: "none" }).catch(() => {
-        throw new Error("This browser cannot read that file as a picture. Choose a JPEG, PNG or WebP file.");
+      const image = await createImageBitmap(photo, { colorSpaceConversion: "none" }).catch(() => {
+        throw new Error("This browser cannot read that file as an image. Choose a JPEG, PNG or WebP file.");
       });
-      if (picture.width * picture.height > MOST_PIXELS)
-        throw new Error("That picture has over 150 million pixels, the limit.");
-      await this.#show(picture, signal);
+      if (image.width * image.height > MOST_PIXELS)
+        throw new Error("That image has over 150 million pixels, the limit.");
+      await this.#show(image, signal);
     });
   }
 
@@ -118,8 +118,8 @@ export class Trying {
     });
   }
 
-  /** @param {ImageBitmap} picture @param {AbortSignal} signal */
-  async #show(picture, signal) {
+  /** @param {ImageBitmap} image @param {AbortSignal} signal */
+  async #show(image, signal) {
     signal.throwIfAborted();
     if (!this.#loaded) {
       const job = this.chosenJob();
@@ -130,15 +130,15 @@ export class Trying {
     const loaded = this.#loaded;
     const { engine, job } = loaded;
     const threshold = clip(byId("threshold").valueAsNumber || 0, 0, 1);
-    const { answer, ...times } = await engine.ask("predict", { bitmap: picture, threshold });
+    const { answer, ...times } = await engine.ask("predict", { bitmap: image, threshold });
     loaded.nodes ??= job.options.device === "cpu" ? [] : await engine.ask("place");
     const nodes = loaded.nodes ?? [];
     const fallback = totalFallback(job, nodes);
     if (fallback) throw new Error(`${fallback} Choose WASM.`);
     const [items, fallen] = [itemsOf(answer), nodes.filter((node) => !node.on_device && node.is_compute)];
     byId("answer").hidden = false;
-    draw(byId("drawing"), picture, answer, /** @type {Reading} */ (job.artifact.model.reading));
-    picture.close();
+    draw(byId("drawing"), image, answer, /** @type {Reading} */ (job.artifact.model.reading));
+    image.close();
     byId("findings").replaceChildren(...(items.length ? items : [make("li", {}, "Nothing has that score.")]));
     const spent = ["preprocessing", "inference", "decoding"].map((step) => `${step} ${duration(times[step])}`);
     const rest = fallen.length ? `, with ${counted(fallen.length, "node")} on WASM` : "";

@@ -3,7 +3,7 @@
 /** @typedef {"cpu" | "webgpu" | "webnn"} Device */
 /** @typedef {{dtype: string, shape: number[], bytes: Uint8Array<ArrayBuffer>}} Tensor */
 /** @typedef {{shape: number[], values: Float32Array}} Table Real numbers, without a batch, and channels last. */
-/** @typedef {{width: number, height: number, depth: number, values: Uint8Array | Float32Array}} Picture */
+/** @typedef {{width: number, height: number, depth: number, values: Uint8Array | Float32Array}} Image */
 /** @typedef {{left: number, top: number, width: number, height: number}} Region */
 /** @typedef {{path: string, size: number, sha256: string, crc32: number}} Download */
 /** @typedef {{name: string, operator: string, on_device: boolean, is_compute: boolean}} Placed */
@@ -24,8 +24,8 @@
  */
 
 /**
- * @typedef {object} Reading How a picture becomes the input, and the outputs findings.
- * @property {Preprocessing} how
+ * @typedef {object} Reading How an image becomes the input, and the outputs findings.
+ * @property {Preprocessing} preprocessing
  * @property {string} task
  * @property {number} top
  * @property {(number[] | null)[]} scales For each quantised output, its scale and zero point.
@@ -72,14 +72,14 @@
 /** @typedef {{index: number, score: number}} Label */
 /** @typedef {Label & {corners: number[]}} Box With xmin, ymin, xmax, ymax. */
 /** @typedef {{x: number, y: number, score: number}} Keypoint */
-/** @typedef {{classes: number[], maps: Picture[], winners: number[], confidence: number[]}} Masks */
+/** @typedef {{classes: number[], maps: Image[], winners: number[], confidence: number[]}} Masks */
 /** @typedef {{labels?: Label[], boxes?: Box[], poses?: Keypoint[][], masks?: Masks}} Findings */
 /** @typedef {(outputs: Table[], size: number[], threshold: number, most: number) => Findings} Decode */
 
 /** @typedef {Label & {label: string}} Named */
 /** @typedef {Named & {xmin: number, ymin: number, xmax: number, ymax: number}} Framed */
 /**
- * @typedef {object} Answer Findings in the picture's own pixels, as `zoo run --json` gives them.
+ * @typedef {object} Answer Findings in the image's own pixels, as `zoo run --json` gives them.
  * @property {Named[]} [labels]
  * @property {Framed[]} [boxes]
  * @property {{score: number, keypoints: (Named & Keypoint)[]}[]} [poses]

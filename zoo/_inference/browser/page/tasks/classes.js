@@ -1,4 +1,4 @@
-// A class for the picture or for each pixel: tasks/classification.py and segmentation.py.
+// A class for the image or for each pixel: tasks/classification.py and segmentation.py.
 /** @import {Decode} from "../types.js" */
 import { argmax, bestFirst, isDistribution, max, min, rowsOf, softmax } from "./numbers.js";
 

@@ -1,4 +1,4 @@
-"""Finding the pictures that a label file names, often by the paths of another machine."""
+"""Finding the images that a label file names, often by the paths of another machine."""
 
 from __future__ import annotations
 
@@ -14,8 +14,8 @@ from zoo._media.images.image_files import open_image
 _ON_ITS_SIDE = (5, 6, 7, 8)  # EXIF orientations.
 
 
-class PictureFinder:
-    """Each folder that the labels name stands for one folder here, so a missing picture is never taken from another.
+class ImageFinder:
+    """Each folder that the labels name stands for one folder here, so a missing image is never taken from another.
 
     That folder is the longest end of the named path that exists under one of `roots`.
     """
@@ -43,16 +43,16 @@ class PictureFinder:
         folder = self._folders[path.parent]
         if folder is None:
             raise ZooError(
-                f"{origin}: the picture '{name}' is missing: it is not in or near {self._roots[0]}. "
-                "Keep the labels in their project, beside their pictures, or correct the path."
+                f"{origin}: the image '{name}' is missing: it is not in or near {self._roots[0]}. "
+                "Keep the labels in their project, beside their images, or correct the path."
             )
         if not os.path.isfile(folder / path.name):  # noqa: PTH113
-            raise ZooError(f"{origin}: the picture {folder / path.name} is missing. Restore it, or remove its labels.")
+            raise ZooError(f"{origin}: the image {folder / path.name} is missing. Restore it, or remove its labels.")
         return folder / path.name
 
 
-def picture_size(path: Path, origin: str) -> tuple[int, int]:
-    """The width and height of the upright picture, from its header."""
+def image_size(path: Path, origin: str) -> tuple[int, int]:
+    """The width and height of the upright image, from its header."""
     try:
         with open_image(path) as image:
             # Pillow turns a TIFF upright by itself, and would decode a whole PNG to look for EXIF data.
@@ -62,16 +62,16 @@ def picture_size(path: Path, origin: str) -> tuple[int, int]:
             return image.width, image.height
     except (OSError, ValueError, SyntaxError, NotImplementedError, Image.DecompressionBombError) as error:
         raise ZooError(
-            f"{origin}: cannot read the picture {path} ({summary(error)}). Restore it, or remove its labels."
+            f"{origin}: cannot read the image {path} ({summary(error)}). Restore it, or remove its labels."
         ) from error
 
 
 def check_declared_size(path: Path, declared: Sequence[float], origin: str) -> tuple[int, int]:
-    """Return the picture's size. Labels in pixels are of no use on a copy of another size."""
-    size = picture_size(path, origin)
+    """Return the image's size. Labels in pixels are of no use on a copy of another size."""
+    size = image_size(path, origin)
     if len(declared) == 2 and tuple(declared) != size:
         raise ZooError(
-            f"{origin}: the labels are for a picture of {declared[0]:g}x{declared[1]:g}, and {path} is "
-            f"{size[0]}x{size[1]}. Use the picture that was labelled."
+            f"{origin}: the labels are for an image of {declared[0]:g}x{declared[1]:g}, and {path} is "
+            f"{size[0]}x{size[1]}. Use the image that was labelled."
         )
     return size
