@@ -12,7 +12,7 @@ import zoo
 from tests import support
 from tests.nets import classifier
 from zoo._core.records import TensorSpec
-from zoo.validation.inputs.samples import as_batch
+from zoo._media.images.arrays import as_batch
 
 
 def scores(results):

@@ -27,8 +27,7 @@ from zoo._store.build_folder import BuildFolder, is_build_folder
 from zoo._store.json_files import read_record
 from zoo._store.manifest import BENCHMARK
 from zoo._store.overwriting import WouldOverwrite
-from zoo._store.timing_files import check_before_timing, keep_in_build, save_timings
-from zoo._web.site_folder import is_page_result, read_page_result
+from zoo._store.timing_files import check_before_timing, is_page_result, keep_in_build, read_page_result, save_timings
 from zoo.converters.formats.detection import identify
 from zoo.validation.benchmark import statistics
 from zoo.validation.benchmark.contest import Contender, run_contest

@@ -14,9 +14,9 @@ from zoo._options.groups import (
     LoadOptions,
     PathLike,
 )
-from zoo._options.parsing import settings_of, usage_of
+from zoo._options.parsing import leaves_the_choice, settings_of, usage_of
 from zoo._pose.pipeline.pipeline_file import is_pipeline
-from zoo._store.opening_builds import leaves_the_choice, open_for_use
+from zoo._store.opening_builds import open_for_use
 
 
 @takes(LoadOptions)

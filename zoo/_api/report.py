@@ -17,8 +17,9 @@ from zoo._store.build_folder import is_build_folder
 from zoo._store.json_files import read_json, read_record
 from zoo._store.manifest import BENCHMARK, MANIFEST, PARITY, TUNED, Manifest
 from zoo._store.report_files import REPORT, write_report
+from zoo._store.timing_files import is_page_result, read_page_result
 from zoo._web.replaying import judge_page_result
-from zoo._web.site_folder import PAGE_RESULTS, SITE, is_page_result, read_page_result
+from zoo._web.site_folder import PAGE_RESULTS, SITE
 from zoo.validation.benchmark.page_results import PageResult
 from zoo.validation.benchmark.results import BenchmarkReport
 from zoo.validation.parity.results import ParityReport

@@ -9,11 +9,11 @@ from pathlib import Path
 from zoo._core.errors import ZooError
 from zoo._core.files import file_hash
 from zoo._core.options import flag
-from zoo._evaluation.models import model_of_runner
 from zoo._inference.runner import Runner
 from zoo._options.groups import LossOptions
 from zoo._options.labelled_data import LabelledData
 from zoo.validation.accuracy.loss import Baseline, MaxLoss
+from zoo.validation.accuracy.models import model_of_runner
 from zoo.validation.accuracy.results import Loss
 
 

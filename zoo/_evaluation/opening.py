@@ -14,20 +14,20 @@ from zoo._core.errors import CheckFailed, NotInstalled, ZooError
 from zoo._core.files import content_hash
 from zoo._core.options import flag
 from zoo._core.records import Precision, Progress
-from zoo._evaluation.models import model_of_pipeline, model_of_predictor
 from zoo._inference.opening import ways_to_run
 from zoo._inference.predictor import Predictor
 from zoo._inference.runtimes import can_be_timed
 from zoo._options.groups import LoadOptions
-from zoo._options.parsing import settings_of
+from zoo._options.parsing import leaves_the_choice, settings_of
 from zoo._pose.pipeline.loading import open_pipeline
 from zoo._pose.pipeline.pipeline_file import is_pipeline
+from zoo._pose.pipeline.scoring import model_of_pipeline
 from zoo._pose.training.folder import TRAINING
 from zoo._store.build_folder import BuildFolder, is_build_folder
-from zoo._store.opening_builds import leaves_the_choice
 from zoo._store.tuned_choice import tuned_here
 from zoo.converters.formats.detection import identify
 from zoo.validation.accuracy.labelled.public_names import public_name, public_paths
+from zoo.validation.accuracy.models import model_of_predictor
 from zoo.validation.accuracy.scoring import Model
 
 # The options that say how to use a model, by the entry of a predictor's `info` that they fill.

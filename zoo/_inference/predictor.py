@@ -20,10 +20,9 @@ from zoo._inference.predictions import describe_findings, skipped_result
 from zoo._inference.runner import Runner
 from zoo._inference.tasks import TASKS
 from zoo._inference.usage import Usage
-from zoo._media.images import framing, reading
+from zoo._media.images import arrays, framing, reading
 from zoo._media.images.bit_depth import BeyondDepth
 from zoo._media.images.image_files import find_inputs
-from zoo.validation.inputs import samples
 
 _CPU_BATCH, _GPU_BATCH = 2, 16
 
@@ -116,8 +115,8 @@ class Predictor:
             for path in found.files:
                 try:
                     yield from (
-                        self._rows(str(path), samples.read_array(path))
-                        if samples.is_array_file(path)
+                        self._rows(str(path), arrays.read_array(path))
+                        if arrays.is_array_file(path)
                         else [_Item(str(path), path)]
                     )
                 except ZooError as error:
@@ -144,8 +143,8 @@ class Predictor:
         are_images = (
             array.dtype.name == "uint8" and self._preprocessing is not None and self._preprocessing.layout == "NHWC"
         )
-        batch = None if are_images else samples.as_batch(array, spec)
-        rows = samples.images_in(array, name, spec, self._bit_depth) if batch is None else batch
+        batch = None if are_images else arrays.as_batch(array, spec)
+        rows = arrays.images_in(array, name, spec, self._bit_depth) if batch is None else batch
         for index, row in enumerate(rows):
             yield _Item(f"{name}[{index}]" if len(rows) > 1 else name, row, batch is not None)
 
@@ -164,7 +163,7 @@ class Predictor:
                 return result | {"error": str(error)}, None, None
         if warnings:
             result["warning"] = " ".join(warnings)
-        preprocessing = samples.need_scaling(self._preprocessing, item.name)
+        preprocessing = arrays.need_scaling(self._preprocessing, item.name)
         fitted, region = framing.fit(pixels, preprocessing)
         return (
             result | {"width": pixels.shape[1], "height": pixels.shape[0]},

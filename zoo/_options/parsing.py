@@ -16,7 +16,7 @@ from zoo._inference.usage import Usage
 from zoo._media.images.bit_depth import check_bit_depth
 from zoo._media.images.framing import parse_framing
 from zoo._media.images.image_files import find_inputs
-from zoo._options.groups import Files, FramingOptions, InferenceOptions, PathLike, UsageOptions
+from zoo._options.groups import Files, FramingOptions, InferenceOptions, PathLike, RuntimeOptions, UsageOptions
 from zoo.validation.inputs.samples import InputFiles
 
 _MOST_LISTED_SIZES = 128
@@ -94,3 +94,8 @@ def parse_sizes(text: str | None) -> FreeSizes:
         raise ZooError(f"--coreml-sizes {text}: a range goes from the least sizes to the most.")
     bounds = FreeSizes(least=sizes[0], most=sizes[1])
     return bounds.model_copy(update={"usual": bounds.within_range(bounds.usual * len(sizes[0]))})
+
+
+def leaves_the_choice(options: RuntimeOptions) -> bool:
+    """Whether what `zoo tune` chose may be used."""
+    return options["device"] is None and options["runtime"] is None

@@ -9,17 +9,11 @@ from zoo._core.libraries import quiet, usable_cores
 from zoo._inference.opening import open_runner, ways_to_run
 from zoo._inference.runner import Runner, Settings
 from zoo._inference.runtimes import best_target, is_hidden
-from zoo._options.groups import RuntimeOptions
 from zoo._store.build_folder import BuildFolder, is_build_folder
 from zoo._store.manifest import TUNING
 from zoo._store.tuned_choice import Tuned, tuned_here
 
 _MOST_STREAMS = 4
-
-
-def leaves_the_choice(options: RuntimeOptions) -> bool:
-    """Whether what `zoo tune` chose may be used."""
-    return options["device"] is None and options["runtime"] is None
 
 
 def tuning_for(path: Path) -> Tuned | None:

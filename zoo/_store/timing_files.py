@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from zoo._core.errors import ZooError, abridge
 from zoo._core.files import location_hash, replacing
+from zoo._core.limits import PAGE_RESULT_BYTES
 from zoo._store.build_folder import BuildFolder
 from zoo._store.json_files import read_record, write_record
 from zoo._store.manifest import BENCHMARK
 from zoo._store.overwriting import Earlier, check_replaceable, is_record, seal, sealed_text
 from zoo._store.staging import staged
-from zoo._web.site_folder import is_page_result
+from zoo.validation.benchmark.page_results import PageResult
 from zoo.validation.benchmark.results import BenchmarkReport, Measurement
 
 
@@ -79,3 +81,23 @@ def keep_in_build(report: BenchmarkReport, folder: Path, overwrite: bool) -> Non
         kept = [old for old in earlier if not any(_repeats(new, old) for new in report.measurements)]
         write_record(report.model_copy(update={"measurements": (*report.measurements, *kept)}), staging.new / BENCHMARK)
         staging.publish(Earlier({BENCHMARK: is_record(BenchmarkReport)} if saved else {}, loss))
+
+
+_MARK = re.compile(rb'"saved_by"\s*:\s*"zoo web"')
+
+
+_END_BYTES = 4096
+
+
+def is_page_result(path: Path) -> bool:
+    """The mark is the first field, or the last but one after a tool has sorted them. NULs are those of UTF-16."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        head = file.read(_END_BYTES)
+        file.seek(max(path.stat().st_size - _END_BYTES, 0))
+        return bool(_MARK.search((head + file.read()).replace(b"\0", b"")))
+
+
+def read_page_result(path: Path) -> PageResult:
+    return read_record(PageResult, path, limit=PAGE_RESULT_BYTES)

@@ -5,24 +5,20 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
-import re
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from zoo._core.errors import ZooError
 from zoo._core.files import cache_folder, file_hash, files_in
-from zoo._core.limits import PAGE_RESULT_BYTES
 from zoo._store.build_folder import BuildFolder
 from zoo._store.json_files import read_json, read_record
 from zoo._store.manifest import EXPECTED, MANIFEST, Manifest
 from zoo._store.overwriting import Earlier
-from zoo.validation.benchmark.page_results import PageResult, PageRun
+from zoo.validation.benchmark.page_results import PageRun
 
 SITE, SITE_VERSION, BUILDS, RUNTIMES = "site.json", 1, "builds", "runtimes"
 PAGE_RESULTS = "zoo-browser*.json"
 """What the page names them."""
-_MARK = re.compile(rb'"saved_by"\s*:\s*"zoo web"')
-_END_BYTES = 4096
 
 
 def earlier_site(folder: Path, builds: Collection[Manifest], page: Path) -> Earlier:
@@ -47,20 +43,6 @@ def earlier_site(folder: Path, builds: Collection[Manifest], page: Path) -> Earl
     losses = (manifest.lost_to_all(builds, f"the build {path.parent.name}") for path, manifest in manifests.items())
     files = {path.name: is_unchanged for path in folder.iterdir() if path.name in names}
     return Earlier(files, next(filter(None, losses), None))
-
-
-def is_page_result(path: Path) -> bool:
-    """The mark is the first field, or the last but one after a tool has sorted them. NULs are those of UTF-16."""
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        head = file.read(_END_BYTES)
-        file.seek(max(path.stat().st_size - _END_BYTES, 0))
-        return bool(_MARK.search((head + file.read()).replace(b"\0", b"")))
-
-
-def read_page_result(path: Path) -> PageResult:
-    return read_record(PageResult, path, limit=PAGE_RESULT_BYTES)
 
 
 def _places_of(sha256: str) -> Path:

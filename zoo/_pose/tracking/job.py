@@ -14,12 +14,12 @@ from zoo._core.records import Progress
 from zoo._inference.runner import Settings
 from zoo._media.images.bit_depth import check_bit_depth
 from zoo._options.groups import PathLike, TrackOptions
-from zoo._options.parsing import listed_paths, parse_frames, settings_of
+from zoo._options.parsing import leaves_the_choice, listed_paths, parse_frames, settings_of
 from zoo._pose.pipeline.loading import LoadedPipeline, open_pipeline
 from zoo._pose.pipeline.networks import MARS_SCALING, Scaling
 from zoo._pose.pipeline.pipeline_file import Pipeline, mars_pipeline, read_pipeline
 from zoo._pose.tracking.outputs.layouts import Layout
-from zoo._store.opening_builds import leaves_the_choice, tuning_for
+from zoo._store.opening_builds import tuning_for
 
 _QUICK_BATCH = 8
 """On a GPU, and for small networks, starting a run costs much of what the run does."""
