@@ -75,7 +75,7 @@ def _infer_options(kernels: Kernels) -> Options:
 
 
 def _adopt(stored: Mapping[str, Array]) -> tuple[dict[str, Array], Options] | None:
-    """No kernel shows the input's size, and at another size the network would answer wrongly without a sign."""
+    """No kernel shows the input's size, and at another size the network would be wrong without a sign."""
     if INPUT_SIZE not in stored or stored[INPUT_SIZE].shape != (2,):
         return None
     return dict(stored), Options(size=tuple(map(int, stored[INPUT_SIZE])))

@@ -47,8 +47,8 @@ def _operator(node: Any) -> str:
 def output_names(program: Any) -> list[str]:
     """Return the key or field of each value that it returns, or else an empty string."""
     structure = program.call_spec.out_spec
-    answer = pytree.tree_unflatten([torch.empty(0)] * structure.num_leaves, structure)
-    return [name for name, _ in named_tensors(answer)]
+    returned = pytree.tree_unflatten([torch.empty(0)] * structure.num_leaves, structure)
+    return [name for name, _ in named_tensors(returned)]
 
 
 def from_program(program: Any, output_names: Sequence[str], selection: Selection) -> Runnable:
@@ -106,7 +106,7 @@ def refuse_training_mode(program: Any) -> None:
 def _with_any_batch(runnable: Runnable, graph: Any, call: Any, declared: tuple[TensorSpec, ...]) -> Runnable:
     """A program that was exported for one batch size has that number in its reshapes.
 
-    They are rewritten in a copy. It is used only if it answers a batch as the original answers each row alone.
+    They are rewritten in a copy. It is used only if a batch gives what the original gives for each row alone.
     """
     batch = declared[0].shape[0] or 1
     freed = dataclasses.replace(runnable, exportable=Flat(_without_batch_size(graph, batch), *call), fixed_batch=batch)

@@ -28,27 +28,27 @@ _USUAL_SIDE = 224
 
 
 class Flat(torch.nn.Module):  # type: ignore[misc,name-defined]
-    """Calls a model with tensors in the places where the example has them, and returns the tensors of its answer."""
+    """Calls a model with tensors in the places where the example has them, and returns the tensors that it gives."""
 
     def __init__(
         self, model: Any, arguments: tuple[Any, ...], keywords: Mapping[str, Any], kept: Sequence[str] = ()
     ) -> None:
-        """`kept` are the keys of its answer that are wanted. By default, all."""
+        """`kept` are the keys of its output that are wanted. By default, all."""
         super().__init__()
         self._kept = kept
         self.add_module(WRAPPED, model)
         leaves, self._structure = pytree.tree_flatten((arguments, dict(keywords)))
         self._held = {place: leaf for place, leaf in enumerate(leaves) if not torch.is_tensor(leaf)}
 
-    def answer(self, tensors: Sequence[Any]) -> list[tuple[str, Any]]:
+    def named_outputs(self, tensors: Sequence[Any]) -> list[tuple[str, Any]]:
         given = iter(tensors)
         leaves = [self._held[n] if n in self._held else next(given) for n in range(len(tensors) + len(self._held))]
         arguments, keywords = pytree.tree_unflatten(leaves, self._structure)
-        answer = list(named_tensors(getattr(self, WRAPPED)(*arguments, **keywords)))
-        return [entry for entry in answer if entry[0] in self._kept] or answer
+        outputs = list(named_tensors(getattr(self, WRAPPED)(*arguments, **keywords)))
+        return [entry for entry in outputs if entry[0] in self._kept] or outputs
 
     def forward(self, *tensors: Any) -> tuple[Any, ...]:
-        return tuple(tensor for _, tensor in self.answer(tensors))
+        return tuple(tensor for _, tensor in self.named_outputs(tensors))
 
 
 def named_tensors(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
@@ -157,10 +157,10 @@ def from_module(model: Any, example: Any, selection: Selection, output_name: str
     runnable = Runnable(Flat(model, arguments, keywords, kept), tuple(tensors), tuple(inputs), [], notes=notes)
     reshape_inputs(runnable, selection)
     with runnable.evaluating(), blamed_on(f"The model does not run on {'; '.join(map(str, runnable.inputs))}"):
-        answer = runnable.reference.answer([x.clone() for x in runnable.example])
-    if not answer:
+        outputs = runnable.reference.named_outputs([x.clone() for x in runnable.example])
+    if not outputs:
         raise ZooError("The model returns no tensor.")
-    runnable.output_names = distinct_names([name for name, _ in answer], output_name, input_names)
+    runnable.output_names = distinct_names([name for name, _ in outputs], output_name, input_names)
     _free_the_batch(runnable, selection)
     return runnable
 

@@ -26,7 +26,7 @@ class Loaded:
     task: str | None
     labels: tuple[str, ...] = ()
     outputs: tuple[str, ...] = ()
-    """The keys to keep of its answer. By default, all."""
+    """The keys to keep of its output. By default, all."""
     notes: list[str] = field(default_factory=list)
 
 
@@ -61,7 +61,7 @@ def notes_on_preprocessing(
             return [
                 f"{library} gives each image a size of its own. "
                 f"This model has one, {preprocessing.size[0]}x{preprocessing.size[1]}, so "
-                "its answers differ somewhat. --inputs NAME:Nx3xHEIGHTxWIDTH and --resize choose otherwise."
+                "its predictions differ somewhat. --inputs NAME:Nx3xHEIGHTxWIDTH and --resize choose otherwise."
             ]
         if (
             levels := float(np.abs(preprocessing.undo(ours[None]) - preprocessing.undo(expected[None])).mean())
