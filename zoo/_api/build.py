@@ -13,6 +13,7 @@ from zoo._build.sources.catalog_model import load_catalog_model
 from zoo._core.errors import ZooError
 from zoo._core.options import takes
 from zoo._core.records import Progress
+from zoo._inference.tasks import TASKS
 from zoo._media.labels import read_labels, read_listing
 from zoo._models.catalog import entry_named
 from zoo._models.options import check_options, settle, takes_priors
@@ -77,6 +78,6 @@ def build(
 def _screen_labels(path: Path, task: str, certain: Options) -> None:
     """`certain` are the options that are known before the weights are read."""
     if count := certain.classes or certain.parts:
-        read_labels(path, count, task)
+        read_labels(path, count, TASKS[task])
     else:
-        read_listing(path, task)
+        read_listing(path, TASKS[task])

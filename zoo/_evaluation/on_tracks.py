@@ -11,6 +11,7 @@ from zoo._core.errors import ZooError
 from zoo._core.files import location_hash
 from zoo._core.options import flag
 from zoo._evaluation.animals import AnimalNames
+from zoo._inference.tasks import TASKS
 from zoo._media.labels import read_labels
 from zoo._options.groups import EvaluateOptions, PathLike
 from zoo._options.labelled_data import LabelledData
@@ -67,7 +68,10 @@ def _with_parts(results: list[Tracks], file: PathLike | None) -> list[Tracks]:
     if all(each.parts for each in results):
         raise ZooError("--labels is for a result that does not name its parts, and each of these does.")
     path = Path(file).expanduser()
-    return [replace(each, parts=each.parts or read_labels(path, each.points.shape[2], "heatmaps")) for each in results]
+    return [
+        replace(each, parts=each.parts or read_labels(path, each.points.shape[2], TASKS["heatmaps"]))
+        for each in results
+    ]
 
 
 def _common_frames(reference: Tracks, others: Sequence[Tracks], labels: LabelledData) -> range:

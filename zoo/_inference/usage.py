@@ -11,7 +11,7 @@ from zoo._core.errors import ZooError
 from zoo._core.records import Card, Preprocessing, Signature, image_geometry
 from zoo._inference.decoding import fitting_tasks, guess_task, label_count
 from zoo._inference.scaling import Numbers, as_flags, parse_scaling, same_scaling
-from zoo._inference.tasks import task_named
+from zoo._inference.tasks import TASKS, task_named
 from zoo._media.images.framing import reframed
 from zoo._media.labels import read_labels, read_listing
 
@@ -37,7 +37,7 @@ class Usage:
             scaling, task_named(task).name if task is not None else None, Path(labels).expanduser() if labels else None
         )
         if usage.labels_file:
-            read_listing(usage.labels_file, usage.task)
+            read_listing(usage.labels_file, TASKS[task] if task else None)
         return usage
 
     def preprocessing(self, signature: Signature, card: Card | None) -> Preprocessing | None:
@@ -67,7 +67,7 @@ class Usage:
         if geometry is None and (known is None or known.layout != "flat"):
             if not self.scaling:
                 return None
-            raise _not_a_image(signature)
+            raise _not_an_image(signature)
         if known is None and not takes_bytes and self.scaling.keys() == {"channels"}:
             raise ZooError("--bgr does not say how pixels are scaled. Give --mean and --std too: 0 and 1 leave them.")
         result = Preprocessing.model_validate((dict(known) if known else {}) | (geometry or {}) | self.scaling)
@@ -91,7 +91,9 @@ class Usage:
         count = label_count(task, signature, card.built_in if card else None) if task and task in fitting else None
         if self.labels_file:
             # Without a task, outputs that are maps still tell keypoints from categories.
-            return read_labels(self.labels_file, count, task or ("heatmaps" if "heatmaps" in fitting else None))
+            if task is None and "heatmaps" in fitting:
+                task = "heatmaps"
+            return read_labels(self.labels_file, count, task_named(task) if task else None)
         names = card.labels if card else ()
         if self.task and names and count not in (None, len(names)):
             raise ZooError(
@@ -104,7 +106,7 @@ def _scales(preprocessing: Preprocessing) -> bool:
     return not same_scaling(preprocessing, preprocessing.of_pixels())
 
 
-def _not_a_image(signature: Signature) -> ZooError:
+def _not_an_image(signature: Signature) -> ZooError:
     remedy = "Leave them out, and give the inputs themselves as .npy where some are needed."
     if len(signature.inputs) == 1 and len((spec := signature.inputs[0]).shape) in (2, 4) and None in spec.shape[1:]:
         remedy = f"Fix the free size with `zoo convert --inputs {spec.name}:SHAPE`."

@@ -6,6 +6,7 @@ from pathlib import Path
 from zoo._build.sources.loaded import LoadedSource
 from zoo._core.records import Progress
 from zoo._inference.decoding import label_count
+from zoo._inference.tasks import TASKS
 from zoo._media.labels import read_labels
 from zoo._models.catalog import labels_for
 from zoo._models.spec import ModelSpec
@@ -20,7 +21,7 @@ def load_catalog_model(spec: ModelSpec, labels_file: Path | None, progress: Prog
     instance, task = instantiate(spec), spec.entry["task"]
     model = instance.model
     if labels_file:
-        labels = read_labels(labels_file, instance.classes or label_count(task, model.signature), task)
+        labels = read_labels(labels_file, instance.classes or label_count(task, model.signature), TASKS[task])
     else:
         labels = labels_for(spec.entry, instance.classes) if instance.weights.trained else ()
     origin = Origin(

@@ -22,6 +22,8 @@ class Task:
     """How many of those an image gets without --top."""
     can_be_guessed: bool = False
     """Its shapes leave little doubt. A map may be anything, and so may a detector's anchors."""
+    has_background: bool = False
+    """It is trained with a class 0 for the background, which its results do not count."""
     sorted_rows: tuple[int, ...] = ()
     """The outputs whose rows are sorted by score, and so change places with the least change of one."""
     count_output: int | None = None
@@ -40,10 +42,10 @@ _AS_YOLO = {"rule": "letterbox", "resize": "opencv"}
 # A guess takes the first that fits.
 _ROWS = (
     Task("classification", "labels", top=5, can_be_guessed=True),
-    Task("detections", "boxes", top=100, can_be_guessed=True, sorted_rows=(0, 1), count_output=3),
+    Task("detections", "boxes", top=100, can_be_guessed=True, has_background=True, sorted_rows=(0, 1), count_output=3),
     Task("posenet", "poses", top=10, can_be_guessed=True, least_drawn_score=0.3),
-    Task("multibox", "boxes", top=1, can_be_guessed=True),
-    Task("ssd", "boxes", top=100),
+    Task("multibox", "boxes", top=1, can_be_guessed=True, has_background=True),
+    Task("ssd", "boxes", top=100, has_background=True),
     Task("heatmaps", "poses", top=1),
     Task("yolo", "boxes", top=100, framing=_AS_YOLO),
     Task("yolov5", "boxes", top=100, framing=_AS_YOLO),

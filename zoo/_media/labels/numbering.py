@@ -3,19 +3,30 @@
 from __future__ import annotations
 
 import re
+from typing import Protocol
 
 from zoo._core.limits import LABELS
-from zoo._inference.tasks import what_it_finds
 from zoo._media.labels.listing import Listing
 
 _BACKGROUND = re.compile(r"_*+(background|bg|unlabell?ed|n/a|none.of.the.above|\?\?\?|)_*", re.IGNORECASE)
-# Detectors that are trained with a class 0 for the background, which their results do not count.
-_WITH_BACKGROUND = ("ssd", "multibox", "detections")
 # Slim's ImageNet models put a background before the classes 1 to 1000.
 _IMAGENET_WITH_BACKGROUND = 1001
+_ADVICE_BY_SURPLUS = {
+    ("boxes", 1): "If the first is the background, name it 'background'.",
+    ("labels", -1): "If its class 0 is a background, add a label for that.",
+}
 
 
-def in_model_order(listing: Listing, count: int | None, task: str | None) -> list[str]:
+class TaskFacts(Protocol):
+    """What the labels depend on, of a row of the table of tasks."""
+
+    @property
+    def finds(self) -> str: ...
+    @property
+    def has_background(self) -> bool: ...
+
+
+def in_model_order(listing: Listing, count: int | None, task: TaskFacts | None) -> list[str]:
     """Of a file's two readings, take the one that has the model's number of classes."""
     if listing.doubt and count is None:
         raise ValueError(listing.doubt)
@@ -27,10 +38,11 @@ def in_model_order(listing: Listing, count: int | None, task: str | None) -> lis
         return _fitted(listing.alternative, count, task)
 
 
-def _fitted(listing: Listing, count: int | None, task: str | None) -> list[str]:
+def _fitted(listing: Listing, count: int | None, task: TaskFacts | None) -> list[str]:
     names = dict(zip(listing.numbers or range(len(listing.names)), listing.names, strict=True))
-    has_one_more = what_it_finds(task) == "boxes" and count in (len(names) - 1, max(names))
-    if (task in _WITH_BACKGROUND or has_one_more) and len(names) > 1 and _BACKGROUND.fullmatch(names.get(0, "?")):
+    finds, has_background = (task.finds, task.has_background) if task else ("", False)
+    has_one_more = finds == "boxes" and count in (len(names) - 1, max(names))
+    if (has_background or has_one_more) and len(names) > 1 and _BACKGROUND.fullmatch(names.get(0, "?")):
         del names[0]
     lowest, highest = min(names), max(names)
     first = min(lowest, 1)
@@ -50,15 +62,7 @@ def _fitted(listing: Listing, count: int | None, task: str | None) -> list[str]:
         )
     if count is not None and not spans_the_classes:
         numbered = f" numbered {lowest} to {highest}," if listing.numbers else ""
-        note = _note_on_background(highest - first + 1 - count, task, len(names) < len(listing.names))
+        advice = _ADVICE_BY_SURPLUS.get((finds, highest - first + 1 - count), "")
+        note = "The background is not counted." if len(names) < len(listing.names) else advice
         raise ValueError(f"it holds {len(names)} labels,{numbered} and the model needs {count}. {note}")
     return [names.get(number, str(number)) for number in range(first, highest + 1)]
-
-
-def _note_on_background(surplus: int, task: str | None, was_left_out: bool) -> str:
-    if was_left_out:
-        return "The background is not counted."
-    return {
-        ("boxes", 1): "If the first is the background, name it 'background'.",
-        ("labels", -1): "If its class 0 is a background, add a label for that.",
-    }.get((what_it_finds(task) or "", surplus), "")

@@ -13,6 +13,7 @@ from zoo._api.build import build
 from zoo._core.errors import ZooError
 from zoo._core.libraries import library
 from zoo._core.records import Array
+from zoo._inference.tasks import TASKS
 from zoo._media.labels import read_labels
 from zoo._pose.pipeline.pipeline_file import Animal, Pipeline, Pose
 from zoo._pose.training.folder import Plan, TrainingFolder
@@ -34,7 +35,7 @@ def build_network(folder: TrainingFolder, name: str, targets: Sequence[str], par
     names_file.write_text(json.dumps(list(parts)), "utf-8")
     # The pipeline file has the names in any case, also those that a list of labels would change, as by trimming spaces.
     with contextlib.suppress(ZooError):
-        if parts and read_labels(names_file, len(parts), "heatmaps") == tuple(parts):
+        if parts and read_labels(names_file, len(parts), TASKS["heatmaps"]) == tuple(parts):
             labels = names_file
     built = build(
         "hourglass",
