@@ -18,14 +18,15 @@ def expected(values, white):
     return np.broadcast_to((510 * values.astype(np.int64) + white) // (2 * white), (*values.shape[:2], 3))
 
 
-def png(path, values):
+def png(path, values, clear=None):
     def chunk(kind, content):
         return struct.pack(">I", len(content)) + kind + content + struct.pack(">I", zlib.crc32(kind + content))
 
     height, width, channels = values.shape
     header = struct.pack(">IIBBBBB", width, height, 16, {1: 0, 2: 4, 3: 2, 4: 6}[channels], 0, 0, 0)
     rows = zlib.compress(b"".join(b"\0" + row.astype(">u2").tobytes() for row in values))
-    path.write_bytes(b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", rows) + chunk(b"IEND", b""))
+    start = chunk(b"IHDR", header) + (chunk(b"tRNS", struct.pack(">3H", *clear)) if clear else b"")
+    path.write_bytes(b"\x89PNG\r\n\x1a\n" + start + chunk(b"IDAT", rows) + chunk(b"IEND", b""))
 
 
 def tiff(path, values, order="<", deflate=False, planar=False, tags=None, content=None):

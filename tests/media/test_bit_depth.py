@@ -26,7 +26,7 @@ SIXTEEN_BIT_FILES = {
 @pytest.mark.parametrize("channels", [1, 3])
 @pytest.mark.parametrize("kind", SIXTEEN_BIT_FILES)
 def test_one_rule_for_every_format(kind, channels, tmp_path):
-    path, warnings = tmp_path / "picture", []
+    path, warnings = tmp_path / "image", []
     SIXTEEN_BIT_FILES[kind](path, full := levels(65535, channels))
     assert np.array_equal(read_image(path, warn=warnings.append), expected(full, 65535)) and not warnings
     with pytest.raises(zoo.ZooError, match=r"65535, and white is 4095.*at least 16"):
@@ -43,7 +43,7 @@ def test_one_rule_for_every_format(kind, channels, tmp_path):
 
 @pytest.mark.parametrize("brightest", [1, 200, 4095, 60000])
 @pytest.mark.parametrize("dtype", ["u2", "i4", "u4", "pgm"])
-def test_a_images_own_range_does_not_count(dtype, brightest, tmp_path):
+def test_an_images_own_range_does_not_count(dtype, brightest, tmp_path):
     values = levels(brightest, 1)
     netpbm(tmp_path / "a", values) if dtype == "pgm" else tiff(tmp_path / "a", values.astype(dtype))
     assert np.array_equal(read_image(tmp_path / "a", 16), expected(values, 65535))
@@ -115,6 +115,27 @@ def test_deep_images_are_upright_and_laid_on_white(channels, tmp_path):
     alpha[3:] = 0
     png(path, np.dstack([values, alpha]))
     assert np.array_equal(read_image(path, 12), np.where(alpha, expected(values, 4095), 255))
+
+
+def test_deep_colour_with_alpha_or_a_clear_colour(tmp_path):
+    path, values, alpha = tmp_path / "a", levels(65535), np.full((6, 9, 1), 65535, np.uint16)
+    alpha[3:] = 0
+    for extra, colours in ((1, np.where(alpha, values, 0)), (2, values)):  # Premultiplied, and not.
+        tiff(path, np.dstack([colours, alpha]).astype(np.uint16), tags={338: [extra]})
+        assert np.array_equal(read_image(path), np.where(alpha, expected(values, 65535), 255))
+    tiff(path, np.dstack([values, alpha]), tags={338: [0]})  # A fourth channel that is no alpha.
+    assert np.array_equal(read_image(path), expected(values, 65535))
+    png(path, values, clear=(0, 0, 0))
+    assert np.array_equal(read_image(path), np.where(values.any(axis=2, keepdims=True), expected(values, 65535), 255))
+
+
+@pytest.mark.parametrize("kind", ["png", "compressed tiff", "jpeg 2000"])
+def test_damaged_deep_colour_is_refused(kind, tmp_path):
+    SIXTEEN_BIT_FILES[kind](path := tmp_path / "a", levels(65535))
+    content = path.read_bytes()
+    path.write_bytes(content[:-40] if kind == "jpeg 2000" else content[:100] + bytes(40) + content[140:])
+    with pytest.raises(zoo.ZooError, match="Cannot read"):
+        read_image(path)
 
 
 def test_a_turned_png_and_a_tiff_whose_zero_is_white(tmp_path):

@@ -18,20 +18,15 @@ from zoo._core.errors import abridge
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM", "AVIF", "JPEG2000", "QOI", "PSD", "DDS", "SUN")
 # These have no sure signature, so other files could pass for them.
 _FORMATS_BY_SUFFIX = {".dib": "DIB", ".pcx": "PCX", ".tga": "TGA"}
-_READABLE = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".jfi", ".jif", ".pjpeg", ".pjp", ".mpo"),
-    *(".jp2", ".j2k", ".j2c", ".jpc", ".jpf", ".jpx"),
-    *(".pbm", ".pgm", ".ppm", ".pnm", ".pfm"),
-    *(".png", ".apng", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".avif", ".qoi", ".psd", ".dds", ".ras"),
-    *_FORMATS_BY_SUFFIX,
-)
+# JPEG files under names that Pillow's registry lacks, or has for another format.
+_MORE_JPEG_SUFFIXES = (".jfi", ".jif", ".pjpeg", ".pjp", ".mpo")
 # Many of these are TIFF inside, and Pillow would give their thumbnail.
 CAMERA_RAW = (
     *(".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dcr", ".dng", ".erf", ".fff", ".gpr", ".iiq", ".kdc", ".mef", ".mos"),
     *(".mrw", ".nef", ".nrw", ".orf", ".pef", ".raf", ".raw", ".rw2", ".rwl", ".sr2", ".srf", ".srw", ".x3f"),
 )
 _UNREADABLE = (
-    *(".heic", ".heics", ".heif", ".heifs", ".hif", ".avifs", ".jxl", ".jxr", ".wdp", ".hdp", ".jls", ".jph", ".jpm"),
+    *(".heic", ".heics", ".heif", ".heifs", ".hif", ".jxl", ".jxr", ".wdp", ".hdp", ".jls", ".jph", ".jpm"),
     *(".exr", ".hdr", ".dpx", ".cin", ".pam", ".bpg", ".flif", ".sgi", ".rgb", ".rgba", ".bw", ".pcd", ".pict", ".pct"),
     *(".dcm", ".dicom", ".fits", ".fit", ".fts", ".czi", ".nd2", ".lif", ".lsm", ".svs", ".ndpi", ".btf"),
     *(".svg", ".svgz", ".eps", ".emf", ".wmf", ".xcf", ".psb", ".ico", ".icns", ".cur", ".xbm", ".xpm", ".wbmp"),
@@ -95,10 +90,11 @@ def _inputs_in(folder: Path) -> FoundInputs:
 
 
 def _sort_out(paths: Iterable[Path], with_arrays: bool) -> FoundInputs:
-    found = FoundInputs([], [])
+    registered = [suffix for suffix, kind in Image.registered_extensions().items() if kind in _FORMATS]
+    found, readable = FoundInputs([], []), {*registered, *_MORE_JPEG_SUFFIXES, *_FORMATS_BY_SUFFIX}
     for path in sorted((path for path in paths if not path.is_dir()), key=natural_order):
         suffix = path.suffix.lower()
-        if suffix in _READABLE or (with_arrays and suffix == ".npy"):
+        if suffix in readable or (with_arrays and suffix == ".npy"):
             found.files.append(path)
         elif suffix in CAMERA_RAW or suffix == ".npy":
             found.skipped.append(path)

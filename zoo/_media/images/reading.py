@@ -78,8 +78,8 @@ def _in_eight_bits(original: Image.Image, stored: DeepValues, pixels: Array) -> 
         pixels[(np.atleast_3d(stored.values) == clear).all(axis=2)] = 255
     image = Image.frombytes(stored.mode, (pixels.shape[1], pixels.shape[0]), pixels.tobytes())
     image.info["icc_profile"] = original.info.get("icc_profile")
-    if original.format != "TIFF":  # That is upright once it is decoded.
-        image.getexif()[ExifTags.Base.Orientation] = original.getexif().get(ExifTags.Base.Orientation, 1)
+    # A TIFF that Pillow decoded is upright already, and has lost this tag.
+    image.getexif()[ExifTags.Base.Orientation] = original.getexif().get(ExifTags.Base.Orientation, 1)
     return image.convert("RGBA") if stored.mode == "RGBa" else image
 
 

@@ -19,6 +19,7 @@ from zoo._core.limits import IMAGE_PIXELS
 from zoo._core.records import Array, Progress
 from zoo._media.images import reading
 from zoo._media.images.bit_depth import BeyondDepth
+from zoo._media.images.deep_images import is_deep_colour_tiff
 from zoo._media.images.image_files import find_frames, open_image
 from zoo._media.video.reader import Anchor, CutShort, Frame, Reader, Unreadable
 from zoo._media.video.series import Series, series_in
@@ -111,8 +112,7 @@ class Stack(Reader):
             tags = getattr(image, "tag_v2", {})
             if image.width * image.height > IMAGE_PIXELS:
                 raise ZooError(f"{path} has more than {IMAGE_PIXELS:,} pixels, the limit for one frame.")
-            is_deep = any(";16" in str(tile.args) for tile in getattr(image, "tile", ()))
-            if len(image.getbands()) > 1 and (tags.get(PLANAR_CONFIGURATION) == 2 or is_deep):
+            if is_deep_colour_tiff(image) or (len(image.getbands()) > 1 and tags.get(PLANAR_CONFIGURATION) == 2):
                 raise ZooError(f"{path} is a stack of deep or planar colour. Save it in 8 bits, or as single images.")
             stated = dict(re.findall(r"^(\w+)=(\d+)$", str(tags.get(IMAGEDESCRIPTION, "")), re.MULTILINE))
         if sum(int(stated.get(axis, 1)) > 1 for axis in ("channels", "slices", "frames")) > 1:
