@@ -93,9 +93,12 @@ class Video:
 
     def _decoded(self, frame: Frame) -> Decoded:
         try:
-            return Decoded(frame.number, frame.time, frame.pixels(self.bit_depth, self._warn), frame.is_damaged)
+            pixels = frame.pixels(self.bit_depth)
         except Unreadable as error:
             return Decoded(frame.number, cause=str(error) or None)
+        for warning in frame.warnings:
+            self._warn(warning)
+        return Decoded(frame.number, frame.time, pixels, frame.is_damaged)
 
     def _until_the_end(self, frames: Iterator[Frame]) -> Iterator[Frame]:
         count = 0

@@ -9,14 +9,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from zoo._core.counting import ceil_div
 from zoo._core.errors import ZooError
 from zoo._core.libraries import library
 from zoo._core.limits import IMAGE_PIXELS
-from zoo._core.records import Array, Progress
-from zoo._media.images.bit_depth import from_sixteen_bits, to_pixels
 from zoo._media.video.decoded_frames import RgbConverter
 from zoo._media.video.numbering import Numbering
 from zoo._media.video.packets import Packets
@@ -39,7 +35,8 @@ class Container(Reader):
             self._is_matroska = "matroska" in container.format.name
             self._can_have_gaps = self._is_matroska or container.format.name in ("mpegts", "nut")
             # Matroska's duration counts from 0, also in a piece of a longer recording.
-            self._seconds = max((container.duration or 0) - self._is_matroska * (container.start_time or 0), 0) / 1e6
+            start = (container.start_time or 0) if self._is_matroska else 0
+            self._seconds = max((container.duration or 0) - start, 0) / 1e6
             is_bare = bool(container.format.flags & library("av.format").Flags.no_timestamps.value)
             # AVI stores no times of showing, so with reordered frames those that FFmpeg makes up are out of order.
             self._has_times = not (container.format.name == "avi" and stream.codec_context.has_b_frames)
@@ -58,7 +55,7 @@ class Container(Reader):
 
     @property
     def reading(self) -> int | None:
-        """They made up the times of a bare stream, and counted on across a gap."""
+        """Earlier releases made up the times of a bare stream, and counted on across a gap."""
         if self._can_have_gaps:
             with self._open() as container:
                 if any(packet.follows_a_gap for packet in Packets(self._path, container, _video_streams(container)[0])):
@@ -98,13 +95,11 @@ class Container(Reader):
 
     def read(self, anchor: Anchor | None) -> Iterator[Frame]:
         with self._open() as container:
-            stream, decoding, last = _video_streams(container)[0], _Decoding(self._path), 0.0
+            stream, converter, last = _video_streams(container)[0], RgbConverter(self._path), 0.0
             start, origin = (anchor.number, anchor.first_place) if anchor else (0, None)
             period, hides_losses = 1 / (self.rate * stream.time_base), not (self.declared or self._is_matroska)
-            numbering, packets = (
-                Numbering(start, origin, period, self.expected, hides_losses),
-                Packets(self._path, container, stream),
-            )
+            numbering = Numbering(start, origin, period, self.expected, hides_losses)
+            packets = Packets(self._path, container, stream)
             if anchor:
                 # The first packet names the encoder. Without that, FFmpeg garbles 4:4:4 video from an old x264.
                 _decode(stream, next(container.demux(stream)))
@@ -117,7 +112,7 @@ class Container(Reader):
                     continue
                 last = last if frame.pts is None else float(frame.pts * stream.time_base)
                 time = number / self.rate if ticks is None else (ticks - numbering.origin) * stream.time_base
-                pixels = functools.partial(decoding.pixels, frame, number)
+                pixels = functools.partial(converter.pixels, frame, number)
                 yield Frame(number, float(time) if self._has_rate else None, pixels, numbering.is_damaged)
             if anchor and numbering.is_in_doubt:
                 raise NeedsWholePass
@@ -154,7 +149,7 @@ class Container(Reader):
             yield from super().spread(count)
             return
         with self._open() as container:
-            stream, decoding, last = _video_streams(container)[0], _Decoding(self._path), -1
+            stream, converter, last = _video_streams(container)[0], RgbConverter(self._path), -1
             start = stream.start_time or 0
             for wanted in range(0, self.expected, ceil_div(self.expected, count)):
                 try:
@@ -168,7 +163,7 @@ class Container(Reader):
                 number = wanted if frame.pts is None else round((frame.pts - start) * stream.time_base * self.rate)
                 if number > last:
                     last = number
-                    yield Frame(number, None, functools.partial(decoding.pixels, frame, number), frame.is_corrupt)
+                    yield Frame(number, None, functools.partial(converter.pixels, frame, number), frame.is_corrupt)
 
     def _missing_seconds(self, container: Any, count: int, last: float, end_of_packets: float) -> float:
         stream = _video_streams(container)[0]
@@ -213,30 +208,3 @@ def _missing_matroska_bytes(path: Path) -> int:
     unknown = 2 ** (7 * width) - 1
     length = int.from_bytes(after[:width], "big") & unknown
     return 0 if length == unknown else len(before + mark) + width + length - path.stat().st_size
-
-
-class _Decoding:
-    """For the frames of one pass through a video."""
-
-    def __init__(self, path: Path) -> None:
-        self._path, self._converter = path, RgbConverter()
-        self._matrix: Array | None = None
-
-    def pixels(self, frame: Any, number: int, bit_depth: int | None, _warn: Progress) -> Array:
-        layout = frame.format
-        bits = layout.bits_per_pixel if layout.is_bayer else max(component.bits for component in layout.components)
-        if bits <= 8:
-            return self._upright(self._converter.convert(frame), frame)
-        stored = from_sixteen_bits(frame.to_ndarray(format="rgb48le"), min(bits, 16), "RGB")
-        return self._upright(to_pixels(stored, f"Frame {number} of {self._path}", bit_depth), frame)
-
-    def _upright(self, pixels: Array, frame: Any) -> Array:
-        """A phone stores an image on its side, with a matrix by which (x, y) is shown at (ax + cy, bx + dy)."""
-        # Once, since a frame that was asked for its side data waits for the garbage collector.
-        if self._matrix is None:
-            stored = frame.side_data.get("DISPLAYMATRIX")
-            self._matrix = np.frombuffer(bytes(stored), np.int32)[[0, 1, 3, 4]] if stored else np.array([1, 0, 0, 1])
-        a, b, c, d = self._matrix.tolist()
-        if abs(b) > abs(a):
-            pixels, a, d = pixels.swapaxes(0, 1), c, b
-        return pixels[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]

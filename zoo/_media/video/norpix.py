@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import io
 import itertools
@@ -18,9 +19,10 @@ from PIL import Image
 from zoo._core.counting import ceil_div
 from zoo._core.errors import ZooError, summary
 from zoo._core.limits import IMAGE_PIXELS
-from zoo._core.records import Array, Progress
+from zoo._core.records import Array
 from zoo._media.images import reading
 from zoo._media.video.reader import (
+    ANCHOR_EVERY,
     USUAL_RATE,
     Anchor,
     CutShort,
@@ -42,7 +44,7 @@ _SIGNATURES = {"JPEG": (b"\xff\xd8\xff", b"\xff\xd9"), "PNG": (b"\x89PNG", b"IEN
 _VERSION_5_START = 8192
 """Of the raw frames, though the header still says 1024."""
 _PADDING = bytes(8)
-_ANCHOR_EVERY = _RATE_FRAMES = 64
+_RATE_FRAMES = 64
 _MICROSECONDS = 10**6
 _DAY = 86_400 * _MICROSECONDS
 
@@ -108,12 +110,10 @@ class Seq(Reader):
     def _first_stamps(self, file: BinaryIO) -> list[tuple[int, int]]:
         """With their frames' numbers, up to the first damaged spot: the numbers after that follow from the rate."""
         stamps: list[tuple[int, int]] = []
-        try:
+        with contextlib.suppress(CutShort):  # Reading says so.
             for place in itertools.islice(self._run(file, 0, self._start), _RATE_FRAMES):
                 if place.stamp is not None:
                     stamps.append((place.number, place.stamp))
-        except CutShort:
-            pass  # Reading says so.
         starts_at_zero = bool(stamps) and stamps[0][0] == 1 and stamps[0][1] < _DAY  # As a program writes them.
         return [(0, 0), *stamps] if starts_at_zero else stamps
 
@@ -123,7 +123,7 @@ class Seq(Reader):
 
     @property
     def reading(self) -> int | None:
-        """They took the padding of version 5 for frames, and left out its microseconds."""
+        """Earlier releases took the padding of version 5 for frames, and left out its microseconds."""
         return 2 if self._version >= 5 else None
 
     def _stamp_at(self, file: BinaryIO, offset: int) -> int | None:
@@ -145,7 +145,7 @@ class Seq(Reader):
         while offset < self._size and (length := self._length_at(file, offset)):
             step = length + _TIME.size + self._gap if self._codec else self._stored_bytes
             has_time, is_counted = step >= length + _TIME.size, not 0 < self.declared <= number
-            if offset + length + _TIME.size * has_time > self._size:
+            if offset + length + (_TIME.size if has_time else 0) > self._size:
                 if is_counted:
                     raise CutShort(f"it ends inside frame {number}")
                 return
@@ -195,14 +195,11 @@ class Seq(Reader):
 
     def index(self) -> tuple[list[Anchor], int]:
         anchors, count = [], 0
-        with self._path.open("rb") as file:
-            try:
-                for number, offset, _, _ in self._places(file, None):
-                    if number % _ANCHOR_EVERY == 0:
-                        anchors.append(Anchor(number, offset))
-                    count = number + 1
-            except CutShort:
-                pass  # Reading says so.
+        with self._path.open("rb") as file, contextlib.suppress(CutShort):  # Reading says so.
+            for number, offset, _, _ in self._places(file, None):
+                if number % ANCHOR_EVERY == 0:
+                    anchors.append(Anchor(number, offset))
+                count = number + 1
         return anchors, count
 
     def read(self, anchor: Anchor | None) -> Iterator[Frame]:
@@ -216,9 +213,7 @@ class Seq(Reader):
                 else:
                     yield Frame(number, ((stamp or 0) - self._origin) / _MICROSECONDS, pixels)
 
-    def _pixels(
-        self, file: BinaryIO, number: int, place: int, length: int, bit_depth: int | None, _warn: Progress
-    ) -> Array:
+    def _pixels(self, file: BinaryIO, number: int, place: int, length: int, bit_depth: int | None) -> Array:
         file.seek(place)
         content, name = file.read(length), f"Frame {number} of {self._path}"
         if self._codec:

@@ -3,26 +3,28 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
 
 from zoo._core.counting import ceil_div
-from zoo._core.records import Array, Progress
+from zoo._core.records import Array
 
 USUAL_RATE = Fraction(30)
-_ANCHOR_EVERY = 64
+ANCHOR_EVERY = 64
 
 
 class Frame(NamedTuple):
     number: int
     time: float | None
     """Seconds since the first frame. None where the recording does not say."""
-    pixels: Callable[[int | None, Progress], Array]
-    """Upright RGB, for a bit depth and with a place for warnings. It costs nothing to skip a frame."""
+    pixels: Callable[[int | None], Array]
+    """Upright RGB, for a bit depth. It costs nothing to skip a frame."""
     is_damaged: bool = False
     """It was decoded from damaged data, or rests on a frame that was."""
+    warnings: Sequence[str] = ()
+    """What `pixels` found that may not be as it is meant."""
 
 
 class Anchor(NamedTuple):
@@ -42,7 +44,7 @@ class Unreadable(Exception):
     """This frame's pixels cannot be had, and those of the next may."""
 
 
-def unreadable(_bit_depth: int | None, _warn: Progress) -> Array:
+def unreadable(_bit_depth: int | None) -> Array:
     """The `pixels` of a frame that is known to be lost."""
     raise Unreadable
 
@@ -68,7 +70,7 @@ class Reader(ABC):
 
     @property
     def reading(self) -> int | None:
-        """Marks a recording that the releases without this mark misread, so that their results are not taken up."""
+        """A mark on a recording that releases without this mark misread, so that their results are not resumed."""
         return None
 
     @property
@@ -82,7 +84,7 @@ class Reader(ABC):
 
     def index(self) -> tuple[list[Anchor], int]:
         """Return some anchors in order, and the number of the frame up to which they serve, without decoding any."""
-        return [Anchor(number) for number in range(self.first, self.declared, _ANCHOR_EVERY)], self.declared
+        return [Anchor(number) for number in range(self.first, self.declared, ANCHOR_EVERY)], self.declared
 
     def spread(self, count: int) -> Iterator[Frame]:
         """Yield up to about `count` evenly spaced frames."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import contextlib
 import functools
 import itertools
 import re
@@ -16,7 +17,7 @@ from PIL.TiffImagePlugin import IMAGEDESCRIPTION, PLANAR_CONFIGURATION
 from zoo._core.counting import ceil_div
 from zoo._core.errors import ZooError, abridge, blamed_on, summary
 from zoo._core.limits import IMAGE_PIXELS
-from zoo._core.records import Array, Progress
+from zoo._core.records import Array
 from zoo._media.images import reading
 from zoo._media.images.bit_depth import BeyondDepth
 from zoo._media.images.deep_images import is_deep_colour_tiff
@@ -70,28 +71,33 @@ class FrameFolder(Reader):
 
     @property
     def reading(self) -> int | None:
-        """They counted the files from 0. A checksum, since the same images under other numbers are another result."""
+        """Earlier releases counted the files from 0. A checksum, since other numbers make another result."""
         return None if self.declared == len(self.files) else zlib.crc32(str(self._numbers).encode())
 
     def read(self, anchor: Anchor | None) -> Iterator[Frame]:
         for place in range(bisect.bisect_left(self._numbers, anchor.number if anchor else 0), len(self.files)):
-            yield Frame(self._numbers[place], None, functools.partial(_image, self.files[place]))
+            yield _frame(self._numbers[place], self.files[place])
         if (last := max(self._series.frames)) >= self.declared:
             raise CutShort(f"{self._series.frames[last].name} cannot be read")
 
     def spread(self, count: int) -> Iterator[Frame]:
         files = self._found.files
         for place in range(0, len(files), ceil_div(len(files), count)):
-            yield Frame(place, None, functools.partial(_image, files[place]))
+            yield _frame(place, files[place])
 
 
-def _image(file: Path, bit_depth: int | None, warn: Progress) -> Array:
-    try:
-        return reading.read_image(file, bit_depth, warn)
-    except BeyondDepth:
-        raise  # The frames before it are in doubt too.
-    except ZooError as error:
-        raise Unreadable(str(error)) from error
+def _frame(number: int, file: Path) -> Frame:
+    warnings: list[str] = []
+
+    def pixels(bit_depth: int | None) -> Array:
+        try:
+            return reading.read_image(file, bit_depth, warnings.append)
+        except BeyondDepth:
+            raise  # The frames before it are in doubt too.
+        except ZooError as error:
+            raise Unreadable(str(error)) from error
+
+    return Frame(number, None, pixels, warnings=warnings)
 
 
 def is_stack(path: Path) -> bool:
@@ -122,11 +128,9 @@ class Stack(Reader):
     def index(self) -> tuple[list[Anchor], int]:
         """A page is found by walking those before it, so starting in the middle would cost more the longer it is."""
         count = 0
-        try:
+        with contextlib.suppress(CutShort):  # Reading says so.
             for _ in self.read(None):
                 count += 1
-        except CutShort:
-            pass  # Reading says so.
         return [], count
 
     def read(self, anchor: Anchor | None) -> Iterator[Frame]:
@@ -145,7 +149,7 @@ class Stack(Reader):
         if number < self.declared:
             raise CutShort(f"it counts {self.declared} images")
 
-    def _pixels(self, image: Image.Image, number: int, bit_depth: int | None, _warn: Progress) -> Array:
+    def _pixels(self, image: Image.Image, number: int, bit_depth: int | None) -> Array:
         try:
             return reading.pixels_of(image, bit_depth, f"Frame {number} of {self._path}")
         except _DAMAGE as error:

@@ -23,9 +23,8 @@ def write_video(images: Iterable[Image.Image], path: Path, rate: Fraction, times
         stream = container.add_stream(codec, rate=rate.limit_denominator(1001), options={"preset": "veryfast"})
         # x264's output depends on its number of threads, which would follow the machine.
         stream.codec_context.time_base, stream.codec_context.thread_count = Fraction(1, _TICKS), 2
-        for number, (image, time) in enumerate(
-            zip(images, itertools.chain(times, itertools.repeat(None)), strict=False)
-        ):
+        endless_times = itertools.chain(times, itertools.repeat(None))
+        for number, (image, time) in enumerate(zip(images, endless_times, strict=False)):
             time = float(number / rate) if time is None else time
             if first is None:
                 first, stream.pix_fmt = time, "yuv420p"
