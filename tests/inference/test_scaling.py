@@ -77,7 +77,7 @@ def test_the_channel_order_alone_gives_no_scaling():
 
 
 def passing_on(element, tmp_path):
-    """A model that answers with its input."""
+    """A model that returns its input."""
     net = net_of([1, 2, 2, 3], "Cast", to=TensorProto.FLOAT)
     net.inputs[0].type.tensor_type.elem_type = element
     return net.save(tmp_path / "same.onnx")

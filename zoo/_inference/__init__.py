@@ -1,1 +1,1 @@
-"""Running a model: runtimes, tasks, labels, images and video."""
+"""Running a model: a file for each runtime and each task, and the predictor that joins them."""

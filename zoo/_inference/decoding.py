@@ -10,7 +10,7 @@ import numpy as np
 from zoo._core.errors import ZooError
 from zoo._core.records import Array, Preprocessing, Shape, Signature, image_geometry
 from zoo._inference.findings import Findings
-from zoo._inference.quantization import real_values
+from zoo._inference.quantization import Scale, real_values
 from zoo._inference.tasks import TASKS, task_named
 
 
@@ -49,7 +49,7 @@ class Decoder:
     size: tuple[int, int]
     """The input's height and width."""
     channels_first: bool
-    scales: Sequence[tuple[float, int] | None]
+    scales: Sequence[Scale]
     """Of each output that is quantised."""
     is_guessed: bool = False
 
@@ -76,11 +76,11 @@ class Decoder:
             is_guessed,
         )
 
-    def fits(self, answers: Sequence[Sequence[Array]]) -> bool:
+    def fits(self, runs: Sequence[Sequence[Array]]) -> bool:
         """Sizes that depend on the data can look like a batch or like classes, until the model has run."""
-        if any(len({x.shape[:1] for x in outputs}) > 1 or not all(x.size for x in outputs) for outputs in answers):
+        if any(len({x.shape[:1] for x in outputs}) > 1 or not all(x.size for x in outputs) for outputs in runs):
             return False
-        classes = {outputs[-1][0].size for outputs in answers}
+        classes = {outputs[-1][0].size for outputs in runs}
         return TASKS[self.task].finds != "labels" or (len(classes) == 1 and classes != {1})
 
     def items(self, outputs: Sequence[Array]) -> Iterator[list[Array]]:

@@ -24,6 +24,7 @@ _COLOURS = ("#ffb000", "#56b4e9", "#00d69b", "#ff7bac", "#f0e442", "#b799ff")
 _BACKGROUND = ("background", "0")
 _SOFTWARE = "zoo"
 _SOURCE_KEY, _PIXELS_KEY = "Source and model", "Pixels SHA-256"
+_font = functools.cache(ImageFont.load_default)
 
 
 class Canvas:
@@ -60,11 +61,6 @@ class Canvas:
                 self._pen.line([points[start], points[end]], ink, self._line)
         for point in points.values():
             self._pen.circle(point, 2 * self._line, ink, "black")
-
-
-@functools.cache
-def _font(size: int) -> Any:
-    return ImageFont.load_default(size)
 
 
 def annotate(pixels: Array, result: dict[str, Any], task: Task) -> Image.Image:

@@ -114,18 +114,20 @@ class Predictor:
             found = find_inputs([given])
             for path in found.files:
                 try:
-                    yield from (
-                        self._rows(str(path), arrays.read_array(path))
-                        if arrays.is_array_file(path)
-                        else [_Item(str(path), path)]
-                    )
+                    if arrays.is_array_file(path):
+                        yield from self._rows(str(path), arrays.read_array(path))
+                    else:
+                        yield _Item(str(path), path)
                 except ZooError as error:
                     yield _Item(str(path), {"error": str(error)})
             yield from (_Item(str(path), skipped_result(path)) for path in found.skipped)
         elif isinstance(given, Image.Image | np.ndarray):
             name = f"{'image' if isinstance(given, Image.Image) else 'array'} {next(numbers)}"
             try:
-                yield from [self._image(name, given)] if isinstance(given, Image.Image) else self._rows(name, given)
+                if isinstance(given, Image.Image):
+                    yield _Item(name, reading.pixels_of(given, self._bit_depth, name))
+                else:
+                    yield from self._rows(name, given)
             except BeyondDepth as error:
                 yield _Item(name, {"error": str(error)})
         elif isinstance(given, Iterable) and not isinstance(given, bytes):
@@ -133,9 +135,6 @@ class Predictor:
                 yield from self._items(each, numbers)
         else:
             raise ZooError(f"Cannot predict on a {type(given).__name__}. Give paths, PIL images or NumPy arrays.")
-
-    def _image(self, name: str, image: Image.Image) -> _Item:
-        return _Item(name, reading.pixels_of(image, self._bit_depth, name=name))
 
     def _rows(self, name: str, array: Array) -> Iterator[_Item]:
         spec = self._runner.signature.inputs[0]

@@ -7,9 +7,10 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias, TypeVar
 
 Narrow: TypeAlias = Literal["fp16", "int8"]
+_Node = TypeVar("_Node")
 
 
 class Rounding(NamedTuple):
@@ -38,14 +39,14 @@ class Operation(NamedTuple):
     """For a convolution or a matrix product: the input that holds its weights."""
 
 
-def _reachable(start: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
+def reachable(start: Iterable[_Node], neighbours: Callable[[_Node], Iterable[_Node]]) -> set[_Node]:
     pending = list(start)
     found = set(pending)
     while pending:
-        for name in neighbours(pending.pop()):
-            if name not in found:
-                found.add(name)
-                pending.append(name)
+        for node in neighbours(pending.pop()):
+            if node not in found:
+                found.add(node)
+                pending.append(node)
     return found
 
 
@@ -62,16 +63,16 @@ def count_roundings(
             sources[name] += operation.inputs
         for name in operation.inputs:
             results[name] += operation.outputs
-    computed = _reachable(inputs, results.__getitem__)
+    computed = reachable(inputs, results.__getitem__)
     kernel_types = {}
     for operation in operations:
         if operation.kernel and operation.kernel not in computed:
             # A kernel is often stored narrow and widened by a cast.
-            types = {narrow.get(name) for name in _reachable([operation.kernel], sources.__getitem__)}
+            types = {narrow.get(name) for name in reachable([operation.kernel], sources.__getitem__)}
             kernel_types[operation.outputs[0]] = "int8" if "int8" in types else "fp16" if "fp16" in types else None
     roundings = []
     for output in outputs:
-        path = _reachable([output], sources.__getitem__) & computed
+        path = reachable([output], sources.__getitem__) & computed
         tensors, kernels = Counter(map(narrow.get, path)), Counter(map(kernel_types.get, path))
         roundings.append(Rounding(tensors["fp16"], kernels["fp16"], tensors["int8"], kernels["int8"]))
     return roundings

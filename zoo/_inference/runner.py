@@ -123,7 +123,7 @@ class Runner(ABC):
         return None
 
     def in_double(self) -> Runner | None:
-        """The same model computing in fp64, where its runtime can. It shows how much this one's answers are rounded."""
+        """The same model computing in fp64, where its runtime can. It shows how much this one's outputs are rounded."""
         return None
 
     def with_weights(self, change: Callable[[Array], Array]) -> Runner | None:

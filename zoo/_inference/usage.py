@@ -11,7 +11,7 @@ from zoo._core.errors import ZooError
 from zoo._core.records import Card, Preprocessing, Signature, image_geometry
 from zoo._inference.decoding import fitting_tasks, guess_task, label_count
 from zoo._inference.scaling import Numbers, as_flags, parse_scaling, same_scaling
-from zoo._inference.tasks import TASKS, task_named
+from zoo._inference.tasks import task_named
 from zoo._media.images.framing import reframed
 from zoo._media.labels import read_labels, read_listing
 
@@ -33,12 +33,11 @@ class Usage:
         scaling: dict[str, Any] = dict(parse_scaling(mean, std))
         if bgr:
             scaling["channels"] = "BGR"
-        usage = cls(
-            scaling, task_named(task).name if task is not None else None, Path(labels).expanduser() if labels else None
-        )
-        if usage.labels_file:
-            read_listing(usage.labels_file, TASKS[task] if task else None)
-        return usage
+        row = task_named(task) if task is not None else None
+        labels_file = Path(labels).expanduser() if labels else None
+        if labels_file:
+            read_listing(labels_file, row)
+        return cls(scaling, task, labels_file)
 
     def preprocessing(self, signature: Signature, card: Card | None) -> Preprocessing | None:
         preprocessing = self._scaled(signature, card)
@@ -71,9 +70,8 @@ class Usage:
         if known is None and not takes_bytes and self.scaling.keys() == {"channels"}:
             raise ZooError("--bgr does not say how pixels are scaled. Give --mean and --std too: 0 and 1 leave them.")
         result = Preprocessing.model_validate((dict(known) if known else {}) | (geometry or {}) | self.scaling)
-        if max(len(result.mean), len(result.std)) > result.depth or result.depth != (
-            1 if geometry and "channels" in geometry else 3
-        ):
+        depth = 1 if geometry and "channels" in geometry else 3
+        if result.depth != depth or max(len(result.mean), len(result.std)) > depth:
             raise ZooError("This model takes grey images: give one number for --mean and --std, and no --bgr.")
         if takes_bytes and "std" in self.scaling and max(result.std) > _MOST_STD_FOR_BYTES:
             raise ZooError(

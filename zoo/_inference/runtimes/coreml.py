@@ -27,16 +27,14 @@ from zoo.converters.formats.detection import identify
 from zoo.converters.selection import Selection
 
 
-class _Described(Runner):
+class _CoreMlModel(Runner):
     """What both runners know from the description of the model's inputs."""
 
     def _describe(self, spec: Any) -> None:
         # A copy, since a part of the specification would keep its weights alive.
         self._features = copy.deepcopy(specification.required_inputs(spec))
-        self._added_output, self._class_labels = (
-            specification.added_probabilities(spec),
-            specification.class_labels(spec),
-        )
+        self._added_output = specification.added_probabilities(spec)
+        self._class_labels = specification.class_labels(spec)
         self.image_input = specification.image_input(spec)
         self.has_image_among_inputs = specification.has_image_among_inputs(spec)
         self.lists_shapes = any(f.type.multiArrayType.HasField("enumeratedShapes") for f in self._features)
@@ -71,7 +69,7 @@ class _Described(Runner):
         return []
 
 
-class SpecificationRunner(OnnxRunner, _Described):
+class SpecificationRunner(OnnxRunner, _CoreMlModel):
     runtime = "executed from the Core ML specification"
 
     def __init__(self, path: Path, selection: Selection, settings: Settings) -> None:
@@ -100,7 +98,7 @@ class SpecificationRunner(OnnxRunner, _Described):
         return dict(zip(self._class_labels, values.ravel(), strict=False))
 
 
-class CoreMlRunner(_Described):
+class CoreMlRunner(_CoreMlModel):
     runtime = "executed by Core ML"
 
     def __init__(self, path: Path, settings: Settings) -> None:
@@ -268,7 +266,7 @@ def _planes(image: Any, channels: str) -> Array:
 
 
 def _with_rank_of(shape: Shape, array: Array) -> Array:
-    """Old models answer with other leading axes of size 1 than they declare, and some declare no shape."""
+    """An old model's output has other leading axes of size 1 than it declares, or it declares no shape."""
     if array.ndim == len(shape) or (not shape and array.size > 1):
         return array
     if None not in shape[1:]:

@@ -109,10 +109,8 @@ class LiteRtRunner(Runner):
         for operator in self._detections:
             # The rows after the last detection hold whatever was in that memory.
             *results, count = operator.source.outputs
-            used = (
-                int(interpreter.get_tensor(int(count)).item())
-                * detection_options(operator)["max_classes_per_detection"]
-            )
+            rows_each = detection_options(operator)["max_classes_per_detection"]
+            used = int(interpreter.get_tensor(int(count)).item()) * rows_each
             for index in values.keys() & set(results):
                 values[index][:, used:] = 0
         return [values[index] for index in wanted]

@@ -80,10 +80,8 @@ def _result_type(node: _Node, narrow: dict[str, Narrow]) -> Narrow | None:
 
 
 def _operation(node: _Node) -> Operation:
-    inputs, position = (
-        node.inputs[:1] if node.op_type == "CastLike" else node.inputs,
-        _KERNEL_POSITIONS.get(node.op_type),
-    )
+    inputs = node.inputs[:1] if node.op_type == "CastLike" else node.inputs
+    position = _KERNEL_POSITIONS.get(node.op_type)
     return Operation([name for name in inputs if name], node.outputs, inputs[position] if position else None)
 
 

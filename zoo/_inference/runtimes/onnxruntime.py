@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import importlib.util
 import json
 import tempfile
 import threading
@@ -15,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from zoo._core.libraries import is_installed
 from zoo._core.records import Array, Card, Signature, TensorSpec
 from zoo._inference.rounding import Rounding
 from zoo._inference.runner import NoDevice, Placed, Probe, Runner, Settings, Timed
@@ -138,7 +138,8 @@ class OnnxRunner(Runner):
                 session.run(None, self._feeds(inputs))
             events = json.loads(Path(session.end_profiling()).read_bytes())
         first = next(event for event in events if event["name"] == "model_run")
-        return [e for e in events if "op_name" in e.get("args", {}) and e["ts"] >= first["ts"] + warm * first["dur"]]
+        start = first["ts"] + first["dur"] if warm else first["ts"]
+        return [event for event in events if "op_name" in event.get("args", {}) and event["ts"] >= start]
 
     def placement(self, inputs: Sequence[Array]) -> list[Placed]:
         """From a profile, since it also tells the size of what each node made."""
@@ -202,7 +203,7 @@ def open_model(format_name: str, path: Path, selection: Selection, settings: Set
         except NoDevice:
             raise
         except Exception:  # Our own loader can lower the opset, or say what is wrong with external data.
-            if importlib.util.find_spec("onnx") is None:
+            if not is_installed("onnx"):
                 raise
     from zoo.converters.formats.onnx.file import read
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from zoo._core import machine
 from zoo._core.records import Array, Card, Signature
-from zoo._inference.rounding import Narrow, Operation, Rounding, count_roundings
+from zoo._inference.rounding import Narrow, Operation, Rounding, count_roundings, reachable
 from zoo._inference.runner import NoDevice, Placed, Probe, Runner, Settings, Timed
 from zoo.converters.formats.keras import file as keras
 from zoo.converters.formats.pb import file as pb
@@ -152,11 +152,8 @@ def _session_settings(settings: Settings) -> dict[str, Any]:
 
 
 def _needed(graph: Any, outputs: Sequence[str]) -> list[Any]:
-    pending, needed = [graph.get_tensor_by_name(name).op for name in outputs], set()
-    while pending:
-        if (op := pending.pop()) not in needed:
-            needed.add(op)
-            pending += [tensor.op for tensor in op.inputs]
+    ends = (graph.get_tensor_by_name(name).op for name in outputs)
+    needed = reachable(ends, lambda op: (tensor.op for tensor in op.inputs))
     return [op for op in graph.get_operations() if op in needed]
 
 
@@ -237,12 +234,11 @@ class KerasRunner(Runner):
 
 
 def _open_keras(path: Path, selection: Selection, settings: Settings) -> Runner:
-    if settings.optimize:  # Only a reference has to be Keras itself.
-        return _open_frozen(keras.load(path, selection), selection, settings)
-    runner = KerasRunner(path, selection)
-    if selection.outputs or selection.constants or not set(selection.inputs) <= set(runner.signature.input_names):
-        return _open_frozen(keras.load(path, selection), selection, settings)
-    return runner
+    if not (settings.optimize or selection.outputs or selection.constants):  # Only a reference has to be Keras itself.
+        runner = KerasRunner(path, selection)
+        if set(selection.inputs) <= set(runner.signature.input_names):
+            return runner
+    return _open_frozen(keras.load(path, selection), selection, settings)
 
 
 def open_model(format_name: str, path: Path, selection: Selection, settings: Settings) -> Runner:
