@@ -7,7 +7,7 @@ from PIL import Image
 import zoo
 from tests import support
 from tests.nets import Net, net_of
-from zoo._inference.decoding import Decoder
+from zoo._inference.results.decoding import Decoder
 from zoo.validation.parity import agreement
 
 SIDE, CELLS = 128, 16 * 16 + 8 * 8 + 4 * 4

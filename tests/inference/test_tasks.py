@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from zoo._inference.decoding import Decoder
+from zoo._inference.results.decoding import Decoder
 from zoo._inference.tasks import posenet as poses
 from zoo.validation.parity import agreement
 

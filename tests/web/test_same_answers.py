@@ -12,8 +12,8 @@ from tests.web.pages import assert_same_answer
 from zoo._core.records import Preprocessing
 from zoo._inference.browser import messages
 from zoo._inference.browser.serving import PAGE
-from zoo._inference.decoding import Decoder
-from zoo._inference.predictions import describe_findings
+from zoo._inference.results.decoding import Decoder
+from zoo._inference.results.predictions import describe_findings
 from zoo._inference.tasks import TASKS
 from zoo._media.images import framing
 

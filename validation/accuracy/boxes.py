@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from zoo._core.errors import ZooError, abridge
-from zoo._inference.predictions import CORNERS
+from zoo._inference.results.predictions import CORNERS
 from zoo.validation.accuracy.average_precision import AveragePrecision, Entry
 from zoo.validation.accuracy.labelled.coco import CocoLabels
 from zoo.validation.accuracy.labelled.poses import chosen_names, spelling_key

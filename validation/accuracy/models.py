@@ -7,8 +7,8 @@ from pathlib import Path
 
 from zoo._core.errors import ZooError, either
 from zoo._core.records import Progress, Signature
-from zoo._inference.decoding import label_count
 from zoo._inference.predictor import Predictor
+from zoo._inference.results.decoding import label_count
 from zoo._inference.runner import Runner
 from zoo._inference.tasks import TASKS
 from zoo._inference.usage import Usage

@@ -18,8 +18,8 @@ import numpy as np
 from zoo._core import machine
 from zoo._core.errors import ZooError, blamed_on
 from zoo._core.records import Array
-from zoo._inference.decoding import Decoder
 from zoo._inference.opening import open_runner
+from zoo._inference.results.decoding import Decoder
 from zoo._inference.runner import RemoteRunner, Runner, Settings
 from zoo._inference.runtimes import RUNTIMES
 from zoo._media.images import framing

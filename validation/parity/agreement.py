@@ -9,9 +9,9 @@ import numpy as np
 
 from zoo._core.limits import LABELS
 from zoo._core.records import Array
-from zoo._inference.decoding import Decoder
-from zoo._inference.findings import Boxes, Labels, Masks, is_distribution
-from zoo._inference.suppression import overlaps
+from zoo._inference.postprocessing.findings import Boxes, Labels, Masks, is_distribution
+from zoo._inference.postprocessing.suppression import overlaps
+from zoo._inference.results.decoding import Decoder
 from zoo._inference.tasks import TASKS
 from zoo._inference.tasks.heatmaps import peaks
 from zoo.validation.parity.results import Agreement

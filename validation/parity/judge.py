@@ -7,7 +7,7 @@ from typing import Any
 
 from zoo._core.errors import abridge
 from zoo._core.records import Card, Precision
-from zoo._inference.decoding import Decoder
+from zoo._inference.results.decoding import Decoder
 from zoo._inference.rounding import Rounding
 from zoo._inference.runner import NoDevice, Runner
 from zoo._inference.scaling import as_flags

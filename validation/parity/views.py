@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from zoo._core.records import Array
-from zoo._inference.findings import is_distribution
+from zoo._inference.postprocessing.findings import is_distribution
 
 _SMALLEST_PROBABILITY = 1e-30
 # Runtimes approximate a sigmoid. A smaller difference is theirs, not the model's.

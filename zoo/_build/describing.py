@@ -7,8 +7,8 @@ import numpy as np
 from zoo._build.request import Request
 from zoo._build.sources.loaded import LoadedSource
 from zoo._core.records import Card, Classifier, Precision, Writing
-from zoo._inference.decoding import guess_task
 from zoo._inference.quantization import real_values
+from zoo._inference.results.decoding import guess_task
 from zoo._inference.tasks.classification import holds_logits
 from zoo.converters.formats.format import Format
 from zoo.converters.ir.model import Model

@@ -21,7 +21,7 @@ from zoo._core.errors import ZooError, summary
 from zoo._core.files import content_hash, remove, total_size
 from zoo._core.libraries import return_free_memory, usable_cores
 from zoo._core.records import Classifier, FreeSizes, Signature
-from zoo._inference.decoding import Decoder
+from zoo._inference.results.decoding import Decoder
 from zoo._inference.runner import Runner
 from zoo._quantize.keeping_float import Gate
 from zoo._store.exported import Exported

@@ -35,8 +35,8 @@ def command(
 ) -> None:
     """Run a model on images, and print its labels, boxes, keypoints or masks."""
     with terminal(as_json, debug) as screen:
-        from zoo._inference.drawing import DrawingFolder
-        from zoo._inference.predictions import skipped_result
+        from zoo._inference.results.drawing import DrawingFolder
+        from zoo._inference.results.predictions import skipped_result
         from zoo._media.images.image_files import find_inputs
 
         if as_json and as_csv:
@@ -94,7 +94,7 @@ def _listed(array: Any) -> Any:
 
 
 def _print_csv(screen: Terminal, results: Iterator[dict[str, Any]], task: str | None) -> None:
-    from zoo._inference.predictions import columns_for, rows_of
+    from zoo._inference.results.predictions import columns_for, rows_of
 
     columns = ("input", *columns_for(task), "error")
     table = csv.writer(screen.stream, lineterminator="\n")
@@ -106,7 +106,7 @@ def _print_csv(screen: Terminal, results: Iterator[dict[str, Any]], task: str | 
 
 def _print_table(screen: Terminal, results: Iterator[dict[str, Any]], task: str | None) -> None:
     """An image at a time, since a long run should show its progress."""
-    from zoo._inference.predictions import columns_for, rows_of
+    from zoo._inference.results.predictions import columns_for, rows_of
 
     columns = [name for name in columns_for(task) if name != "index"]
     for result in results:

@@ -15,8 +15,8 @@ from PIL import Image
 
 from zoo._core.errors import ZooError, blamed_on
 from zoo._core.records import UNTRAINED, Array, Precision
-from zoo._inference.decoding import Decoder
-from zoo._inference.predictions import describe_findings, skipped_result
+from zoo._inference.results.decoding import Decoder
+from zoo._inference.results.predictions import describe_findings, skipped_result
 from zoo._inference.runner import Runner
 from zoo._inference.tasks import TASKS
 from zoo._inference.usage import Usage

@@ -9,7 +9,7 @@ from typing import Any
 
 from zoo._core.errors import ZooError
 from zoo._core.records import Card, Preprocessing, Signature, image_geometry
-from zoo._inference.decoding import fitting_tasks, guess_task, label_count
+from zoo._inference.results.decoding import fitting_tasks, guess_task, label_count
 from zoo._inference.scaling import Numbers, as_flags, parse_scaling, same_scaling
 from zoo._inference.tasks import task_named
 from zoo._media.images.framing import reframed

@@ -9,7 +9,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from zoo._inference.decoding import guess_task
+from zoo._inference.results.decoding import guess_task
 from zoo._store.manifest import Manifest
 from zoo._store.staging import Staging
 from zoo.validation.reports.markdown import escape

@@ -17,8 +17,8 @@ from zoo._core import workers
 from zoo._core.errors import NotInstalled, ZooError, summary
 from zoo._core.libraries import usable_cores
 from zoo._core.records import Progress
-from zoo._inference.decoding import Decoder
 from zoo._inference.opening import open_runner, ways_to_run
+from zoo._inference.results.decoding import Decoder
 from zoo._inference.runner import NoDevice, Settings
 from zoo._inference.runtimes import DEVICES, RUNTIMES, can_be_timed
 from zoo._store.build_folder import BuildFolder

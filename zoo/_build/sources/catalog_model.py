@@ -5,7 +5,7 @@ from pathlib import Path
 
 from zoo._build.sources.loaded import LoadedSource
 from zoo._core.records import Progress
-from zoo._inference.decoding import label_count
+from zoo._inference.results.decoding import label_count
 from zoo._inference.tasks import TASKS
 from zoo._media.labels import read_labels
 from zoo._models.catalog import labels_for

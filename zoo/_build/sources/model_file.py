@@ -10,8 +10,8 @@ from zoo._build.sources.loaded import LoadedSource
 from zoo._core.errors import blamed_on
 from zoo._core.files import content_hash
 from zoo._core.records import UNTRAINED, Card, Preprocessing, Progress, Signature
-from zoo._inference.decoding import Decoder
 from zoo._inference.opening import open_source
+from zoo._inference.results.decoding import Decoder
 from zoo._inference.runner import Runner
 from zoo._inference.runtimes import RUNTIMES
 from zoo._inference.usage import Usage

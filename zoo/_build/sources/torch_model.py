@@ -11,7 +11,7 @@ from zoo._core.errors import ZooError
 from zoo._core.files import content_hash
 from zoo._core.libraries import require
 from zoo._core.records import Card, Progress, Signature, image_geometry
-from zoo._inference.decoding import fitting_tasks, label_count
+from zoo._inference.results.decoding import fitting_tasks, label_count
 from zoo._inference.runner import Runner
 from zoo._inference.usage import Usage
 from zoo._models import hubs

@@ -9,8 +9,8 @@ from pathlib import Path
 from zoo._build.verifying.check import Check
 from zoo._core.errors import ZooError
 from zoo._core.records import Preprocessing, Signature
-from zoo._inference.decoding import Decoder
 from zoo._inference.opening import open_as_judged, open_runner, open_source
+from zoo._inference.results.decoding import Decoder
 from zoo._inference.runner import NoDevice, Runner, Settings
 from zoo._inference.runtimes import best_target
 from zoo._inference.scaling import as_flags, same_scaling

@@ -14,8 +14,8 @@ from pathlib import Path
 from zoo._build.verifying.check import Check
 from zoo._core.errors import NotInstalled, ZooError
 from zoo._core.installed import not_installed
-from zoo._inference.decoding import Decoder
 from zoo._inference.opening import open_as_judged, ways_to_run
+from zoo._inference.results.decoding import Decoder
 from zoo._inference.runner import NoDevice, Runner, Settings
 from zoo._store.build_folder import BuildFolder
 from zoo._store.manifest import Artifact

@@ -8,7 +8,7 @@ from typing import Any
 
 from zoo._core.records import Array
 from zoo._inference.browser.packages import WEB_RUNTIMES
-from zoo._inference.decoding import Decoder
+from zoo._inference.results.decoding import Decoder
 from zoo._inference.runner import Runner
 from zoo._inference.tasks import TASKS
 from zoo._inference.usage import Usage

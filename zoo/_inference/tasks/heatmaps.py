@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from zoo._core.records import Array, Shape
-from zoo._inference.findings import Poses
+from zoo._inference.postprocessing.findings import Poses
 
 
 def peaks(heatmaps: Array) -> tuple[Array, Array]:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from zoo._core.records import Array, Shape
-from zoo._inference.findings import Boxes
-from zoo._inference.suppression import suppress
+from zoo._inference.postprocessing.findings import Boxes
+from zoo._inference.postprocessing.suppression import suppress
 
 _MOST_CANDIDATES = 512
 

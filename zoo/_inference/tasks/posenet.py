@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from zoo._core.records import Array, Shape
-from zoo._inference.findings import Poses, sigmoid
+from zoo._inference.postprocessing.findings import Poses, sigmoid
 from zoo._inference.tasks.heatmaps import peaks
 
 # PoseNet's tree of (parent, child) parts, in the order of its displacement channels.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from zoo._core.records import Array, Shape
-from zoo._inference.findings import Masks, is_distribution, softmax
+from zoo._inference.postprocessing.findings import Masks, is_distribution, softmax
 
 
 def fits(shapes: Sequence[Shape]) -> bool:

@@ -11,8 +11,8 @@ import numpy as np
 from zoo._core.counting import ceil_div
 from zoo._core.errors import ZooError
 from zoo._core.records import Array, Shape
-from zoo._inference.findings import Boxes, sigmoid
-from zoo._inference.suppression import suppress
+from zoo._inference.postprocessing.findings import Boxes, sigmoid
+from zoo._inference.postprocessing.suppression import suppress
 
 _SCALES = (*np.linspace(0.2, 0.95, 6), 1.0)
 _ASPECTS = (1.0, 2.0, 0.5, 3.0, 0.3333)

@@ -14,8 +14,8 @@ import numpy as np
 from zoo._core.counting import ceil_div
 from zoo._core.errors import ZooError
 from zoo._core.records import Array, Shape
-from zoo._inference.findings import Boxes, sigmoid
-from zoo._inference.suppression import best_boxes
+from zoo._inference.postprocessing.findings import Boxes, sigmoid
+from zoo._inference.postprocessing.suppression import best_boxes
 
 _STRIDES = (8, 16, 32)
 _MOST_FINISHED_ROWS = 1000

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from zoo._core.records import Array, Shape
-from zoo._inference.findings import Boxes
+from zoo._inference.postprocessing.findings import Boxes
 from zoo._inference.tasks.yolo import classes_of, decode_head
 from zoo._inference.tasks.yolo import fits as fits
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from zoo._core.errors import ZooError, unknown
 from zoo._core.records import Array
-from zoo._inference.decoding import Decoder
-from zoo._inference.findings import Boxes
+from zoo._inference.postprocessing.findings import Boxes
+from zoo._inference.results.decoding import Decoder
 from zoo._inference.runner import Runner
 from zoo._inference.tasks import what_it_finds
 from zoo._media.images.framing import fit

@@ -12,7 +12,7 @@ from PIL import Image
 
 from zoo._core.errors import ZooError, abridge
 from zoo._core.records import Array
-from zoo._inference.drawing import Canvas
+from zoo._inference.results.drawing import Canvas
 from zoo._media.video import Video
 from zoo._media.video.writing import write_video
 from zoo._pose.pipeline.loading import LoadedPipeline

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from zoo._core.text import spreadsheet_cell
-from zoo._inference.predictions import CORNERS
+from zoo._inference.results.predictions import CORNERS
 from zoo._pose.tracking.outputs.long_json import LongJson
 from zoo._pose.tracking.outputs.mat_file import write_arrays
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from zoo._core.records import Array
-from zoo._inference.findings import Boxes, Findings, Labels, Masks
-from zoo._inference.masks import UNSEEN, class_of_each_pixel, run_lengths
+from zoo._inference.postprocessing.findings import Boxes, Findings, Labels, Masks
+from zoo._inference.postprocessing.masks import UNSEEN, class_of_each_pixel, run_lengths
 from zoo._inference.tasks import what_it_finds
 from zoo._media.images.framing import Region
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from zoo._core.errors import ZooError
 from zoo._core.records import Array, Preprocessing, Shape, Signature, image_geometry
-from zoo._inference.findings import Findings
+from zoo._inference.postprocessing.findings import Findings
 from zoo._inference.quantization import Scale, real_values
 from zoo._inference.tasks import TASKS, task_named
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from zoo._core.records import Array
-from zoo._inference.findings import Boxes
+from zoo._inference.postprocessing.findings import Boxes
 
 _OVERLAP = 0.6
 _CHUNK, _MOST_CANDIDATES = 256, 30_000

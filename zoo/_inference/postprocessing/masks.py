@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from zoo._core.records import Array
-from zoo._inference.findings import Masks
+from zoo._inference.postprocessing.findings import Masks
 from zoo._media.images.framing import Region
 
 UNSEEN = -1

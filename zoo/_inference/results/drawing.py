@@ -16,7 +16,7 @@ from PIL import Image, ImageDraw, ImageFilter, ImageFont, PngImagePlugin
 from zoo._core.errors import ZooError
 from zoo._core.files import file_hash, location_hash, replacing
 from zoo._core.records import Array
-from zoo._inference.predictions import CORNERS
+from zoo._inference.results.predictions import CORNERS
 from zoo._inference.tasks import TASKS, Task
 from zoo._media.images.reading import read_image
 
