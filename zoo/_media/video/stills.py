@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import contextlib
 import functools
 import itertools
 import re
@@ -16,9 +17,10 @@ from PIL.TiffImagePlugin import IMAGEDESCRIPTION, PLANAR_CONFIGURATION
 from zoo._core.counting import ceil_div
 from zoo._core.errors import ZooError, abridge, blamed_on, summary
 from zoo._core.limits import IMAGE_PIXELS
-from zoo._core.records import Array, Progress
+from zoo._core.records import Array
 from zoo._media.images import reading
 from zoo._media.images.bit_depth import BeyondDepth
+from zoo._media.images.deep_images import is_deep_colour_tiff
 from zoo._media.images.image_files import find_frames, open_image
 from zoo._media.video.reader import Anchor, CutShort, Frame, Reader, Unreadable
 from zoo._media.video.series import Series, series_in
@@ -69,28 +71,33 @@ class FrameFolder(Reader):
 
     @property
     def reading(self) -> int | None:
-        """They counted the files from 0. A checksum, since the same images under other numbers are another result."""
+        """Earlier releases counted the files from 0. A checksum, since other numbers make another result."""
         return None if self.declared == len(self.files) else zlib.crc32(str(self._numbers).encode())
 
     def read(self, anchor: Anchor | None) -> Iterator[Frame]:
         for place in range(bisect.bisect_left(self._numbers, anchor.number if anchor else 0), len(self.files)):
-            yield Frame(self._numbers[place], None, functools.partial(_image, self.files[place]))
+            yield _frame(self._numbers[place], self.files[place])
         if (last := max(self._series.frames)) >= self.declared:
             raise CutShort(f"{self._series.frames[last].name} cannot be read")
 
     def spread(self, count: int) -> Iterator[Frame]:
         files = self._found.files
         for place in range(0, len(files), ceil_div(len(files), count)):
-            yield Frame(place, None, functools.partial(_image, files[place]))
+            yield _frame(place, files[place])
 
 
-def _image(file: Path, bit_depth: int | None, warn: Progress) -> Array:
-    try:
-        return reading.read_image(file, bit_depth, warn)
-    except BeyondDepth:
-        raise  # The frames before it are in doubt too.
-    except ZooError as error:
-        raise Unreadable(str(error)) from error
+def _frame(number: int, file: Path) -> Frame:
+    warnings: list[str] = []
+
+    def pixels(bit_depth: int | None) -> Array:
+        try:
+            return reading.read_image(file, bit_depth, warnings.append)
+        except BeyondDepth:
+            raise  # The frames before it are in doubt too.
+        except ZooError as error:
+            raise Unreadable(str(error)) from error
+
+    return Frame(number, None, pixels, warnings=warnings)
 
 
 def is_stack(path: Path) -> bool:
@@ -111,8 +118,7 @@ class Stack(Reader):
             tags = getattr(image, "tag_v2", {})
             if image.width * image.height > IMAGE_PIXELS:
                 raise ZooError(f"{path} has more than {IMAGE_PIXELS:,} pixels, the limit for one frame.")
-            is_deep = any(";16" in str(tile.args) for tile in getattr(image, "tile", ()))
-            if len(image.getbands()) > 1 and (tags.get(PLANAR_CONFIGURATION) == 2 or is_deep):
+            if is_deep_colour_tiff(image) or (len(image.getbands()) > 1 and tags.get(PLANAR_CONFIGURATION) == 2):
                 raise ZooError(f"{path} is a stack of deep or planar colour. Save it in 8 bits, or as single images.")
             stated = dict(re.findall(r"^(\w+)=(\d+)$", str(tags.get(IMAGEDESCRIPTION, "")), re.MULTILINE))
         if sum(int(stated.get(axis, 1)) > 1 for axis in ("channels", "slices", "frames")) > 1:
@@ -122,11 +128,9 @@ class Stack(Reader):
     def index(self) -> tuple[list[Anchor], int]:
         """A page is found by walking those before it, so starting in the middle would cost more the longer it is."""
         count = 0
-        try:
+        with contextlib.suppress(CutShort):  # Reading says so.
             for _ in self.read(None):
                 count += 1
-        except CutShort:
-            pass  # Reading says so.
         return [], count
 
     def read(self, anchor: Anchor | None) -> Iterator[Frame]:
@@ -145,7 +149,7 @@ class Stack(Reader):
         if number < self.declared:
             raise CutShort(f"it counts {self.declared} images")
 
-    def _pixels(self, image: Image.Image, number: int, bit_depth: int | None, _warn: Progress) -> Array:
+    def _pixels(self, image: Image.Image, number: int, bit_depth: int | None) -> Array:
         try:
             return reading.pixels_of(image, bit_depth, f"Frame {number} of {self._path}")
         except _DAMAGE as error:

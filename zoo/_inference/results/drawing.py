@@ -16,7 +16,7 @@ from PIL import Image, ImageDraw, ImageFilter, ImageFont, PngImagePlugin
 from zoo._core.errors import ZooError
 from zoo._core.files import file_hash, location_hash, replacing
 from zoo._core.records import Array
-from zoo._inference.predictions import CORNERS
+from zoo._inference.results.predictions import CORNERS
 from zoo._inference.tasks import TASKS, Task
 from zoo._media.images.reading import read_image
 
@@ -24,6 +24,7 @@ _COLOURS = ("#ffb000", "#56b4e9", "#00d69b", "#ff7bac", "#f0e442", "#b799ff")
 _BACKGROUND = ("background", "0")
 _SOFTWARE = "zoo"
 _SOURCE_KEY, _PIXELS_KEY = "Source and model", "Pixels SHA-256"
+_font = functools.cache(ImageFont.load_default)
 
 
 class Canvas:
@@ -60,11 +61,6 @@ class Canvas:
                 self._pen.line([points[start], points[end]], ink, self._line)
         for point in points.values():
             self._pen.circle(point, 2 * self._line, ink, "black")
-
-
-@functools.cache
-def _font(size: int) -> Any:
-    return ImageFont.load_default(size)
 
 
 def annotate(pixels: Array, result: dict[str, Any], task: Task) -> Image.Image:
