@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from zoo._build import in_worker
-from zoo._build.describing import card_for, classifier_for, notes_for, precision_of
+from zoo._build.exporter import card_for, classifier_for, notes_for, precision_of
 from zoo._build.references import Recorder, References
-from zoo._build.remote import Call, loaded_through
+from zoo._build.remote_runner import Call, loaded_through
 from zoo._build.request import Request, Source
-from zoo._build.sources.loaded import LoadedSource
+from zoo._build.sources.source import LoadedSource
 from zoo._core import workers
 from zoo._core.errors import ZooError, summary
 from zoo._core.files import content_hash, remove, total_size

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from zoo._build.loss_limit import LossCheck
 from zoo._build.request import Request
-from zoo._build.sources.loaded import LoadedSource
+from zoo._build.sources.source import LoadedSource
 from zoo._core.errors import ZooError
 from zoo.validation.inputs import samples
 from zoo.validation.inputs.free_sizes import Sizes

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from zoo._build.loss_limit import LossLimit
-from zoo._build.sources.loaded import LoadedSource
+from zoo._build.sources.source import LoadedSource
 from zoo._core.errors import ZooError
 from zoo._core.files import content_hash, location_hash
 from zoo._core.records import FreeSizes, Precision, Preprocessing, Progress

@@ -3,7 +3,7 @@
 import functools
 from pathlib import Path
 
-from zoo._build.sources.loaded import LoadedSource
+from zoo._build.sources.source import LoadedSource
 from zoo._core.records import Progress
 from zoo._inference.decoding import label_count
 from zoo._media.labels import read_labels

@@ -6,7 +6,7 @@ import functools
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from zoo._build.sources.loaded import LoadedSource
+from zoo._build.sources.source import LoadedSource
 from zoo._core.errors import blamed_on
 from zoo._core.files import content_hash
 from zoo._core.records import UNTRAINED, Card, Preprocessing, Progress, Signature

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from zoo._build.sources.catalog_model import load_catalog_model
-from zoo._build.sources.loaded import LoadedSource
+from zoo._build.sources.source import LoadedSource
 from zoo._build.sources.model_file import load_model_file
 from zoo._build.sources.torch_model import load_torch_model
 from zoo._core.errors import ZooError

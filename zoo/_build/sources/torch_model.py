@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from typing import TYPE_CHECKING, Any
 
-from zoo._build.sources.loaded import LoadedSource
+from zoo._build.sources.source import LoadedSource
 from zoo._build.sources.model_file import as_loaded_source
 from zoo._core.errors import ZooError
 from zoo._core.files import content_hash

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from zoo._build.request import Request
-from zoo._build.sources.loaded import LoadedSource
+from zoo._build.sources.source import LoadedSource
 from zoo._core.records import Card, Classifier, Precision, Writing
 from zoo._inference.decoding import guess_task
 from zoo._inference.quantization import real_values
