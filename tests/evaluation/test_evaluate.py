@@ -206,7 +206,7 @@ def test_labels_that_would_check_nothing_are_refused(options, message, tmp_path)
 def test_tuning_drops_what_loses_too_much(close_calls, tmp_path, monkeypatch):
     # The timings only choose among what is left.
     monkeypatch.setattr("zoo._tuning.screening._SECONDS", 0.01)
-    monkeypatch.setattr("zoo._api.tune._FINALISTS", 1)
+    monkeypatch.setattr("zoo._tuning.search._FINALISTS", 1)
     source, images = close_calls
     support.convert(source, "tflite", tmp_path, **RAW)
     support.convert(source, "onnx", tmp_path, precision="int8", calibration=images["calibration"], **RAW)

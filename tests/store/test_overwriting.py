@@ -221,18 +221,17 @@ def test_a_retrained_source_replaces_its_build_and_a_target_can_be_added(inputs,
 
 @pytest.mark.parametrize("is_retrained", [False, True])
 def test_a_target_that_fails_keeps_its_good_file(is_retrained, inputs, tmp_path, monkeypatch):
-    from zoo._build.export import Exporter
+    from zoo._build.export import export_targets
 
     source, out = shutil.copy(inputs[0].model, tmp_path / "model.onnx"), tmp_path / "out"
     good = support.convert(source, "onnx,mlmodel", out).artifacts["mlmodel"].read_bytes()
-    export = Exporter.export
 
-    def failing(self):
-        done = export(self)
+    def failing(*arguments):
+        done = export_targets(*arguments)
         result = done["mlmodel"].result.model_copy(update={"status": "fail", "message": "planted"})
         return done | {"mlmodel": done["mlmodel"].model_copy(update={"result": result, "artifact": None})}
 
-    monkeypatch.setattr(Exporter, "export", failing)
+    monkeypatch.setattr("zoo._build.export.export_targets", failing)
     if is_retrained:
         shutil.copy(inputs[1].model, source)
     with pytest.raises(zoo.CheckFailed):

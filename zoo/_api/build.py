@@ -2,28 +2,23 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Unpack
 
 from zoo._build.produce import produce
-from zoo._build.request import Request, Source
-from zoo._build.sources.catalog_model import load_catalog_model
+from zoo._build.request import Request
+from zoo._build.sources.catalog_model import catalog_source, screen_labels
 from zoo._core.errors import ZooError
 from zoo._core.options import takes
 from zoo._core.records import Progress
-from zoo._media.labels import read_labels, read_listing
 from zoo._models.catalog import entry_named
 from zoo._models.options import check_options, settle, takes_priors
 from zoo._models.spec import ModelSpec
 from zoo._models.weights import locate_weights
-from zoo._options.groups import (
-    BuildOptions,
-    PathLike,
-)
+from zoo._options.groups import BuildOptions, PathLike
+from zoo._pose.calibration import video_calibration
 from zoo._store.build_folder import Build
-from zoo.architectures.options import Options
 
 
 @takes(BuildOptions)
@@ -49,7 +44,7 @@ def build(
     The arguments are those of `zoo build`. `progress` is called with a short text at each step. Raises ZooError if the
     request cannot be used, and CheckFailed, with the Build as its `result`, if an artifact fails.
     """
-    entry, request = entry_named(model), Request.parse(targets, options, progress)
+    entry, request = entry_named(model), Request.parse(targets, options, video_calibration(options), progress)
     given = {"stacks": stacks, "parts": parts, "boxes_per_cell": boxes_per_cell, "classes": classes}
     asked = check_options(entry, given | {"width": width, "size": size, "variant": variant})
     if priors is not None and not takes_priors(entry):
@@ -58,25 +53,8 @@ def build(
         raise ZooError("--raw-weights needs --weights.")
     labels_file = Path(options["labels"]).expanduser() if options["labels"] else None
     if labels_file:
-        _screen_labels(labels_file, entry["task"], asked if weights else settle(entry, asked))
+        screen_labels(labels_file, entry["task"], asked if weights else settle(entry, asked))
     chosen = locate_weights(entry, weights, asked.given, raw_weights, priors, request.progress)
     spec = ModelSpec(entry, asked, chosen)
-    source = Source(
-        spec.name,
-        functools.partial(load_catalog_model, spec, labels_file, request.progress),
-        {"options": asked.given, "raw": raw_weights, "published": chosen.published, "labels": bool(labels_file)},
-        [*chosen.files, *filter(None, [labels_file])],
-        chosen.location,
-        chosen.screen,
-        chosen.published["url"] if chosen.published else chosen.path,
-        [file for file in chosen.files if file != chosen.priors],
-    )
+    source = catalog_source(spec, raw_weights, labels_file, request.progress)
     return produce(source, request, request.folder(spec.folder_name))
-
-
-def _screen_labels(path: Path, task: str, certain: Options) -> None:
-    """`certain` are the options that are known before the weights are read."""
-    if count := certain.classes or certain.parts:
-        read_labels(path, count, task)
-    else:
-        read_listing(path, task)

@@ -16,10 +16,7 @@ from zoo._core.libraries import quiet
 from zoo._core.options import takes
 from zoo._core.records import Progress
 from zoo._inference.opening import parse_settings
-from zoo._options.groups import (
-    PathLike,
-    VerifyOptions,
-)
+from zoo._options.groups import PathLike, VerifyOptions
 from zoo._options.parsing import check_share, files_of, parse_precision, usage_of
 from zoo._store.build_folder import BuildFolder, is_build_folder
 from zoo.converters.formats.detection import identify

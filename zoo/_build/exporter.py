@@ -1,85 +1,124 @@
-"""What is said of an artifact: its card, and the notes beside its result."""
+"""What exact and reduced exports share: an artifact's card, the terms that it is held to, and its record."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any
+
 import numpy as np
 
+from zoo._build import in_worker
+from zoo._build.references import Recorder
+from zoo._build.remote_runner import Call
 from zoo._build.request import Request
 from zoo._build.sources.source import LoadedSource
+from zoo._core.files import content_hash, total_size
 from zoo._core.records import Card, Classifier, Precision, Writing
-from zoo._inference.decoding import guess_task
+from zoo._inference.decoding import Decoder, guess_task
 from zoo._inference.quantization import real_values
 from zoo._inference.tasks.classification import holds_logits
+from zoo._store.exported import Exported
+from zoo._store.manifest import Artifact
 from zoo.converters.formats.format import Format
-from zoo.converters.ir.model import Model
-from zoo.validation.inputs.free_sizes import Sizes
 from zoo.validation.inputs.seeded import seeded_inputs
+from zoo.validation.parity.judge import Terms
+from zoo.validation.parity.results import ArtifactResult
 
 
-def _is_labelled_classifier(loaded_source: LoadedSource) -> bool:
-    return (
-        bool(loaded_source.labels)
-        and (loaded_source.origin.task or guess_task(loaded_source.origin.signature)) == "classification"
-    )
+class Exporter(ABC):
+    def __init__(self, loaded: LoadedSource, request: Request, folder: Path) -> None:
+        self.loaded, self.model, self.origin = loaded, loaded.model, loaded.origin
+        self.request, self._folder = request, folder
+        request.check_model(self.model.quantized, self.origin.preprocessing)
+        request.check_sizes(self.origin.signature)
+        self._classifier = self.model.classifier or self._added_classifier()
+        self.recorder = Recorder(loaded, request)
+        self.forms: dict[str, Any] = {}
+        """Of each target, until its writer takes it. Each holds a copy of the weights."""
 
+    @staticmethod
+    def writes_in_worker(target: Format) -> bool:
+        return True
 
-def classifier_for(loaded_source: LoadedSource, request: Request) -> Classifier | None:
-    """Core ML classifies one image at a time, so a model becomes a classifier together with its image input."""
-    if loaded_source.model.classifier or not (request.image_input and _is_labelled_classifier(loaded_source)):
-        return loaded_source.model.classifier
-    signature = loaded_source.origin.signature
-    scale = loaded_source.model.quantization.get(signature.outputs[-1].name)
-    answer = loaded_source.open_reference().run(
-        seeded_inputs(np.random.default_rng(0), signature, loaded_source.origin.preprocessing, 1)
-    )
-    added = Classifier.added(loaded_source.labels, holds_logits(real_values(answer[-1][0], scale)), scale)
-    is_taken = {added.label_output, added.added_output} & {*signature.input_names, *signature.output_names}
-    return None if is_taken else added
+    @abstractmethod
+    def prepare(self, target: Format) -> None:
+        """Put what the target's writer starts from into `forms`."""
 
+    @abstractmethod
+    def write_and_judge(self, call: Call, target: Format, path: Path) -> Exported: ...
 
-def notes_for(loaded_source: LoadedSource, target: Format, request: Request) -> list[str]:
-    notes = _quantization_notes(loaded_source.model, target, request)
-    if (
-        target.takes_images
-        and not request.image_input
-        and loaded_source.origin.preprocessing
-        and _is_labelled_classifier(loaded_source)
-    ):
-        notes.append("It takes an array. --image-input makes it a classifier for Vision and Xcode's preview.")
-    return notes
+    @abstractmethod
+    def precision(self, target: Format) -> Precision: ...
 
+    def export(self, call: Call, target: Format) -> Exported:
+        if self.request.jobs == 0:
+            self.recorder.references()  # Wait for the main thread: libraries redirect this whole process's output.
+        call(in_worker.import_libraries, target, self.writes_in_worker(target), self.request.parity)
+        self.request.progress(f"Writing {self.path(target).name}")
+        return self.write_and_judge(call, target, self.path(target))
 
-def precision_of(model: Model, target: Format, request: Request) -> Precision:
-    keeps_integers = target.holds_quantized or target.holds_integer_weights
-    return "int8" if model.quantized and keeps_integers else request.precision
+    def path(self, target: Format) -> Path:
+        return self._folder / f"{self.origin.model}{target.suffix}"
 
+    def card(self, target: Format, **writing: Any) -> Card:
+        """`writing` are further fields of Writing."""
+        names = target.stored_names(self.origin.signature, self.request.safe_names)
+        sizes = self.request.sizes.model_copy(update={"usual": self.recorder.sizes[0]})
+        return self.origin.card(names, self.request.image_input and target.takes_images).model_copy(
+            update={
+                "labels": self.loaded.labels,
+                "precision": self.precision(target),
+                "quantization": {names.get(name, name): scale for name, scale in self.model.quantization.items()},
+                "writing": Writing(sizes=sizes, classifier=self._classifier, **writing),
+            }
+        )
 
-def _quantization_notes(model: Model, target: Format, request: Request) -> list[str]:
-    if not model.has_integer_weights or request.precision != "fp32" or target.name in model.originals:
+    def terms(self, card: Card, precision: Precision, min_agreement: float | None = None) -> Terms:
+        origin = self.origin
+        decoder = Decoder.of(origin.task, origin.signature, origin.preprocessing, self.model.quantization)
+        return Terms(precision=precision, decoder=decoder, min_agreement=min_agreement, card=card, is_own=True)
+
+    def notes(self, target: Format) -> list[str]:
+        could_take_images = target.takes_images and not self.request.image_input and self.origin.preprocessing
+        if could_take_images and self._is_labelled_classifier():
+            return ["It takes an array. --image-input makes it a classifier for Vision and Xcode's preview."]
         return []
-    # Only a dynamic-range TFLite file has weights that its ONNX form holds as floats.
-    if target.holds_quantized and (model.quantized or not model.originals):
-        return []
-    weights = "stay 8-bit" if target.holds_integer_weights else "are float"
-    return [f"The source is quantised. In {target.name} it computes in float, and its weights {weights}."]
 
+    def describe(self, target: Format, result: ArtifactResult, expected_error: float | None = None) -> Exported:
+        """Return what the manifest and the cache keep. `expected_error` is measured on the stored samples."""
+        path, artifact = self.path(target), None
+        if not result.failed:
+            files = target.files(path)
+            artifact = Artifact(
+                path=path.name,
+                companions=tuple(file.name for file in files[1:]),
+                size=total_size(files),
+                sha256=content_hash(files),
+                names=target.stored_names(self.origin.signature, self.request.safe_names),
+                image_input=self.request.image_input and target.takes_images,
+                precision=self.precision(target),
+                expected_error=expected_error,
+            )
+        notes = (*result.notes, *self.notes(target))
+        return Exported(
+            origin=self.origin.with_labels(self.loaded.labels),
+            notes=tuple(self.model.notes),
+            result=result.model_copy(update={"target": target.name, "artifact": path.name, "notes": notes}),
+            artifact=artifact,
+        )
 
-def card_for(
-    loaded_source: LoadedSource, target: Format, request: Request, usual_sizes: Sizes, classifier: Classifier | None
-) -> Card:
-    model, names = loaded_source.model, target.stored_names(loaded_source.origin.signature, request.safe_names)
-    card = loaded_source.origin.card(names, request.image_input and target.takes_images)
-    writing = Writing(
-        sizes=request.sizes.model_copy(update={"usual": usual_sizes}),
-        classifier=classifier,
-        small=model.has_integer_weights and request.precision == "fp32",
-        weight_bits=request.weight_bits,
-    )
-    return card.model_copy(
-        update={
-            "labels": loaded_source.labels,
-            "precision": precision_of(model, target, request),
-            "quantization": {names.get(name, name): scale for name, scale in model.quantization.items()},
-            "writing": writing,
-        }
-    )
+    def _is_labelled_classifier(self) -> bool:
+        return bool(self.loaded.labels) and (self.origin.task or guess_task(self.origin.signature)) == "classification"
+
+    def _added_classifier(self) -> Classifier | None:
+        """Core ML classifies one image at a time, so a model becomes a classifier together with its image input."""
+        if not (self.request.image_input and self._is_labelled_classifier()):
+            return None
+        signature = self.origin.signature
+        scale = self.model.quantization.get(signature.outputs[-1].name)
+        inputs = seeded_inputs(np.random.default_rng(0), signature, self.origin.preprocessing, 1)
+        scores = self.loaded.open_reference().run(inputs)[-1][0]
+        added = Classifier.added(self.loaded.labels, holds_logits(real_values(scores, scale)), scale)
+        is_taken = {added.label_output, added.added_output} & {*signature.input_names, *signature.output_names}
+        return None if is_taken else added

@@ -5,31 +5,33 @@ from __future__ import annotations
 import contextlib
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 
 import filelock
 
 from zoo._core.errors import ZooError
 from zoo._core.files import cache_folder
-from zoo._core.records import Progress
 from zoo._inference.runner import Settings
 from zoo._inference.runtimes import RUNTIMES
 from zoo._models import catalog, hubs
-from zoo._store.build_folder import BuildFolder, is_build_folder
+from zoo._store.build_folder import Build, BuildFolder, is_build_folder
 from zoo._store.overwriting import WouldOverwrite
 from zoo.converters.formats import TARGETS
 
 KEPT_MARK = ".zoo-cached"
 
 
-def path_of_model(given: str | os.PathLike[str], settings: Settings, progress: Progress) -> Path:
-    """Return the path itself if there is such a file or folder. For a name, return an artifact that passed parity."""
+def path_of_model(given: str | os.PathLike[str], settings: Settings, build: Callable[..., Build]) -> Path:
+    """Return the path itself if there is such a file or folder. For a name, return an artifact that passed parity.
+
+    `build(name, target, tag, **options)` makes it. `tag` names a catalogue model's weights, and is None for a hub's.
+    """
     path = Path(given).expanduser()
     if not is_build_folder(path) and (hub_name := hubs.hub_name(given)):
         # A folder of the user's may have changed, which only `convert` finds out.
-        return _kept(hub_name, None if path.exists() else "", settings, progress)
+        return _kept(hub_name, None if path.exists() else "", settings, build)
     if path.exists() or not re.fullmatch(r"[\w -]+", os.fspath(given)):
         return path
     try:
@@ -42,10 +44,12 @@ def path_of_model(given: str | os.PathLike[str], settings: Settings, progress: P
             f"No weights are published for {name}. Build it with your own, and name that folder:\n"
             f"  zoo build {name} --weights CHECKPOINT --targets onnx --out {name}"
         )
-    return _kept(entry["name"], published["url"], settings, progress, published["tag"])
+    return _kept(entry["name"], published["url"], settings, build, published["tag"])
 
 
-def _kept(name: str, origin: str | None, settings: Settings, progress: Progress, tag: str | None = None) -> Path:
+def _kept(
+    name: str, origin: str | None, settings: Settings, build: Callable[..., Build], tag: str | None = None
+) -> Path:
     """What is kept is used if its weights' origin starts with `origin`. With None it never is."""
     formats = RUNTIMES[settings.runtime].formats if settings.runtime else ()
     target = "onnx" if "onnx" in formats else next((name for name in formats if name in TARGETS), "onnx")
@@ -57,18 +61,12 @@ def _kept(name: str, origin: str | None, settings: Settings, progress: Progress,
             is_current = origin is not None and kept.manifest.weights.origin.startswith(origin)
             if is_current and target in kept.manifest.artifacts and not kept.damage(target):
                 return kept.path(target)
-        # Not above, where running a file would pay for them.
-        from zoo._api.build import build
-        from zoo._api.convert import convert
-
         if not folder.exists():
             folder.mkdir()
             (folder / KEPT_MARK).touch()
-        options: Any = {"out": folder, "overwrite": is_kept_model(folder), "progress": progress}
         try:
-            if tag:
-                return build(name, target, weights=tag, cache=False, **options).artifacts[target]
-            return convert(name, target, cache=origin is None, **options).artifacts[target]
+            options = {"out": folder, "overwrite": is_kept_model(folder), "cache": origin is None}
+            return build(name, target, tag, **options).artifacts[target]
         except WouldOverwrite as error:
             raise ZooError(f"{error.cause} Move it, or set ZOO_CACHE to a folder for zoo alone.") from None
 

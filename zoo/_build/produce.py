@@ -7,7 +7,8 @@ import dataclasses
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-from zoo._build.request import Request, Source
+from zoo._build.request import Request
+from zoo._build.sources.source import Source
 from zoo._core.errors import CheckFailed, ZooError
 from zoo._core.files import content_hash, file_hash, remove
 from zoo._core.installed import library_versions
@@ -118,16 +119,16 @@ def _manifest_of(
 
 def _gather(source: Source, request: Request, folder: Path) -> tuple[dict[str, Exported], dict[str, ZooError]]:
     """Return the targets that were written, and those that were refused."""
-    cache = BuildCache(request.identity(source)) if request.cache else None
+    cache = BuildCache(source.identity() + request.identity()) if request.cache and source.is_cacheable else None
     exported = {t.name: entry for t in request.targets if cache and (entry := cache.restore(t, folder))}
     if exported:
         request.progress(f"Unchanged, so taken from the cache: {', '.join(exported)}")
     refused = {}
     if missing := [target for target in request.targets if target.name not in exported]:
         source.screen()
-        from zoo._build.export import Exporter
+        from zoo._build.export import export_targets
 
-        outcomes = Exporter(source, dataclasses.replace(request, targets=missing), folder).export()
+        outcomes = export_targets(source, dataclasses.replace(request, targets=missing), folder)
         for target in missing:
             if isinstance(outcome := outcomes[target.name], ZooError):
                 refused[target.name] = outcome

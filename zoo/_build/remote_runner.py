@@ -8,10 +8,12 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from zoo._core.errors import ZooError
 from zoo._core.records import Array
 from zoo._inference.opening import open_as_judged
 from zoo._inference.rounding import Rounding
 from zoo._inference.runner import Probe, Runner
+from zoo.converters.refusal import Untranslatable
 
 Call = Callable[..., Any]
 """Calls a function with arguments, in the worker."""
@@ -21,6 +23,10 @@ _FACTS = (
     *("image_input", "has_image_among_inputs", "lists_shapes"),
 )
 _loaded: dict[Path, Runner] = {}
+
+
+def call_here(function: Callable[..., Any], *arguments: Any) -> Any:
+    return function(*arguments)
 
 
 def _load(path: Path, precision: str) -> dict[str, Any]:
@@ -74,3 +80,14 @@ def loaded_through(call: Call, path: Path, precision: str = "fp32") -> Iterator[
     finally:
         with contextlib.suppress(RuntimeError):  # The worker has crashed, which the result says.
             call(_unload, path)
+
+
+@contextlib.contextmanager
+def as_failure() -> Iterator[None]:
+    """Make a ZooError fail the target rather than refuse it: what was written does not load or run."""
+    try:
+        yield
+    except Untranslatable:
+        raise
+    except ZooError as error:
+        raise RuntimeError(str(error)) from error

@@ -1,6 +1,7 @@
 """Calling functions in other processes, so that a crash loses one result and a timing starts afresh.
 
 multiprocessing is not used: without fork it runs the caller's main script again, and one crash breaks its whole pool.
+Nor is loky: its workers import from the working directory, and outlive a parent that is killed.
 """
 
 from __future__ import annotations
@@ -23,6 +24,7 @@ from zoo._core.errors import ZooError, summary
 from zoo._core.libraries import DEBUG_KEY, claim_process, quiet
 
 Result = TypeVar("Result")
+_Requests = queue.SimpleQueue[tuple[bool, bytes]]
 _IDLE_SECONDS = 30
 # Writers copy the weights several times, and with small pages half of their time goes to page faults.
 _HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
@@ -42,13 +44,16 @@ class Worker:
             env=environment | os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
         )
 
+    def start(self, function: Callable[..., Any], *arguments: Any) -> None:
+        """Begin a call, such as an import, without waiting for it. Its result or error is dropped."""
+        with contextlib.suppress(OSError):  # The next call reports a crash.
+            self._send(function, arguments, wants_reply=False)
+
     def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
         """Paths among the arguments must be absolute."""
-        assert self._process.stdin and self._process.stdout
+        assert self._process.stdout
         try:
-            # The function goes by itself, so that importing it cannot fail halfway through the stream.
-            pickle.dump(pickle.dumps((function, arguments), 5), self._process.stdin, 5)
-            self._process.stdin.flush()
+            self._send(function, arguments, wants_reply=True)
             result: Result
             result, error = pickle.load(self._process.stdout)
         except (EOFError, OSError, ValueError, pickle.UnpicklingError):
@@ -56,6 +61,12 @@ class Worker:
         if error is not None:
             raise error
         return result
+
+    def _send(self, function: Callable[..., Any], arguments: tuple[Any, ...], wants_reply: bool) -> None:
+        assert self._process.stdin
+        # The call is pickled by itself, so that importing the function cannot fail halfway through the stream.
+        pickle.dump((wants_reply, pickle.dumps((function, arguments), 5)), self._process.stdin, 5)
+        self._process.stdin.flush()
 
     @property
     def alive(self) -> bool:
@@ -118,17 +129,16 @@ def serve() -> None:
     claim_process()
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
-    requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    requests: _Requests = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(os.fdopen(os.dup(0), "rb"), requests), daemon=True).start()
     # On Windows a pending read of standard input blocks the loading of native libraries.
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     with quiet():
         while True:
-            pickle.dump(_answer(requests), replies, 5)
-            replies.flush()
+            _serve_one(requests, replies)
 
 
-def _listen(stream: IO[bytes], requests: queue.SimpleQueue[bytes]) -> None:
+def _listen(stream: IO[bytes], requests: _Requests) -> None:
     try:
         while True:
             requests.put(pickle.load(stream))
@@ -136,16 +146,17 @@ def _listen(stream: IO[bytes], requests: queue.SimpleQueue[bytes]) -> None:
         os._exit(0)  # The parent is gone.
 
 
-def _answer(requests: queue.SimpleQueue[bytes]) -> tuple[Any, BaseException | None]:
+def _serve_one(requests: _Requests, replies: IO[bytes]) -> None:
+    wants_reply, message = requests.get()
     try:
-        function, arguments = pickle.loads(requests.get())
-        return function(*arguments), None
+        function, arguments = pickle.loads(message)
+        del message  # It may hold a copy of the weights.
+        result, portable = function(*arguments), None
     except Exception as error:
         # A library's own error class might not rebuild in the parent, or would import the library there.
-        portable = (
-            error
-            if isinstance(error, ZooError | OSError | MemoryError | ModuleNotFoundError)
-            else RuntimeError(summary(error))
-        )
+        is_portable = isinstance(error, ZooError | OSError | MemoryError | ModuleNotFoundError)
+        result, portable = None, error if is_portable else RuntimeError(summary(error))
         portable.add_note(traceback.format_exc())
-        return None, portable
+    if wants_reply:
+        pickle.dump((result, portable), replies, 5)
+        replies.flush()

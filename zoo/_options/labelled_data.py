@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import math
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from typing import TypeVar
 from zoo._core.errors import ZooError, abridge
 from zoo._core.libraries import require
 from zoo._options.groups import DataOptions
-from zoo._options.parsing import parse_frames
+from zoo._options.parsing import listed_paths, parse_frames
 from zoo.validation.accuracy.boxes import BoxScorer
 from zoo.validation.accuracy.classes import ClassScorer
 from zoo.validation.accuracy.labelled import coco
@@ -43,8 +42,7 @@ class LabelledData:
 
     @classmethod
     def parse(cls, options: DataOptions, bit_depth: int | None, within: float = WITHIN_PIXELS) -> LabelledData:
-        given, only = options["data"] or (), options["only"] or ()
-        paths = [Path(path).expanduser() for path in ([given] if isinstance(given, str | os.PathLike) else given)]
+        paths, only = listed_paths(options["data"]), options["only"] or ()
         images = Path(options["pictures"]).expanduser() if options["pictures"] else None
         for path in filter(None, [*paths, images]):
             if not path.exists():

@@ -1,109 +1,45 @@
-"""What --calibration names: images, or videos from which a pipeline cuts what each of its networks sees."""
+"""The images that --calibration names."""
 
 from __future__ import annotations
 
 import contextlib
-import dataclasses
-import itertools
-import tempfile
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass
 
-import numpy as np
-from PIL import Image
-
-from zoo._core.counting import ceil_div
 from zoo._core.errors import ZooError
 from zoo._core.files import content_hash
-from zoo._core.records import Array, Progress, Signature
+from zoo._core.records import Progress, Signature
 from zoo._media.images.image_files import matches
-from zoo._media.video import Video
-from zoo._media.video.finding import find_recordings, is_video_file
+from zoo._media.video.finding import is_video_file
 from zoo._options.groups import CalibrationOptions
 from zoo._options.parsing import files_of, listed_paths
-from zoo._pose.pipeline.loading import LoadedPipeline, open_pipeline
-from zoo._pose.pipeline.pipeline_file import Pipeline, models_hash, read_pipeline
-from zoo._pose.tracking.outputs.results import is_result
 from zoo.validation.inputs.samples import InputFiles
-
-_IMAGES = 192
 
 
 @dataclass(frozen=True)
 class Calibration:
-    images: InputFiles = field(default_factory=InputFiles)
-    videos: Sequence[Path] = ()
-    pipeline: Pipeline | None = None
+    images: InputFiles
 
     def __bool__(self) -> bool:
-        return bool(self.images or self.videos)
+        return bool(self.images)
 
-    @classmethod
-    def parse(cls, options: CalibrationOptions) -> Calibration:
-        names, bit_depth = listed_paths(options["calibration"]), options["bit_depth"]
-        if options["pipeline"] is not None:
-            if not names:
-                raise ZooError("--pipeline cuts the images of --calibration from videos. Give those too.")
-            videos = [recording.path for recording in find_recordings(names, is_result)]
-            return cls(InputFiles((), bit_depth), videos, read_pipeline(Path(options["pipeline"]).expanduser()))
+    @staticmethod
+    def parse(options: CalibrationOptions) -> Calibration:
+        names = listed_paths(options["calibration"])
         if video := next((path for name in names for path in matches(name) if is_video_file(path)), None):
             raise ZooError(
                 f"{video} is a video. Give --pipeline too, which cuts from it what this network sees, "
                 "or save its frames as single images."
             )
-        return cls(files_of(names, bit_depth))
+        return Calibration(files_of(names, options["bit_depth"]))
 
-    @property
     def identity(self) -> list[object]:
-        """Of the videos and the pipeline, for the cache."""
-        if self.pipeline is None:
-            return []
-        return [self.pipeline.without_paths(), content_hash(self.videos), models_hash(self.pipeline)]
+        """Return a key for the cache."""
+        return files_identity(self.images)
 
-    @contextlib.contextmanager
-    def files_for(self, signature: Signature, progress: Progress) -> Iterator[InputFiles]:
-        """Yield the images for the model of this signature. Those from videos last until the block ends."""
-        if self.pipeline is None:
-            yield self.images
-            return
-        pipeline, notes = open_pipeline(self.pipeline, progress=progress), list[str]()
-        wants_crops = _is_the_pose_model(signature, pipeline)
-        with tempfile.TemporaryDirectory() as folder:
-            paths = []
-            for number, pixels in enumerate(self._cut(pipeline, wants_crops, notes, progress)):
-                paths.append(Path(folder, f"{'crop' if wants_crops else 'frame'} {number}.png"))
-                Image.fromarray(np.ascontiguousarray(pixels)).save(paths[-1], compress_level=1)
-            if len(paths) < 2:
-                raise ZooError(
-                    "The pipeline finds no animals in the videos of --calibration. Try `zoo track --annotate`."
-                )
-            kind = "crops around the animals" if wants_crops else "whole frames"
-            yield dataclasses.replace(self.images, paths=paths, notes=[f"Calibrated on {len(paths)} {kind}.", *notes])
-
-    def _cut(
-        self, pipeline: LoadedPipeline, wants_crops: bool, notes: list[str], progress: Progress
-    ) -> Iterator[Array]:
-        videos = self.videos[:: ceil_div(len(self.videos), _IMAGES)]
-        each = max(_IMAGES // (len(videos) * (len(pipeline.animals) if wants_crops else 1)), 1)
-        for video in (Video(path, self.images.bit_depth) for path in videos):
-            progress(f"Taking images from {video.path.name}")
-            frames = (pixels for _, pixels in video.sampled(each))
-            yield from itertools.chain.from_iterable(map(pipeline.crops, frames)) if wants_crops else frames
-            notes += filter(None, [video.warning, video.problem])
+    def files_for(self, signature: Signature, progress: Progress) -> contextlib.AbstractContextManager[InputFiles]:
+        """Give the images for the model of this signature. They may last only until the block ends."""
+        return contextlib.nullcontext(self.images)
 
 
-def _is_the_pose_model(signature: Signature, pipeline: LoadedPipeline) -> bool:
-    """By its shapes, since it may have other weights or another format than the pipeline's own."""
-
-    def sizes(of: Signature) -> list[list[int]]:
-        return sorted(
-            sorted(size for size in spec.shape[1:] if size and size > 1) for spec in (*of.inputs, *of.outputs)
-        )
-
-    *detectors, pose = (sizes(network.runner.signature) for network in pipeline.networks)
-    own = sizes(signature)
-    if own == pose and own in detectors:
-        raise ZooError("The pipeline's detector and pose model have the same shapes. Give images as --calibration.")
-    # A network of neither's shapes is a pose model if it gives heatmaps.
-    return own == pose or (own not in detectors and [len(spec.shape) for spec in signature.outputs] == [4])
+def files_identity(files: InputFiles) -> list[object]:
+    return [[(path.name, content_hash([path])) for path in files.paths], files.bit_depth, list(files.notes)]

@@ -3,13 +3,36 @@
 import functools
 from pathlib import Path
 
-from zoo._build.sources.source import LoadedSource
+from zoo._build.sources.source import LoadedSource, Source
 from zoo._core.records import Progress
 from zoo._inference.decoding import label_count
-from zoo._media.labels import read_labels
+from zoo._media.labels import read_labels, read_listing
 from zoo._models.catalog import labels_for
 from zoo._models.spec import ModelSpec
 from zoo._store.manifest import Origin
+from zoo.architectures.options import Options
+
+
+def catalog_source(spec: ModelSpec, raw_weights: bool, labels_file: Path | None, progress: Progress) -> Source:
+    weights = spec.weights
+    return Source(
+        spec.name,
+        functools.partial(load_catalog_model, spec, labels_file, progress),
+        {"options": spec.asked.given, "raw": raw_weights, "published": weights.published, "labels": bool(labels_file)},
+        [*weights.files, *filter(None, [labels_file])],
+        weights.location,
+        weights.screen,
+        weights.published["url"] if weights.published else weights.path,
+        [file for file in weights.files if file != weights.priors],
+    )
+
+
+def screen_labels(path: Path, task: str, certain: Options) -> None:
+    """`certain` are the options that are known before the weights are read."""
+    if count := certain.classes or certain.parts:
+        read_labels(path, count, task)
+    else:
+        read_listing(path, task)
 
 
 def load_catalog_model(spec: ModelSpec, labels_file: Path | None, progress: Progress) -> LoadedSource:

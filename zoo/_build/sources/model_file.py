@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from zoo._build.sources.source import LoadedSource
 from zoo._core.errors import blamed_on
@@ -21,6 +22,23 @@ from zoo.converters.ir.model import Model
 from zoo.converters.selection import Selection
 
 
+class ReadOptions(NamedTuple):
+    """Where to cut someone else's model, how it is used, and whether its images become channels last."""
+
+    selection: Selection
+    usage: Usage
+    nhwc: bool
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        usage = {"scaling": self.usage.scaling, "framing": self.usage.framing, "task": self.usage.task}
+        return {"selection": repr(self.selection), "nhwc": self.nhwc, **usage}
+
+    @property
+    def files(self) -> list[Path]:
+        return [file] if (file := self.usage.labels_file) and file.is_file() else []
+
+
 def resolve_usage(
     usage: Usage, signature: Signature, card: Card | None
 ) -> tuple[str | None, Preprocessing | None, tuple[str, ...]]:
@@ -29,24 +47,23 @@ def resolve_usage(
     return task, preprocessing, usage.labels(signature, card)
 
 
-def load_model_file(
-    name: str, kind: Format, path: Path, selection: Selection, usage: Usage, nhwc: bool, progress: Progress
-) -> LoadedSource:
+def load_model_file(name: str, kind: Format, path: Path, options: ReadOptions, progress: Progress) -> LoadedSource:
     progress(f"Reading {path.name}")
     with blamed_on(f"Cannot read {path}"), ThreadPoolExecutor(1) as beside:
         hashing = beside.submit(content_hash, kind.source_files(path))
-        model = kind.read(path, selection)
+        model = kind.read(path, options.selection)
     trained = model.card is None or model.card.weights != UNTRAINED
     if not trained:
         model.notes.append("The weights are untrained: its answers mean nothing.")
     digest, licence = hashing.result(), model.card.licence if model.card else None
     weights = Weights(origin=str(path.absolute()), trained=trained, sha256=digest, licence=licence)
-    return as_loaded_source(model, name, kind.name, weights, selection, usage, nhwc)
+    return as_loaded_source(model, name, kind.name, weights, options)
 
 
 def as_loaded_source(
-    model: Model, name: str, source_format: str, weights: Weights, selection: Selection, usage: Usage, nhwc: bool
+    model: Model, name: str, source_format: str, weights: Weights, options: ReadOptions
 ) -> LoadedSource:
+    selection, usage, nhwc = options
     card, declared, runnable = model.card, model.signature, model.runnable
     if nhwc:
         from zoo.converters.ir.channels_last import to_channels_last
@@ -69,15 +86,16 @@ def as_loaded_source(
         model.notes.append(f"The input is taken for an image of {height} x {width} x 3, flattened in that order.")
         if (height, width, preprocessing.channels) == (299, 299, "RGB"):
             model.notes.append("Red is taken to come first. If this is a detector of MARS, give --bgr.")
-    options = {
+    recorded = {
         "inputs": dict(selection.inputs),
         "outputs": list(selection.outputs),
         "constants": dict(selection.constants),
+        "nhwc": nhwc,
     }
     origin = Origin(
         model=name,
         source_format=source_format,
-        options={key: value for key, value in (options | {"nhwc": nhwc}).items() if value},
+        options={key: value for key, value in recorded.items() if value},
         weights=weights,
         signature=model.signature,
         task=task,

@@ -5,8 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 
 from zoo._build.sources.catalog_model import load_catalog_model
+from zoo._build.sources.model_file import ReadOptions, load_model_file
 from zoo._build.sources.source import LoadedSource
-from zoo._build.sources.model_file import load_model_file
 from zoo._build.sources.torch_model import load_torch_model
 from zoo._core.errors import ZooError
 from zoo._core.records import UNTRAINED, Progress
@@ -33,20 +33,18 @@ def reopen(manifest: Manifest, progress: Progress) -> LoadedSource:
     if manifest.source_format:
         shapes = {name: shape and tuple(shape) for name, shape in options.get("inputs", {}).items()}
         selection = Selection(shapes, options.get("outputs", ()), options.get("constants", {}))
-        usage, nhwc = Usage({}, None, None), options.get("nhwc", False)
+        reading = ReadOptions(selection, Usage({}, None, None), options.get("nhwc", False))
         if hub_name:
-            loaded_source = load_torch_model(
-                hubs.find(hub_name, progress, download=False), None, selection, usage, nhwc, progress
-            )
+            loaded = load_torch_model(hubs.find(hub_name, progress, download=False), None, reading, progress)
         else:
-            loaded_source = load_model_file(manifest.model, *identify(Path(location)), selection, usage, nhwc, progress)
+            loaded = load_model_file(manifest.model, *identify(Path(location)), reading, progress)
     else:
         entry = catalog.entry_named(manifest.model)
         asked = check_options(entry, {name: value for name, value in options.items() if name in entry["options"]})
         path = None if location == UNTRAINED else Path(location)
         chosen = locate_weights(entry, path, asked.given, not weights.moving_averages, weights.priors, progress)
-        loaded_source = load_catalog_model(ModelSpec(entry, asked, chosen), None, progress)
-    found = loaded_source.origin
+        loaded = load_catalog_model(ModelSpec(entry, asked, chosen), None, progress)
+    found = loaded.origin
     if (found.weights.sha256, found.options.get("priors_sha256")) != (weights.sha256, options.get("priors_sha256")):
         raise ZooError(f"Its source, {location}, has changed since.")
-    return loaded_source
+    return loaded

@@ -5,15 +5,14 @@ from __future__ import annotations
 import hashlib
 from typing import TYPE_CHECKING, Any
 
+from zoo._build.sources.model_file import ReadOptions, as_loaded_source
 from zoo._build.sources.source import LoadedSource
-from zoo._build.sources.model_file import as_loaded_source
 from zoo._core.errors import ZooError
 from zoo._core.files import content_hash
 from zoo._core.libraries import require
 from zoo._core.records import Card, Progress, Signature, image_geometry
 from zoo._inference.decoding import fitting_tasks, label_count
 from zoo._inference.runner import Runner
-from zoo._inference.usage import Usage
 from zoo._models import hubs
 from zoo._models.hubs import in_memory
 from zoo._models.hubs.found import HubModel, Loaded, Size
@@ -35,22 +34,20 @@ def find_torch_model(given: object, example: Any, progress: Progress) -> HubMode
     return hubs.find(name, progress) if name else None
 
 
-def load_torch_model(
-    found: HubModel, example: Any, selection: Selection, usage: Usage, nhwc: bool, progress: Progress
-) -> LoadedSource:
+def load_torch_model(found: HubModel, example: Any, options: ReadOptions, progress: Progress) -> LoadedSource:
     from zoo.converters.formats.pytorch.to_onnx import translate
 
     progress(f"Loading {found.name}")
-    runnable, loaded = _runnable(found, example, selection)
+    runnable, loaded = _runnable(found, example, options.selection)
     progress(f"Exporting {found.name}")
     model = translate(runnable)
-    model.card = _card(found, loaded, model.signature, selection)
+    model.card = _card(found, loaded, model.signature, options.selection)
     if loaded.preprocessing and not model.card.preprocessing:
         model.notes.append("Its preprocessing is not recorded, since the input is not one image of a fixed size.")
     # A module's code decides as much as its weights, and the translation holds both.
     digest = content_hash(found.files) if found.files else hashlib.sha256(model.onnx.SerializeToString()).hexdigest()
     weights = Weights(origin=found.origin, trained=True, sha256=digest, licence=found.licence)
-    return as_loaded_source(model, found.name, "pytorch", weights, selection, usage, nhwc)
+    return as_loaded_source(model, found.name, "pytorch", weights, options)
 
 
 def open_torch_model(found: HubModel, example: Any, selection: Selection) -> Runner:

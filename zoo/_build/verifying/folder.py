@@ -1,6 +1,6 @@
 """A build folder against its source.
 
-The stored answers are enough to pass. The source itself is opened for other inputs, and to locate a fault.
+The stored outputs are enough to pass. The source itself is opened for other inputs, and to locate a fault.
 """
 
 from __future__ import annotations

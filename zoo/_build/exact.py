@@ -1,0 +1,64 @@
+"""Exporting at the source's own precision: write once, reload, and compare with the source."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from zoo._build import in_worker
+from zoo._build.exporter import Exporter
+from zoo._build.remote_runner import Call, as_failure, call_here, loaded_through
+from zoo._core.libraries import return_free_memory
+from zoo._core.records import Precision
+from zoo._store.exported import Exported
+from zoo.converters.formats.format import Format
+from zoo.validation.parity import gate
+from zoo.validation.parity.judge import judge
+from zoo.validation.parity.results import ArtifactResult
+
+
+class ExactExporter(Exporter):
+    @staticmethod
+    def writes_in_worker(target: Format) -> bool:
+        return not target.writes_without_framework
+
+    def prepare(self, target: Format) -> None:
+        originals = self.model.originals
+        self.forms[target.name] = (
+            originals[target.name] if target.name in originals else getattr(self.model, target.form)
+        )
+
+    def write_and_judge(self, call: Call, target: Format, path: Path) -> Exported:
+        card = self.card(target, small=self.model.has_integer_weights)
+        write = call if self.writes_in_worker(target) else call_here
+        write(in_worker.write, target, self.forms.pop(target.name), self.origin.signature, path, card)
+        return_free_memory()
+
+        if (references := self.recorder.references()) is None:
+            return self.describe(target, ArtifactResult(status="skipped"))
+        self.request.progress(f"Checking {path.name}")
+        stored, terms, error = references.stored, self.terms(card, "fp32"), None
+        with as_failure(), loaded_through(call, path) as runner:
+            result = judge(references.judged, runner, terms)
+            if result.failed:
+                return self.describe(target, result)
+            if stored.is_quantized:
+                error = gate.stored_error(stored, runner)
+            # A later check has only the stored samples, and needs the source's noise on them, which judging measures.
+            elif stored is not references.judged and (seeded := judge(stored, runner, terms)).failed:
+                note = f"On seeded data it fails, as `zoo verify` will without --samples: {seeded.cause}"
+                result = result.model_copy(update={"notes": (*result.notes, note)})
+        return self.describe(target, result, error)
+
+    def precision(self, target: Format) -> Precision:
+        keeps_integers = target.holds_quantized or target.holds_integer_weights
+        return "int8" if self.model.quantized and keeps_integers else "fp32"
+
+    def notes(self, target: Format) -> list[str]:
+        model, notes = self.model, super().notes(target)
+        if not model.has_integer_weights or target.name in model.originals:
+            return notes
+        # Only a dynamic-range TFLite file has weights that its ONNX form holds as floats.
+        if target.holds_quantized and (model.quantized or not model.originals):
+            return notes
+        weights = "stay 8-bit" if target.holds_integer_weights else "are float"
+        return [f"The source is quantised. In {target.name} it computes in float, and its weights {weights}.", *notes]
