@@ -8,10 +8,9 @@ from typing import Any, Unpack
 
 from zoo._build.sources.torch_model import find_torch_model, open_torch_model
 from zoo._build.verifying.check import Check
-from zoo._build.verifying.files import FilesCheck, artifacts_in
+from zoo._build.verifying.files import FilesCheck, artifacts_in, source_ids
 from zoo._build.verifying.folder import FolderCheck
 from zoo._core.errors import CheckFailed, ZooError
-from zoo._core.files import content_hash, location_hash
 from zoo._core.libraries import quiet
 from zoo._core.options import takes
 from zoo._core.records import Progress
@@ -19,7 +18,6 @@ from zoo._inference.opening import parse_settings
 from zoo._options.groups import PathLike, VerifyOptions
 from zoo._options.parsing import check_share, files_of, parse_precision, usage_of
 from zoo._store.build_folder import BuildFolder, is_build_folder
-from zoo.converters.formats.detection import identify
 from zoo.converters.selection import Selection
 from zoo.validation.parity.judge import Terms
 
@@ -55,12 +53,12 @@ def verify(
         if not is_build and (found := find_torch_model(reference, example, check.progress)):
             if not files:
                 raise ZooError(f"Give the files to compare with {found.name}.")
-            report = FilesCheck(check, open_torch_model(found, example, selection), found.name, selection, usage).run(
-                files
-            )
+            source = open_torch_model(found, example, selection)
+            report = FilesCheck(check, source, found.name, selection, usage).run(files)
         elif files:
-            report = FilesCheck.against_file(check, Path(reference).expanduser(), selection, usage).run(files)
-            report = report.model_copy(update={"source_ids": _source_ids(Path(reference).expanduser())})
+            path = Path(reference).expanduser()
+            report = FilesCheck.against_file(check, path, selection, usage).run(files)
+            report = report.model_copy(update={"source_ids": source_ids(path)})
         elif (path := Path(reference).expanduser()).is_file():
             raise ZooError(f"Give the files to compare with {path}, or give a build folder.")
         elif selection or usage.scaling or usage.task or precision:
@@ -76,10 +74,3 @@ def verify(
             title = "Inconclusive." if status == "inconclusive" else "Parity failed."
             raise error("\n".join([title, *causes]), document)
     return document
-
-
-def _source_ids(reference: Path) -> tuple[str, ...]:
-    if is_build_folder(reference):
-        return BuildFolder.open(reference).manifest.weights.ids
-    kind, path = identify(reference)
-    return content_hash(kind.source_files(path)), location_hash(path)

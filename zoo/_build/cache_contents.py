@@ -22,8 +22,6 @@ from zoo._store.cache_entries import CacheEntry
 from zoo._store.overwriting import RECEIPT
 from zoo._store.published_weights import cached_file
 
-_SHA256 = re.compile("[0-9a-f]{64}")
-
 
 def _models(root: Path) -> Iterator[CacheEntry]:
     for folder in filter(is_kept_model, root.glob("*")):
@@ -44,12 +42,13 @@ def _weights(root: Path) -> Iterator[CacheEntry]:
             yield CacheEntry(root / model["name"], model["name"], list(dict.fromkeys(files)))
 
 
+def _named_by_hash(root: Path) -> list[Path]:
+    return [folder for folder in root.glob("*") if re.fullmatch("[0-9a-f]{64}", folder.name) and folder.is_dir()]
+
+
 def _releases(root: Path) -> Iterator[CacheEntry]:
-    for folder in root.glob("*"):
-        if _SHA256.fullmatch(folder.name) and folder.is_dir():
-            yield CacheEntry(
-                folder, ", ".join(file.name for file in folder.glob("*") if file.suffix != ".lock"), [folder]
-            )
+    for folder in _named_by_hash(root):
+        yield CacheEntry(folder, ", ".join(file.name for file in folder.glob("*") if file.suffix != ".lock"), [folder])
 
 
 def _web(root: Path) -> Iterator[CacheEntry]:
@@ -57,14 +56,13 @@ def _web(root: Path) -> Iterator[CacheEntry]:
         for folder in root.glob(f"{runtime.name}-[0-9]*"):
             if (folder / "sha256").is_file():
                 yield CacheEntry(folder, folder.name, [folder / name for name in ("files", "sha256", "lock")])
-    if places := [folder for folder in root.glob("published/*") if _SHA256.fullmatch(folder.name)]:
+    if places := _named_by_hash(root / "published"):
         yield CacheEntry(root / "published", "published", places)
 
 
 def _engines(root: Path) -> Iterator[CacheEntry]:
-    for folder in root.glob("*"):
-        if _SHA256.fullmatch(folder.name) and folder.is_dir():
-            yield CacheEntry(folder, folder.name[:12], [folder, Path(f"{folder}.lock")])
+    for folder in _named_by_hash(root):
+        yield CacheEntry(folder, folder.name[:12], [folder, Path(f"{folder}.lock")])
 
 
 _KINDS: dict[str, Callable[[Path], Iterator[CacheEntry]]] = {

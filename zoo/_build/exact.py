@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any
 
 from zoo._build import in_worker
 from zoo._build.exporter import Exporter
@@ -21,11 +22,10 @@ class ExactExporter(Exporter):
     def writes_in_worker(target: Format) -> bool:
         return not target.writes_without_framework
 
-    def prepare(self, target: Format) -> None:
-        originals = self.model.originals
-        self.forms[target.name] = (
-            originals[target.name] if target.name in originals else getattr(self.model, target.form)
-        )
+    def form_for(self, target: Format) -> Any:
+        if target.name in self.model.originals:
+            return self.model.originals[target.name]
+        return getattr(self.model, target.form)
 
     def write_and_judge(self, call: Call, target: Format, path: Path) -> Exported:
         card = self.card(target, small=self.model.has_integer_weights)

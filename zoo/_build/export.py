@@ -32,7 +32,6 @@ def export_targets(source: Source, request: Request, folder: Path) -> dict[str, 
     # The other forms of a TensorFlow model are made from its graph, so the graph is ready first.
     targets = sorted(request.targets, key=lambda target: "graph" not in target.form)
     pending: dict[str, Future[Exported]] = {}
-    refusals = 0
     with WorkerPool(request.jobs) as pool:
         for target in targets:
             pool.warm_up(target, in_worker.import_libraries, kind.writes_in_worker(target), request.parity)
@@ -44,19 +43,12 @@ def export_targets(source: Source, request: Request, folder: Path) -> dict[str, 
         with contextlib.closing(exporter.recorder) as recorder:
             recorder.start()
             for target in targets:
-                request.progress(f"Preparing {target.name}")
-                try:
-                    exporter.prepare(target)
-                except Exception as failure:
-                    pending[target.name] = Future()
-                    pending[target.name].set_exception(failure)
-                    refusals += isinstance(failure, ZooError)
-                else:
-                    pending[target.name] = pool.submit(target, exporter.export)
+                exporter.prepare(target)
+                pending[target.name] = pool.submit(target, exporter.export)
             loaded.model.forget_forms()
 
             # If every target is refused, that says more than a source that does not run.
-            references = recorder.finish() if refusals < len(targets) else None
+            references = None if exporter.refuses_all else recorder.finish()
             wait(pending.values())
 
     if references:

@@ -13,6 +13,7 @@ from zoo._build.references import Recorder
 from zoo._build.remote_runner import Call
 from zoo._build.request import Request
 from zoo._build.sources.source import LoadedSource
+from zoo._core.errors import ZooError
 from zoo._core.files import content_hash, total_size
 from zoo._core.records import Card, Classifier, Precision, Writing
 from zoo._inference.decoding import Decoder, guess_task
@@ -36,14 +37,15 @@ class Exporter(ABC):
         self.recorder = Recorder(loaded, request)
         self.forms: dict[str, Any] = {}
         """Of each target, until its writer takes it. Each holds a copy of the weights."""
+        self._failures: dict[str, Exception] = {}
 
     @staticmethod
     def writes_in_worker(target: Format) -> bool:
         return True
 
     @abstractmethod
-    def prepare(self, target: Format) -> None:
-        """Put what the target's writer starts from into `forms`."""
+    def form_for(self, target: Format) -> Any:
+        """Return what the target's writer starts from."""
 
     @abstractmethod
     def write_and_judge(self, call: Call, target: Format, path: Path) -> Exported: ...
@@ -51,7 +53,22 @@ class Exporter(ABC):
     @abstractmethod
     def precision(self, target: Format) -> Precision: ...
 
+    def prepare(self, target: Format) -> None:
+        """Make the target's form. A failure is kept for `export` to raise, so that it costs only this target."""
+        self.request.progress(f"Preparing {target.name}")
+        try:
+            self.forms[target.name] = self.form_for(target)
+        except Exception as failure:
+            self._failures[target.name] = failure
+
+    @property
+    def refuses_all(self) -> bool:
+        return all(isinstance(self._failures.get(target.name), ZooError) for target in self.request.targets)
+
     def export(self, call: Call, target: Format) -> Exported:
+        """Runs in a thread of the pool. `call` calls a function in the target's worker."""
+        if target.name in self._failures:
+            raise self._failures[target.name]
         if self.request.jobs == 0:
             self.recorder.references()  # Wait for the main thread: libraries redirect this whole process's output.
         call(in_worker.import_libraries, target, self.writes_in_worker(target), self.request.parity)

@@ -1,4 +1,4 @@
-"""From a source to a build folder: take each target from the cache or export it, then publish them together."""
+"""From a source to a build folder: take each target from the cache or export it, then store them together."""
 
 from __future__ import annotations
 
@@ -24,6 +24,7 @@ from zoo.validation.parity.results import ArtifactResult, ParityReport
 
 
 def produce(source: Source, request: Request, folder: Path) -> Build:
+    """Raises CheckFailed if a target fails and ZooError if one is refused, after storing those that passed."""
     with staged(folder, request.overwrite) as staging, quiet():
         previous = _located(previous_build(folder), source)
         files = build_files(folder, previous)

@@ -28,7 +28,7 @@ class ReducedExporter(Exporter):
         self._measuring = threading.Lock()
         self._measured: Any = None
 
-    def prepare(self, target: Format) -> None:
+    def form_for(self, target: Format) -> tuple[Any, Any]:
         """A Reducer takes the TensorFlow graph, where its format is written from that, and the model as ONNX."""
         form = proto = getattr(self.model, target.form)
         if target.form != "simplified":
@@ -37,7 +37,7 @@ class ReducedExporter(Exporter):
             except ZooError:
                 if target.form != "onnx":
                     raise
-        self.forms[target.name] = (form if "graph" in target.form else None), proto
+        return (form if "graph" in target.form else None), proto
 
     def write_and_judge(self, call: Call, target: Format, path: Path) -> Exported:
         references, reduction = self.recorder.references(), self._reduction

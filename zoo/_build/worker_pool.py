@@ -39,7 +39,7 @@ class WorkerPool:
             for worker, _loan in list(self._borrowed.values()):
                 worker.close()
         self._threads.shutdown(cancel_futures=True)
-        for _worker, loan in self._borrowed.values():  # Of targets that never ran.
+        for _worker, loan in self._borrowed.values():  # Of targets that were abandoned before they ran.
             loan.close()
         if self._is_large:
             workers.retire_idle()

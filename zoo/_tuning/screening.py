@@ -74,7 +74,8 @@ class Screening:
                     return
                 for threads in sorted({1, max(cores // 2, 1), cores}) if way.device == "cpu" else [0]:
                     trial = trial.model_copy(update={"threads": threads})
-                    yield trial.model_copy(update={"milliseconds": worker.call(_quick_time, path, trial.settings)})
+                    milliseconds, _ = worker.call(time_briefly, path, trial.settings, None, _SECONDS)
+                    yield trial.model_copy(update={"milliseconds": milliseconds})
         except (NoDevice, NotInstalled):
             return
         except (ZooError, RuntimeError) as error:
@@ -109,9 +110,11 @@ def _loss_of(check: LossCheck, path: Path, settings: Settings) -> Loss:
     return check(path.name, open_runner(path, settings=settings))
 
 
-def _quick_time(path: Path, settings: Settings) -> float:
+def time_briefly(path: Path, settings: Settings, batch: int | None, seconds: float) -> tuple[float, float]:
+    """Return the median milliseconds of a run, and the runs a second."""
     try:
-        subject.load(path, settings, None)
-        return float(np.median(subject.take_turn(_SECONDS)[0]))
+        subject.load(path, settings, batch)
+        times, rate = subject.take_turn(seconds)
+        return float(np.median(times)), rate
     finally:
         subject.unload()

@@ -13,7 +13,7 @@ from zoo._core.libraries import usable_cores
 from zoo._core.records import Progress, Signature
 from zoo._inference.runner import Settings
 from zoo._store.tuned_choice import Throughput
-from zoo.validation.benchmark import subject
+from zoo._tuning.screening import time_briefly
 
 _CPU_BATCHES, _GPU_BATCHES = (1, 4), (1, 8, 32)
 _SECONDS = 1.0
@@ -35,15 +35,7 @@ def best_split(path: Path, settings: Settings, signature: Signature, progress: P
         # It may take no batch, or lack the memory for one.
         with contextlib.suppress(ZooError, RuntimeError, MemoryError), workers.borrowed() as worker:
             shared = dataclasses.replace(settings, streams=streams, threads=threads)
-            speed = batch * worker.call(_runs_a_second, path.absolute(), shared, batch)
+            speed = batch * worker.call(time_briefly, path.absolute(), shared, batch, _SECONDS)[1]
             if best is None or speed > _CLEAR_GAIN * best.inputs_per_second:
                 best = Throughput(streams=streams, threads=threads, batch=batch, inputs_per_second=speed)
     return best
-
-
-def _runs_a_second(path: Path, settings: Settings, batch: int) -> float:
-    try:
-        subject.load(path, settings, batch)
-        return subject.take_turn(_SECONDS)[1]
-    finally:
-        subject.unload()

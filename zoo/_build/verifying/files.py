@@ -8,6 +8,7 @@ from pathlib import Path
 
 from zoo._build.verifying.check import Check
 from zoo._core.errors import ZooError
+from zoo._core.files import content_hash, location_hash
 from zoo._core.records import Preprocessing, Signature
 from zoo._inference.decoding import Decoder
 from zoo._inference.opening import open_as_judged, open_runner, open_source
@@ -126,6 +127,14 @@ def artifacts_in(path: Path) -> list[Path]:
         return [identify(path)[1]]
     build = BuildFolder.open(path)
     return [build.path(target) for target in build.manifest.artifacts]
+
+
+def source_ids(reference: Path) -> tuple[str, ...]:
+    """Return the hashes by which a report names its reference."""
+    if is_build_folder(reference):
+        return BuildFolder.open(reference).manifest.weights.ids
+    kind, path = identify(reference)
+    return content_hash(kind.source_files(path)), location_hash(path)
 
 
 def _open_cut(path: Path, selection: Selection, settings: Settings) -> Runner:

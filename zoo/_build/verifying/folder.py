@@ -79,7 +79,7 @@ class FolderCheck:
             try:
                 return judge(self._source, runner, terms)
             except (ZooError, ModuleNotFoundError):
-                message = "Its stored answers are not LiteRT's own, and its source is not here. Convert it again."
+                message = "Its stored outputs are not LiteRT's own, and its source is not here. Convert it again."
                 return ArtifactResult(status="inconclusive", message=message)
         terms = dataclasses.replace(terms, recorded_error=artifact.expected_error)
         stored = dataclasses.replace(self._stored, quantization=quantization)
