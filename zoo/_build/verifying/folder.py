@@ -1,6 +1,6 @@
 """A build folder against its source.
 
-The stored answers are enough to pass. The source itself is opened for other inputs, and to locate a fault.
+The stored outputs are enough to pass. The source itself is opened for other inputs, and to locate a fault.
 """
 
 from __future__ import annotations
@@ -79,7 +79,7 @@ class FolderCheck:
             try:
                 return judge(self._source, runner, terms)
             except (ZooError, ModuleNotFoundError):
-                message = "Its stored answers are not LiteRT's own, and its source is not here. Convert it again."
+                message = "Its stored outputs are not LiteRT's own, and its source is not here. Convert it again."
                 return ArtifactResult(status="inconclusive", message=message)
         terms = dataclasses.replace(terms, recorded_error=artifact.expected_error)
         stored = dataclasses.replace(self._stored, quantization=quantization)
