@@ -8,7 +8,7 @@ import zoo
 from tests import support
 from tests.nets import Net, net_of
 from zoo._inference.decoding import Decoder
-from zoo.validation.parity import agreement
+from zoo.validation.parity.rules import agreement
 
 SIDE, CELLS = 128, 16 * 16 + 8 * 8 + 4 * 4
 IMAGE = np.zeros((128, 256, 3), np.uint8)

@@ -3,7 +3,7 @@ import pytest
 
 from zoo._inference.decoding import Decoder
 from zoo._inference.tasks import posenet as poses
-from zoo.validation.parity import agreement
+from zoo.validation.parity.rules import agreement
 
 
 def measure(task, reference, candidate, size=(64, 64)):

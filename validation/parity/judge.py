@@ -12,12 +12,13 @@ from zoo._inference.rounding import Rounding
 from zoo._inference.runner import NoDevice, Runner
 from zoo._inference.scaling import as_flags
 from zoo.validation.benchmark.placement import place
-from zoo.validation.parity import agreement, cards, exact, gate, image_scaling, matching, search
+from zoo.validation.parity import image_scaling, matching, search
 from zoo.validation.parity.evidence import GIVE_SAMPLES, Evidence
 from zoo.validation.parity.explaining import diagnose
 from zoo.validation.parity.preview import preview_of
 from zoo.validation.parity.reference import Answers, Reference
 from zoo.validation.parity.results import ArtifactResult, Status
+from zoo.validation.parity.rules import agreement, cards, exact, gate
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -174,7 +175,7 @@ def _compare(
     elif gated and terms.recorded_error is not None:
         gate.compare_with_recorded(reference, answers, precision, terms.recorded_error, evidence)
     elif gated and reference.is_quantized:
-        from zoo.validation.parity import quantized
+        from zoo.validation.parity.rules import quantized
 
         is_translation = _is_translation(reference, loaded, terms)
         quantized.compare(reference, loaded, candidate, answers, gated, is_translation, terms.min_agreement, evidence)

@@ -16,9 +16,9 @@ from zoo._inference.runner import Runner
 from zoo.validation.diagnosis.distance import relative_error
 from zoo.validation.inputs.samples import Sample, on_whole_pixels
 from zoo.validation.parity.evidence import Evidence
-from zoo.validation.parity.exact import FP32_TOLERANCE, NOISE_FACTOR, compare_output
 from zoo.validation.parity.matching import run_on
 from zoo.validation.parity.reference import Answers, Reference
+from zoo.validation.parity.rules.exact import FP32_TOLERANCE, NOISE_FACTOR, compare_output
 
 _SUSPICIOUS = FP32_TOLERANCE / 20
 _STEPS = 200

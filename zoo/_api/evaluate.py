@@ -17,8 +17,8 @@ from zoo._media.images.bit_depth import check_bit_depth
 from zoo._options.groups import EvaluateOptions, PathLike
 from zoo._options.labelled_data import LabelledData
 from zoo._store import accuracy_files
-from zoo.validation.accuracy import page
 from zoo.validation.accuracy.pixel_error import WITHIN_PIXELS
+from zoo.validation.reports import evaluation_page
 from zoo.validation.reports.evaluation import as_markdown
 
 
@@ -55,7 +55,9 @@ def evaluate(
     document = evaluation.model_dump(mode="json")
     if folder:
         texts = {
-            accuracy_files.PAGE: page.render(evaluation, [score.worst for score in scores], options["bit_depth"]),
+            accuracy_files.PAGE: evaluation_page.render(
+                evaluation, [score.worst for score in scores], options["bit_depth"]
+            ),
             accuracy_files.SUMMARY: as_markdown(evaluation),
         }
         accuracy_files.write_report(evaluation, texts, folder, options["overwrite"])

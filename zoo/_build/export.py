@@ -29,9 +29,9 @@ from zoo._store.manifest import EXPECTED, Artifact
 from zoo.converters.formats.format import Format
 from zoo.converters.refusal import Untranslatable
 from zoo.validation.inputs.free_sizes import USUAL, Sizes, has_free_sizes, sizes_to_check
-from zoo.validation.parity import gate
 from zoo.validation.parity.judge import Terms, judge
 from zoo.validation.parity.results import ArtifactResult
+from zoo.validation.parity.rules import gate
 
 # What a worker needs: its libraries, and several copies of the weights.
 _WORKER_BYTES, _COPIES = 2**30, 8

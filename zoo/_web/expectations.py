@@ -11,10 +11,10 @@ from zoo._inference.tasks import TASKS
 from zoo._store.build_folder import BuildFolder
 from zoo._web.replaying import judge_replay
 from zoo.validation.diagnosis.distance import relative_error
-from zoo.validation.parity import exact, views
 from zoo.validation.parity.reference import Reference
 from zoo.validation.parity.replay import Replay
 from zoo.validation.parity.results import OutputResult
+from zoo.validation.parity.rules import exact, views
 
 
 def expectations(

@@ -5,7 +5,7 @@ import pytest
 
 from tests import support
 from tests.nets import Net, classifier, net_of
-from zoo.validation.parity.views import views_of
+from zoo.validation.parity.rules.views import views_of
 
 
 @pytest.fixture

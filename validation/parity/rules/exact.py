@@ -10,10 +10,10 @@ import numpy as np
 from zoo._core.errors import abridge
 from zoo._core.records import Array, format_shape
 from zoo.validation.diagnosis.distance import relative_error
-from zoo.validation.parity import views
 from zoo.validation.parity.evidence import Evidence
 from zoo.validation.parity.reference import Reference
 from zoo.validation.parity.results import OutputResult
+from zoo.validation.parity.rules import views
 
 FP32_TOLERANCE = 1e-4
 # Half precision keeps 11 bits, so one rounding is 5e-4. Each may count twice, and together up to twenty times.

@@ -13,11 +13,11 @@ from zoo._inference.quantization import real_values
 from zoo._inference.runner import Runner
 from zoo._inference.tasks import TASKS
 from zoo.validation.diagnosis.distance import rms_error
-from zoo.validation.parity import exact, views
 from zoo.validation.parity.evidence import GIVE_SAMPLES, Evidence
 from zoo.validation.parity.matching import taking_inputs_of
 from zoo.validation.parity.reference import Answers, Reference
 from zoo.validation.parity.results import Agreement, OutputResult
+from zoo.validation.parity.rules import exact, views
 
 
 class Limits(NamedTuple):

@@ -105,7 +105,7 @@ def _drawing(mistake: Mistake, bit_depth: int | None) -> dict[str, Any] | None:
 def render(evaluation: Evaluation, worst: Sequence[Sequence[Mistake]], bit_depth: int | None) -> str:
     """`worst` has the mistakes of each of the evaluation's results."""
     environment = library("jinja2").Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    source = resources.files("zoo.validation.accuracy").joinpath("page.html").read_text("utf-8")
+    source = resources.files("zoo.validation.reports").joinpath("evaluation_page.html").read_text("utf-8")
     galleries = [
         (result.model, [(mistake, _drawing(mistake, bit_depth)) for mistake in mistakes])
         for result, mistakes in zip(evaluation.results, worst, strict=True)

@@ -17,11 +17,11 @@ from zoo._core.records import Array
 from zoo._inference.opening import open_runner
 from zoo._inference.runner import Runner, Settings
 from zoo.validation.diagnosis.distance import relative_error
-from zoo.validation.parity import exact, gate
 from zoo.validation.parity.evidence import GIVE_SAMPLES, Evidence
-from zoo.validation.parity.exact import FP32_TOLERANCE
 from zoo.validation.parity.reference import Answers, Reference
 from zoo.validation.parity.results import OutputResult
+from zoo.validation.parity.rules import exact, gate
+from zoo.validation.parity.rules.exact import FP32_TOLERANCE
 
 if TYPE_CHECKING:
     import onnx
