@@ -1,1 +1,1 @@
-"""Running artifacts and checking them against their source. Internal: use `zoo.build` and `zoo.load`."""
+"""Checking artifacts: parity, accuracy, speed, and their reports. Internal: use `zoo.verify` and its siblings."""

@@ -23,7 +23,7 @@ if __name__ == "__main__":
         reference = stored_reference(build)
         with silenced():
             runner = open_runner(build.path("onnx"), settings=parse_settings("webgpu", None, None, True))
-            error = max(map(relative_error, runner.run(reference.samples[0].inputs), reference.answers[0]))
+            error = max(map(relative_error, runner.run(reference.samples[0].inputs), reference.outputs[0]))
             placement = place(runner)
         good.append(error <= FP32_TOLERANCE and not placement.on_cpu)
         print(f"{build.folder.name}: error {error:.1e}, {placement.complaint or 'no compute on the CPU'}", flush=True)

@@ -94,8 +94,8 @@ class BoxScorer:
 
     def score(self, model: Model) -> Score:
         found = [
-            [box for box in answer["boxes"] if None not in box.values()]
-            for answer in model.answers(self.images, len(self.images), _MOST_BOXES)
+            [box for box in prediction["boxes"] if None not in box.values()]
+            for prediction in model.predictions(self.images, len(self.images), _MOST_BOXES)
         ]
         categories, notes = self._categories(model, found)
         results = [

@@ -12,7 +12,7 @@ from zoo.validation.accuracy.results import Data
 from zoo.validation.accuracy.scoring import WORST_IMAGES, Mistake, Model, Score, fingerprint
 
 _TOP = 5
-_NO_ANSWER = -1
+_NO_CLASS = -1
 
 
 class ClassScorer:
@@ -38,16 +38,16 @@ class ClassScorer:
         return outputs
 
     def score(self, model: Model) -> Score:
-        answers, confidences = np.full((len(self.images), _TOP), _NO_ANSWER), np.zeros(len(self.images))
-        for row, answer in enumerate(model.answers(self.images, len(self.images), _TOP)):
+        ranked, confidences = np.full((len(self.images), _TOP), _NO_CLASS), np.zeros(len(self.images))
+        for row, prediction in enumerate(model.predictions(self.images, len(self.images), _TOP)):
             # Scores that are not numbers sort as class 0, 1, 2, which would sometimes be right.
-            given = [label for label in answer["labels"] if label["score"] is not None]
-            answers[row, : len(given)] = [label["index"] for label in given]
+            given = [label for label in prediction["labels"] if label["score"] is not None]
+            ranked[row, : len(given)] = [label["index"] for label in given]
             confidences[row] = given[0]["score"] if given else np.inf
         places = {folder: place for place, folder in enumerate(self._folders)}
         folders = np.array([places[folder] for folder in self._classes])
         outputs = self._outputs(model)
-        hits = answers == np.array(outputs)[folders, None]
+        hits = ranked == np.array(outputs)[folders, None]
         figures: dict[str, Share | Resampled] = {"top1": Share(hits[:, 0])}
         if (model.count or 0) > _TOP:
             figures["top5"] = Share(hits.any(axis=1))
@@ -56,9 +56,9 @@ class ClassScorer:
         for row in sorted(np.flatnonzero(~hits[:, 0]).tolist(), key=lambda row: -confidences[row])[:WORST_IMAGES]:
             truth, said = (
                 names[output] if 0 <= output < len(names) else f"class {output}"
-                for output in (outputs[folders[row]], answers[row, 0])
+                for output in (outputs[folders[row]], ranked[row, 0])
             )
-            outcome = "no answer" if answers[row, 0] == _NO_ANSWER else f"taken for {said} ({confidences[row]:.2f})"
+            outcome = "no prediction" if ranked[row, 0] == _NO_CLASS else f"taken for {said} ({confidences[row]:.2f})"
             title = f"{self._classes[row]}/{self.images[row].name}"
             worst.append(Mistake(self.images[row], title, f"{truth}: {outcome}"))
         sizes, right = np.bincount(folders), np.bincount(folders, hits[:, 0])

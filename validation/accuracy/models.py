@@ -25,7 +25,7 @@ def model_of_predictor(name: str, predictor: Predictor, progress: Progress = lam
         cause = f"finds {task.finds}, which zoo cannot measure" if task else "does not say what its outputs mean"
         raise ZooError(f"{name} {cause}. If its task is {tasks}, give that as --task.")
     count = len(info["labels"]) or None
-    if count is None and task.finds != "poses":  # A pose's parts are counted in its answers, whatever the layout.
+    if count is None and task.finds != "poses":  # A pose's parts are counted in its predictions, whatever the layout.
         count = label_count(task.name, Signature.model_validate(info))
 
     def predict(images: Iterable[ImageSource], most: int | None) -> Iterator[Prediction]:

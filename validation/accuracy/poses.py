@@ -100,8 +100,8 @@ class PoseScorer:
     def score(self, model: Model) -> Score:
         frames, margin = self._labels.frames, self._margin(model)
         if margin is None:
-            answers = model.answers(self.images, len(self.images), _MOST_POSES)
-            found = {image: self._poses(model, x) for image, x in zip(self.images, answers, strict=True)}
+            predictions = model.predictions(self.images, len(self.images), _MOST_POSES)
+            found = {image: self._poses(model, x) for image, x in zip(self.images, predictions, strict=True)}
             predicted, notes = self._paired(model, [found[frame.image] for frame in frames])
         else:
             found = dict(zip((frame.image for frame in frames), self._on_crops(model, frames, margin), strict=True))
@@ -127,8 +127,8 @@ class PoseScorer:
             score.figures, score.coco = precision.figures() | score.figures, precision.summary
         return score
 
-    def _poses(self, model: Model, answer: Prediction) -> PredictedPoses:
-        poses = answer["poses"]
+    def _poses(self, model: Model, prediction: Prediction) -> PredictedPoses:
+        poses = prediction["poses"]
         if poses and len(poses[0]["keypoints"]) != model.count:  # Its outputs' shapes did not tell.
             model = replace(model, count=len(poses[0]["keypoints"]))
         order = self._order(model)
@@ -161,10 +161,10 @@ class PoseScorer:
             for each, frame in zip(found, frames, strict=True)
             for animal, box in crop_boxes(frame, margin).items()
         ]
-        answers = model.answers(crops(frames, margin, self._bit_depth), len(places), 1)
-        for (each, animal, box), answer in zip(places, answers, strict=True):
-            if answer["poses"]:
-                points, scores = self._poses(model, answer)
+        predictions = model.predictions(crops(frames, margin, self._bit_depth), len(places), 1)
+        for (each, animal, box), prediction in zip(places, predictions, strict=True):
+            if prediction["poses"]:
+                points, scores = self._poses(model, prediction)
                 each.points[animal], each.scores[animal] = points[0] + box[0], scores[0]
         return found
 

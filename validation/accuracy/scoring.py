@@ -32,7 +32,7 @@ class Model:
     finds: str
     """'labels', 'boxes' or 'poses'."""
     predict: Callable[[Iterable[ImageSource], int | None], Iterator[Prediction]]
-    """Takes images, and how many answers each gets whatever their scores. With None, it answers as `zoo run` does."""
+    """Takes images, and how many results each gets whatever their scores. With None, it predicts as `zoo run` does."""
     names: tuple[str, ...] = ()
     """Of its classes or parts, if it has any."""
     count: int | None = None
@@ -43,14 +43,14 @@ class Model:
     """It gives one pose for any image, so it may be meant for crops."""
     progress: Progress = lambda _: None
 
-    def answers(self, images: Iterable[ImageSource], count: int, most: int) -> Iterator[Prediction]:
+    def predictions(self, images: Iterable[ImageSource], count: int, most: int) -> Iterator[Prediction]:
         """One for each image. One that cannot be read ends the run, or the figures would be of other data."""
-        for number, answer in zip(range(count), self.predict(images, most), strict=True):
-            if "error" in answer:
-                raise ZooError(f"{answer['error']} Replace the image, or remove it with its labels.")
+        for number, prediction in zip(range(count), self.predict(images, most), strict=True):
+            if "error" in prediction:
+                raise ZooError(f"{prediction['error']} Replace the image, or remove it with its labels.")
             if number % _REPORT_EVERY == 0:
                 self.progress(f"Running {self.name}: image {number + 1} of {count}")
-            yield answer
+            yield prediction
 
 
 class Mistake(NamedTuple):

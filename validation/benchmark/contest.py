@@ -100,29 +100,29 @@ def run_contest(
                 raise ZooError(f"Cannot time {', '.join(str(c.path) for c in order)}: {error}.") from error
 
 
-def _round(entrants: list[tuple[Contender, Worker]], seconds: float, profile: bool | None) -> None:
+def _round(pairs: list[tuple[Contender, Worker]], seconds: float, profile: bool | None) -> None:
     """With `profile` None, the details have been taken already."""
 
-    def start(entrant: tuple[Contender, Worker]) -> float:
-        contender, worker = entrant
+    def start(pair: tuple[Contender, Worker]) -> float:
+        contender, worker = pair
         ways = ways_to_run(identify(contender.path)[0].name, contender.settings)
         return worker.call(subject.import_runtime, ways[0].runtime) if ways else 0.0
 
-    with ThreadPoolExecutor(len(entrants)) as pool:
-        imports = list(pool.map(start, entrants))
-    for (contender, worker), import_time in zip(entrants, imports, strict=True):
+    with ThreadPoolExecutor(len(pairs)) as pool:
+        imports = list(pool.map(start, pairs))
+    for (contender, worker), import_time in zip(pairs, imports, strict=True):
         loaded = worker.call(subject.load, contender.path.absolute(), contender.settings, contender.batch)
         contender.loads.append({"import_time": import_time} | loaded)
         contender.turns.append([])
-    slowest = max(contender.loads[-1]["warm_turn"] for contender, _ in entrants) / 1000
-    pipelined = any(contender.settings.streams > 1 for contender, _ in entrants)
+    slowest = max(contender.loads[-1]["warm_turn"] for contender, _ in pairs) / 1000
+    pipelined = any(contender.settings.streams > 1 for contender, _ in pairs)
     length = max(_PIPELINED_TURN, 4 * slowest) if pipelined else max(subject.TURN_SECONDS, slowest)
     for turn in range(max(round(seconds / length), _LEAST_TURNS)):
-        for contender, worker in entrants[:: -1 if turn % 2 else 1]:
+        for contender, worker in pairs[:: -1 if turn % 2 else 1]:
             times, rate = worker.call(subject.take_turn, length)
             contender.turns[-1].append(times)
             contender.rates.append(rate)
-    for contender, worker in entrants:
+    for contender, worker in pairs:
         contender.loads[-1]["peak_memory"] = worker.call(subject.peak_memory)
         if profile is not None:
             contender.details = worker.call(subject.details, profile)

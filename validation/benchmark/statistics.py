@@ -1,6 +1,6 @@
 """From samples to figures.
 
-Samples within a process are not independent: they share its memory layout and the machine's mood. So every interval
+Samples within a process are not independent: they share its memory layout and the machine's load. So every interval
 comes from the spread between processes, on a logarithmic scale, where a slowdown is a shift.
 """
 

@@ -2,7 +2,7 @@
 
 Tensors are paired by value, since names seldom survive a conversion. Rounding makes their error grow slowly with
 depth, and a fault makes it jump: in fp32 from 1e-7 to 1e-4, in int8 from 5% to 40%. A tensor that a writer fused away
-has no twin, yet is innocent if anything computed from it comes before the jump.
+has no match, yet is taken as correct if anything computed from it comes before the jump.
 """
 
 from __future__ import annotations
@@ -19,14 +19,14 @@ from zoo._core.records import Array, Precision
 from zoo._inference.quantization import real_values
 from zoo._inference.runner import Probe
 from zoo.validation.diagnosis.distance import relative_error, rms_error
-from zoo.validation.parity.results import Divergence, LayerError
+from zoo.validation.diagnosis.results import Divergence, LayerError
 
-_GLANCE = 64
+_SAMPLED = 64
 _LONGEST_FUSION = 6
 _ALIKE = 0.8
 _SURE_JUMP = 50
 _FUSED_AWAY = 4
-"""A tensor whose error is this many times that of what directly follows it has only a chance likeness to its twin."""
+"""A tensor whose error is this many times that of what directly follows it has only a chance likeness to its match."""
 _WEIGHTED = re.compile(r"conv(?!ert)|matmul|gemm|fully_connected", re.IGNORECASE)
 _ORDERS: dict[int, list[tuple[int, ...]]] = {3: [(1, 2, 0), (2, 0, 1)], 4: [(0, 2, 3, 1), (0, 3, 1, 2)]}
 
@@ -40,7 +40,7 @@ class _Noise(NamedTuple):
 _NOISE: dict[Precision, _Noise] = {"fp32": _Noise(1e-6, 5), "fp16": _Noise(1e-3, 2), "int8": _Noise(0.08, 1)}
 
 
-class Twin(NamedTuple):
+class Match(NamedTuple):
     error: float
     """The rms error, which noise moves less than the largest one."""
     probe: Probe
@@ -62,7 +62,7 @@ def _plain_name(name: str) -> str:
     return re.sub(r"[^a-z0-9]", "", re.sub(r"^t_|(:|__)0$", "", name).lower())
 
 
-def _is_telling(x: Array) -> bool:
+def _is_informative(x: Array) -> bool:
     """Shapes, dead layers and saturated ones agree whatever went before."""
     if x.dtype.kind != "f" or not x.size:
         return False
@@ -71,7 +71,7 @@ def _is_telling(x: Array) -> bool:
     return bool(not np.isfinite(margin) or ((x > low + margin) & (x < high - margin)).any() or (x.size < 3 and low < 0))
 
 
-class _Side:
+class _Trace:
     def __init__(self, probes: Sequence[Probe]) -> None:
         arrays = (probe for probe in probes if isinstance(probe.value, np.ndarray))
         self.probes = [probe._replace(value=real_values(probe.value, probe.scale)) for probe in arrays]
@@ -80,10 +80,10 @@ class _Side:
         for probe in self.probes:
             for name in dict.fromkeys(probe.inputs):
                 self.readers[name].append(probe)
-        self.telling = [probe for probe in self.probes if _is_telling(probe.value)]
+        self.informative = [probe for probe in self.probes if _is_informative(probe.value)]
 
-    def innocent(self, agreeing: set[str]) -> set[str]:
-        found = set(agreeing)
+    def with_ancestors(self, names: set[str]) -> set[str]:
+        found = set(names)
         for probe in reversed(self.probes):
             if probe.name in found:
                 found.update(probe.inputs)
@@ -97,13 +97,13 @@ class _Side:
         return found
 
     def frontier(self, agreeing: set[str]) -> list[Probe]:
-        """Return the guilty tensors that are computed from no other guilty one."""
-        innocent, guilty, first = self.innocent(agreeing), set[str](), []
+        """Return the diverged tensors that are computed from no other diverged one."""
+        correct, diverged, first = self.with_ancestors(agreeing), set[str](), []
         for probe in self.probes:
-            if probe.name not in innocent and probe.value.dtype.kind == "f" and probe.value.size:
-                if guilty.isdisjoint(probe.inputs):
+            if probe.name not in correct and probe.value.dtype.kind == "f" and probe.value.size:
+                if diverged.isdisjoint(probe.inputs):
                     first.append(probe)
-                guilty.add(probe.name)
+                diverged.add(probe.name)
         return first
 
     def fusible_with(self, probe: Probe) -> list[Probe]:
@@ -116,54 +116,54 @@ class _Side:
         return chain
 
 
-def _closest(wanted: Probe, candidates: Sequence[Probe], within: float = np.inf) -> Twin | None:
-    """A glance at a few values picks the likeliest, and only those are compared in full."""
+def _closest(wanted: Probe, candidates: Sequence[Probe], within: float = np.inf) -> Match | None:
+    """Return the closest candidate. A few sampled values pick the likeliest, and only those are compared in full."""
     theirs = np.atleast_1d(wanted.value.squeeze())
-    spots = np.unravel_index(np.random.default_rng(0).integers(theirs.size, size=_GLANCE), theirs.shape)
+    spots = np.unravel_index(np.random.default_rng(0).integers(theirs.size, size=_SAMPLED), theirs.shape)
     seen, scale = theirs[spots].astype(np.float64), float(np.sqrt(np.square(theirs, dtype=np.float64).mean())) or 1.0
     options = [(np.atleast_1d(x), probe) for probe in candidates for x in _layouts(probe.value, wanted.value)]
-    gaps = np.array([x[spots] for x, _ in options], np.float64).reshape(-1, _GLANCE) - seen
-    glances = np.nan_to_num(np.sqrt(np.square(gaps).mean(axis=1)) / scale, nan=1e30, posinf=1e30)
-    likely = [options[index] for index in np.argsort(glances, kind="stable")[:3] if glances[index] <= 2 * within]
-    twins = (Twin(min(rms_error([x], [theirs]), 1e30), probe, x) for x, probe in likely)
-    return min((twin for twin in twins if twin.error <= within), key=lambda twin: twin.error, default=None)
+    gaps = np.array([x[spots] for x, _ in options], np.float64).reshape(-1, _SAMPLED) - seen
+    estimates = np.nan_to_num(np.sqrt(np.square(gaps).mean(axis=1)) / scale, nan=1e30, posinf=1e30)
+    likely = [options[index] for index in np.argsort(estimates, kind="stable")[:3] if estimates[index] <= 2 * within]
+    matches = (Match(min(rms_error([x], [theirs]), 1e30), probe, x) for x, probe in likely)
+    return min((match for match in matches if match.error <= within), key=lambda match: match.error, default=None)
 
 
-def _twins(theirs: _Side, candidates: Sequence[Probe]) -> dict[str, Twin]:
+def _matches(theirs: _Trace, candidates: Sequence[Probe]) -> dict[str, Match]:
     """Return the counterpart of each of the reference's tensors that has one."""
     by_size = defaultdict(list)
     for probe in candidates:
         by_size[probe.value.size].append(probe)
-    nearest = {p.name: twin for p in theirs.telling if (twin := _closest(p, by_size[p.value.size], _ALIKE))}
-    # Several of the reference's tensors can resemble one of the artifact's. It is the twin of the closest.
+    nearest = {p.name: match for p in theirs.informative if (match := _closest(p, by_size[p.value.size], _ALIKE))}
+    # Several of the reference's tensors can resemble one of the artifact's. It is the match of the closest.
     least: dict[str, float] = {}
-    for twin in nearest.values():
-        least[twin.probe.name] = min(twin.error, least.get(twin.probe.name, np.inf))
-    twins = {}
-    for name, twin in nearest.items():
+    for match in nearest.values():
+        least[match.probe.name] = min(match.error, least.get(match.probe.name, np.inf))
+    matches = {}
+    for name, match in nearest.items():
         chain = itertools.takewhile(
             lambda link: len(set(link.inputs)) < 2, theirs.fusible_with(theirs.by_name[name])[1:]
         )
         after = min((nearest[link.name].error for link in chain if link.name in nearest), default=np.inf)
-        if twin.error <= min(1.01 * least[twin.probe.name], _FUSED_AWAY * after + 1e-6):
-            twins[name] = twin
-    return twins
+        if match.error <= min(1.01 * least[match.probe.name], _FUSED_AWAY * after + 1e-6):
+            matches[name] = match
+    return matches
 
 
-def _jump(theirs: _Side, twins: dict[str, Twin], noise: _Noise) -> tuple[str, float] | None:
+def _jump(theirs: _Trace, matches: dict[str, Match], noise: _Noise) -> tuple[str, float] | None:
     """Return the tensor whose error is most out of proportion to that of the tensors it is computed from.
 
     With it comes the largest error that rounding explains there.
     """
     errors: dict[str, float] = {}
-    explained, jumps, unmatched = {}, {}, {probe.name for probe in theirs.telling} - set(twins)
+    explained, jumps, unmatched = {}, {}, {probe.name for probe in theirs.informative} - set(matches)
     for probe in theirs.probes:
         errors[probe.name] = inherited = max((errors.get(name, 0.0) for name in probe.inputs), default=0.0)
-        if probe.name not in twins and not unmatched.isdisjoint(probe.inputs):
+        if probe.name not in matches and not unmatched.isdisjoint(probe.inputs):
             unmatched.add(probe.name)
         is_lost_output = probe.name in unmatched and not theirs.readers[probe.name]
-        if probe.name in twins or is_lost_output:
-            error = twins[probe.name].error if probe.name in twins else 1.0
+        if probe.name in matches or is_lost_output:
+            error = matches[probe.name].error if probe.name in matches else 1.0
             explained[probe.name] = inherited + noise.per_layer
             jumps[probe.name] = error / explained[probe.name]
             errors[probe.name] = max(error, inherited)
@@ -176,25 +176,25 @@ def locate(
     reference: Sequence[Probe], candidate: Sequence[Probe], inputs: Sequence[Array], precision: Precision, in_rms: bool
 ) -> tuple[Divergence | None, tuple[LayerError, ...]]:
     """Return the first divergence, if any, and the error by depth. Both traces are of these inputs."""
-    theirs, ours = _Side(reference), _Side(candidate)
-    # So that a transpose of the input has a twin in a model that needs none.
+    theirs, ours = _Trace(reference), _Trace(candidate)
+    # So that a transpose of the input has a match in a model that needs none.
     fed = [Probe("the input", "input", x) for x in inputs]
 
-    def error_of(name: str, twin: Twin) -> float:
+    def error_of(name: str, match: Match) -> float:
         wanted = np.atleast_1d(theirs.by_name[name].value.squeeze())
-        return twin.error if in_rms else min(relative_error(twin.values, wanted), 1e30)
+        return match.error if in_rms else min(relative_error(match.values, wanted), 1e30)
 
-    twins, divergence = _twins(theirs, [*ours.telling, *fed]), None
-    errors = {name: error_of(name, twin) for name, twin in twins.items()}
-    if worst := _jump(theirs, twins, _NOISE[precision]):
+    matches, divergence = _matches(theirs, [*ours.informative, *fed]), None
+    errors = {name: error_of(name, match) for name, match in matches.items()}
+    if worst := _jump(theirs, matches, _NOISE[precision]):
         jump, explained = worst
-        spoilt, causes = theirs.computed_from(jump), theirs.innocent({jump})
-        agreeing = {name: twin for name, twin in twins.items() if name not in spoilt and twin.error <= explained}
-        our_frontier = ours.frontier({twin.probe.name for twin in agreeing.values()})
+        affected, causes = theirs.computed_from(jump), theirs.with_ancestors({jump})
+        agreeing = {name: match for name, match in matches.items() if name not in affected and match.error <= explained}
+        our_frontier = ours.frontier({match.probe.name for match in agreeing.values()})
         suspects = [link for probe in our_frontier for link in ours.fusible_with(probe)]
         frontier = [probe for probe in theirs.frontier(set(agreeing)) if probe.name in causes]
         found = [(probe, _measure(theirs.fusible_with(probe), suspects)) for probe in frontier]
-        # A constant tensor has no twin, and may well agree.
+        # A constant tensor has no match, and may well agree.
         found = [(probe, measured) for probe, measured in found if not measured or measured[1].error > 0]
         first, measured = next(
             (entry for entry in found if entry[1]), found[0] if found else (theirs.by_name[jump], None)
@@ -218,22 +218,22 @@ def locate(
     return divergence, tuple(by_depth)
 
 
-def _measure(chain: Sequence[Probe], suspects: Sequence[Probe]) -> tuple[Probe, Twin] | None:
+def _measure(chain: Sequence[Probe], suspects: Sequence[Probe]) -> tuple[Probe, Match] | None:
     """Return the first tensor of the chain that has a counterpart: by name, else about as close as any."""
     for probe in chain:
         namesakes = [other for other in suspects if _plain_name(other.name) == _plain_name(probe.name)]
-        if twin := _closest(probe, namesakes):
-            return probe, twin
-    pairs = [(probe, twin) for probe in chain if (twin := _closest(probe, suspects))]
-    least = min((twin.error for _, twin in pairs), default=0.0)
-    return next(((probe, twin) for probe, twin in pairs if twin.error <= 2 * least), None)
+        if match := _closest(probe, namesakes):
+            return probe, match
+    pairs = [(probe, match) for probe in chain if (match := _closest(probe, suspects))]
+    least = min((match.error for _, match in pairs), default=0.0)
+    return next(((probe, match) for probe, match in pairs if match.error <= 2 * least), None)
 
 
-def _last_agreeing(side: _Side, probe: Probe, agreeing: dict[str, Twin]) -> str:
+def _last_agreeing(trace: _Trace, probe: Probe, agreeing: dict[str, Match]) -> str:
     """Return the nearest ancestor that agrees, or else the model's input."""
     pending = list(probe.inputs)
     for name in pending:
-        if name in agreeing or name not in side.by_name:
+        if name in agreeing or name not in trace.by_name:
             return name
-        pending += [source for source in side.by_name[name].inputs if source not in pending]
+        pending += [source for source in trace.by_name[name].inputs if source not in pending]
     return "the input"

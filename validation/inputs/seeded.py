@@ -40,8 +40,9 @@ _ALWAYS = (
     _Recipe("seeded dark image", tones=(-1, -0.88), is_optional=True),
     _Recipe("seeded low-contrast image", is_scene=False, tones=(-0.02, 0.03), is_optional=True),
 )
-OF_BYTES = "seeded image of 0 to 255"
-_BYTES = _Recipe(OF_BYTES, guessed_range=(0, 255), is_optional=True)
+OF_BYTES = " of 0 to 255"
+"""How the name of that sample ends, in the expected.npz of any release."""
+_BYTES = _Recipe(f"seeded image{OF_BYTES}", guessed_range=(0, 255), is_optional=True)
 # For pixels in a wide type, or indices into a table whose size is not known.
 _INTEGERS = tuple(
     _Recipe(f"seeded integers under {n}", integers=n, is_optional=True) for n in (10, 100, 256, 1000, 30000)
@@ -57,7 +58,7 @@ GATE_SCENES = 16
 SEARCH_SCENES = 48
 """For another tool's file, where a fault may lie in one channel."""
 QUANTIZED_SCENES = 110
-"""For a source whose rounding must be lived with. Its gate needs confident answers, which few scenes give."""
+"""For a source whose rounding must be lived with. Its gate needs confident predictions, which few scenes give."""
 
 
 def _at_other_sizes(sizes: Sequence[Sizes]) -> list[_Recipe]:

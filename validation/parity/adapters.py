@@ -13,8 +13,8 @@ from zoo._inference.rounding import Rounding
 from zoo._inference.runner import Probe, Runner
 
 
-class Relay(NamedTuple):
-    """One of several arrays, in another layout."""
+class Route(NamedTuple):
+    """Which of several tensors to take, and how to transpose and reshape it."""
 
     position: int
     order: tuple[int, ...] | None = None
@@ -69,8 +69,8 @@ class ImageInputRunner(_Adapter):
         return self._inner.trace([self._images(inputs[0])[0]])
 
 
-def _joined(answers: Sequence[list[Array]]) -> list[Array]:
-    return answers[0] if len(answers) == 1 else [np.concatenate(parts) for parts in zip(*answers, strict=True)]
+def _joined(runs: Sequence[list[Array]]) -> list[Array]:
+    return runs[0] if len(runs) == 1 else [np.concatenate(parts) for parts in zip(*runs, strict=True)]
 
 
 def _requantized(x: Array, source: Scale, spec: TensorSpec, target: Scale) -> Array:
@@ -90,8 +90,8 @@ class LayoutAdapter(_Adapter):
         self,
         inner: Runner,
         signature: Signature,
-        inputs: Sequence[Relay],
-        outputs: Sequence[Relay],
+        inputs: Sequence[Route],
+        outputs: Sequence[Route],
         scales: Mapping[str, tuple[float, int]] | None = None,
     ) -> None:
         """`inputs` leads from our inputs to each of the inner runner's, and `outputs` from its outputs to ours."""
@@ -101,14 +101,14 @@ class LayoutAdapter(_Adapter):
     @classmethod
     def channels_last(cls, inner: Runner, declared: Signature, signature: Signature) -> LayoutAdapter:
         inputs, outputs = (
-            [Relay(index, order if len(spec.shape) == 4 else None) for index, spec in enumerate(specs)]
+            [Route(index, order if len(spec.shape) == 4 else None) for index, spec in enumerate(specs)]
             for specs, order in ((declared.inputs, (0, 3, 1, 2)), (declared.outputs, (0, 2, 3, 1)))
         )
         return cls(inner, signature, inputs, outputs)
 
     @property
     def rounding(self) -> list[Rounding]:
-        return [self._inner.rounding[relay.position] for relay in self._outputs]
+        return [self._inner.rounding[route.position] for route in self._outputs]
 
     def _around(self, inner: Runner | None) -> Runner | None:
         return inner and LayoutAdapter(inner, self.signature, self._inputs, self._outputs, self._scales)
@@ -126,17 +126,17 @@ class LayoutAdapter(_Adapter):
         names, inner = self.signature.input_names, self._inner
         return [
             _requantized(
-                relay.apply(inputs), self._scales.get(names[relay.position]), spec, inner.quantization.get(spec.name)
+                route.apply(inputs), self._scales.get(names[route.position]), spec, inner.quantization.get(spec.name)
             )
-            for relay, spec in zip(self._inputs, inner.signature.inputs, strict=True)
+            for route, spec in zip(self._inputs, inner.signature.inputs, strict=True)
         ]
 
     def _items(self, inputs: Sequence[Array]) -> list[Sequence[Array]]:
         is_free = [spec.shape[:1] == (None,) for spec in self.signature.inputs]
         fixed_inside = [
-            relay.position
-            for relay, spec in zip(self._inputs, self._inner.signature.inputs, strict=True)
-            if is_free[relay.position] and spec.shape[:1] != (None,)
+            route.position
+            for route, spec in zip(self._inputs, self._inner.signature.inputs, strict=True)
+            if is_free[route.position] and spec.shape[:1] != (None,)
         ]
         if not fixed_inside:
             return [inputs]
@@ -152,12 +152,12 @@ class LayoutAdapter(_Adapter):
         results, names = self._inner.run(self._feeds(inputs)), self._inner.signature.output_names
         return [
             _requantized(
-                relay.apply(results),
-                self._inner.quantization.get(names[relay.position]),
+                route.apply(results),
+                self._inner.quantization.get(names[route.position]),
                 spec,
                 self._scales.get(spec.name),
             )
-            for relay, spec in zip(self._outputs, self.signature.outputs, strict=True)
+            for route, spec in zip(self._outputs, self.signature.outputs, strict=True)
         ]
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:

@@ -57,7 +57,11 @@ def _mix_up(
     """Say so if an output holds another's values."""
     names = reference.signature.output_names
     ours = candidate.run(reference.samples[run].inputs)[names.index(name)]
-    for other, theirs in zip(names, reference.answers[run], strict=True):
+    for other, theirs in zip(names, reference.outputs[run], strict=True):
         if other != name and theirs.shape == ours.shape and relative_error(ours, theirs) <= tolerance:
             return f"The outputs are swapped: {name} holds the values of {other}."
-    return f"Every tensor has its twin, so the fault is in what the artifact returns as {name}." if all_agree else None
+    return (
+        f"Every tensor has a counterpart that agrees, so the fault is in what the artifact returns as {name}."
+        if all_agree
+        else None
+    )

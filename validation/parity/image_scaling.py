@@ -59,7 +59,7 @@ def real_scaling(reference: Reference, candidate: Runner, image: Preprocessing) 
     # A fitted scaling can beat the declared one by chance, and is less exact.
     best = next(index for index, error in enumerate(errors) if error <= 2 * min(errors) + 1e-5)
     is_other = options[best].channels != preprocessing.channels or not same_scaling(options[best], preprocessing)
-    is_closer = errors[best] < _MUCH_CLOSER * min(rms_error(reference.answers[0], ours), 1)
+    is_closer = errors[best] < _MUCH_CLOSER * min(rms_error(reference.outputs[0], ours), 1)
     return options[best] if is_other and is_closer else None
 
 

@@ -16,7 +16,7 @@ from zoo.validation.parity import image_scaling, matching, search
 from zoo.validation.parity.evidence import GIVE_SAMPLES, Evidence
 from zoo.validation.parity.explaining import diagnose
 from zoo.validation.parity.preview import preview_of
-from zoo.validation.parity.reference import Answers, Reference
+from zoo.validation.parity.reference import Outputs, Reference
 from zoo.validation.parity.results import ArtifactResult, Status
 from zoo.validation.parity.rules import agreement, cards, exact, gate
 
@@ -78,15 +78,15 @@ def judge(reference: Reference, loaded: Runner, terms: Terms) -> ArtifactResult:
     _check_the_file(reference, loaded, terms, evidence)
     try:
         candidate = _paired(reference, loaded, terms, evidence)
-        answers = [matching.run_on(candidate, sample) for sample in reference.samples]
+        outputs = [matching.run_on(candidate, sample) for sample in reference.samples]
         is_all_fp32 = all(rounding == Rounding() for rounding in (*reference.rounding, *candidate.rounding))
         if reference.is_seeded and is_all_fp32 and not terms.is_own:
-            reference, answers = search.with_hardest_input(reference, candidate, answers)
+            reference, outputs = search.with_hardest_input(reference, candidate, outputs)
     except matching.Mismatch as error:
         return ArtifactResult(status="fail", message=" ".join([str(error), *evidence.faults]), **facts)
     except matching.DoesNotRun as error:
         return ArtifactResult(status="error", message=" ".join([str(error), *evidence.faults]), **facts)
-    precision = _compare(reference, loaded, candidate, answers, terms, evidence)
+    precision = _compare(reference, loaded, candidate, outputs, terms, evidence)
     if loaded.settings.device != "cpu":
         _check_placement(loaded, terms, evidence)
     is_explained = evidence.shows_a_difference and _blame_image_input(reference, loaded, candidate, terms, evidence)
@@ -96,7 +96,7 @@ def judge(reference: Reference, loaded: Runner, terms: Terms) -> ArtifactResult:
         precision=precision,
         outputs=tuple(evidence.outputs),
         agreement=evidence.agreement,
-        preview=preview_of(reference, answers, evidence.outputs),
+        preview=preview_of(reference, outputs, evidence.outputs),
         message=message,
         notes=tuple(dict.fromkeys(evidence.notes)),
         **facts,
@@ -151,19 +151,19 @@ def _paired(reference: Reference, loaded: Runner, terms: Terms, evidence: Eviden
 
 
 def _compare(
-    reference: Reference, loaded: Runner, candidate: Runner, answers: Answers, terms: Terms, evidence: Evidence
+    reference: Reference, loaded: Runner, candidate: Runner, outputs: Outputs, terms: Terms, evidence: Evidence
 ) -> Precision:
     """Add each output's error and the task's agreement. Return the precision at which they were judged."""
     indices = range(len(reference.signature.outputs))
-    outputs = [[answer[index] for answer in answers] for index in indices]
+    by_output = [[each[index] for each in outputs] for index in indices]
     precision, gated = _gated_outputs(reference, loaded, candidate, terms)
-    unusable = {index: exact.unusable(reference, outputs[index], index, exact.FP32_TOLERANCE) for index in indices}
-    if terms.decoder and agreement.can_be_measured(terms.decoder, reference.answers) and not any(unusable.values()):
-        evidence.agreement = agreement.measure(terms.decoder, reference.answers, answers)
+    unusable = {index: exact.unusable(reference, by_output[index], index, exact.FP32_TOLERANCE) for index in indices}
+    if terms.decoder and agreement.can_be_measured(terms.decoder, reference.outputs) and not any(unusable.values()):
+        evidence.agreement = agreement.measure(terms.decoder, reference.outputs, outputs)
     for index in indices:
         if index not in gated:
             tolerance = exact.tolerance_after(_fp16_roundings(reference, candidate, terms, index))
-            exact.compare_output(reference, outputs[index], index, tolerance, evidence)
+            exact.compare_output(reference, by_output[index], index, tolerance, evidence)
             if tolerance > exact.FP32_TOLERANCE:
                 evidence.notes.append("The source or this file rounds to fp16, so the limit is wider.")
     if evidence.shows_a_difference and not terms.is_own:
@@ -173,14 +173,14 @@ def _compare(
     if failures := [failure for index in gated if (failure := unusable[index])]:
         evidence.outputs += failures
     elif gated and terms.recorded_error is not None:
-        gate.compare_with_recorded(reference, answers, precision, terms.recorded_error, evidence)
+        gate.compare_with_recorded(reference, outputs, precision, terms.recorded_error, evidence)
     elif gated and reference.is_quantized:
         from zoo.validation.parity.rules import quantized
 
         is_translation = _is_translation(reference, loaded, terms)
-        quantized.compare(reference, loaded, candidate, answers, gated, is_translation, terms.min_agreement, evidence)
+        quantized.compare(reference, loaded, candidate, outputs, gated, is_translation, terms.min_agreement, evidence)
     elif gated:
-        gate.apply_gate(reference, answers, gated, precision, terms.min_agreement, evidence)
+        gate.apply_gate(reference, outputs, gated, precision, terms.min_agreement, evidence)
     return precision
 
 

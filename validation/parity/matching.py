@@ -13,7 +13,7 @@ from zoo._core.records import Array, Preprocessing, Shape, Signature, TensorSpec
 from zoo._inference.runner import Runner
 from zoo.validation.diagnosis.distance import rms_error
 from zoo.validation.inputs.samples import Sample
-from zoo.validation.parity.adapters import ImageInputRunner, LayoutAdapter, Relay
+from zoo.validation.parity.adapters import ImageInputRunner, LayoutAdapter, Route
 from zoo.validation.parity.reference import Reference
 
 _ORDERS: dict[int, dict[tuple[int, ...], str]] = {
@@ -66,15 +66,15 @@ def _mirrors_a_square(shape: Shape, order: Sequence[int]) -> bool:
     return len(long_axes) == 2 and shape[long_axes[0]] == shape[long_axes[1]] and long_axes[0] > long_axes[1]
 
 
-def _relays(position: int, found: Shape, wanted: Shape) -> Iterator[Relay]:
+def _routes(position: int, found: Shape, wanted: Shape) -> Iterator[Route]:
     """Yield the ways from one shape to the other, plainest first. Axes of size 1 may come and go."""
     orders = [None, *(order for order in _ORDERS.get(len(found), {}) if not _mirrors_a_square(found, order))]
     shapes = [found if order is None else tuple(found[axis] for axis in order) for order in orders]
-    yield from (Relay(position, o) for o, shape in zip(orders, shapes, strict=True) if _same_sizes(shape, wanted))
+    yield from (Route(position, o) for o, shape in zip(orders, shapes, strict=True) if _same_sizes(shape, wanted))
     for order, shape in zip(orders, shapes, strict=True):
         long_axes = [[size for size in sizes if size not in (1, None)] for sizes in (shape, wanted)]
         if not _same_sizes(shape, wanted) and long_axes[0] == long_axes[1] and None not in wanted[1:]:
-            yield Relay(position, order, (*(size or -1 for size in wanted[:1]), *filter(None, wanted[1:])))
+            yield Route(position, order, (*(size or -1 for size in wanted[:1]), *filter(None, wanted[1:])))
 
 
 def _namesake(spec: TensorSpec, among: Sequence[TensorSpec]) -> int | None:
@@ -121,7 +121,7 @@ def scaling_declared_by(candidate: Runner, reference: Signature) -> Preprocessin
     return declared.model_copy(update=geometry or {"layout": "flat"}) if geometry or is_flat else None
 
 
-def _input_plans(reference: Reference, inner: Signature) -> Iterator[tuple[Relay, ...]]:
+def _input_plans(reference: Reference, inner: Signature) -> Iterator[tuple[Route, ...]]:
     given, options = reference.signature.inputs, []
     if len(given) != len(inner.inputs):
         raise Mismatch(f"It has {len(inner.inputs)} inputs, and the reference has {len(given)}.")
@@ -129,34 +129,34 @@ def _input_plans(reference: Reference, inner: Signature) -> Iterator[tuple[Relay
         namesake = _namesake(spec, given)
         positions = range(len(given)) if namesake is None else [namesake]
         shapes = {p: _batch_free(given[p], reference.samples[0].inputs[p]) for p in positions}
-        options.append([relay for p, shape in shapes.items() for relay in _relays(p, shape, _batch_free(spec))])
+        options.append([route for p, shape in shapes.items() for route in _routes(p, shape, _batch_free(spec))])
         if not options[-1]:
             raise Mismatch(f"Its input {spec} fits none of the reference's: {'; '.join(map(str, given))}.")
-    return (plan for plan in itertools.product(*options) if len({relay.position for relay in plan}) == len(plan))
+    return (plan for plan in itertools.product(*options) if len({route.position for route in plan}) == len(plan))
 
 
 def _output_plan(
     reference: Reference, inner: Signature, results: Sequence[Array], adapted: bool
-) -> tuple[list[Relay], float]:
+) -> tuple[list[Route], float]:
     """Outputs are paired by name. The others go by shape, and among those of one shape by value."""
-    specs, answers = reference.signature.outputs, reference.answers[0]
+    specs, expected = reference.signature.outputs, reference.outputs[0]
     named = {
         index: position for index, spec in enumerate(specs) if (position := _namesake(spec, inner.outputs)) is not None
     }
     options = []
-    for index, (spec, answer) in enumerate(zip(specs, answers, strict=True)):
+    for index, (spec, theirs) in enumerate(zip(specs, expected, strict=True)):
         for position in [named[index]] if index in named else set(range(len(results))) - set(named.values()):
-            wanted = _batch_free(spec, answer)
-            relays = list(_relays(position, _batch_free(inner.outputs[position], results[position]), wanted))
+            wanted = _batch_free(spec, theirs)
+            routes = list(_routes(position, _batch_free(inner.outputs[position], results[position]), wanted))
             # With inputs of one layout, an output that fits as it is gets no second chance.
-            for relay in relays if adapted else relays[:1]:
-                error = rms_error([relay.apply(results)], [answer])
-                options.append((error * (2 if relay.order else 1), index, relay))
-    chosen: dict[int, Relay] = {}
+            for route in routes if adapted else routes[:1]:
+                error = rms_error([route.apply(results)], [theirs])
+                options.append((error * (2 if route.order else 1), index, route))
+    chosen: dict[int, Route] = {}
     total = 0.0
-    for error, index, relay in sorted(options, key=lambda option: option[:2]):
-        if index not in chosen and all(relay.position != other.position for other in chosen.values()):
-            chosen[index] = relay
+    for error, index, route in sorted(options, key=lambda option: option[:2]):
+        if index not in chosen and all(route.position != other.position for other in chosen.values()):
+            chosen[index] = route
             total += min(error, 1e6)
     spare = [position for position in range(len(results)) if all(position != r.position for r in chosen.values())]
     for index, spec in enumerate(specs):
@@ -165,7 +165,7 @@ def _output_plan(
                 rest = "; ".join(f"{inner.outputs[p].name} {format_shape(results[p].shape)}" for p in spare)
                 others = f" Its other outputs: {rest}." if rest else ""
                 raise Mismatch(f"The output {spec} is missing.{others}")
-            chosen[index] = Relay(named.get(index, 0))  # The comparison will name the wrong shape.
+            chosen[index] = Route(named.get(index, 0))  # The comparison will name the wrong shape.
             total += 1e6
     return [chosen[index] for index in range(len(specs))], total
 
@@ -183,7 +183,7 @@ def match(reference: Reference, loaded: Runner) -> tuple[Runner, list[str]]:
         notes.append(f"Input {inner.inputs[0].name} is an image, and was given pixels{moved}.")
     trials, errors = [], []
     for inputs in itertools.islice(_input_plans(reference, inner), _MOST_TRIALS):
-        is_layout_changed = any(relay.order for relay in inputs)
+        is_layout_changed = any(route.order for route in inputs)
         try:
             results = LayoutAdapter(candidate, reference.signature, inputs, [], scales).inner_results(sample.inputs)
         except Exception as error:  # Where sizes are free, a wrong layout fits the declared shape too.
@@ -196,22 +196,22 @@ def match(reference: Reference, loaded: Runner) -> tuple[Runner, list[str]]:
     _, inputs, outputs = min(trials, key=lambda trial: trial[0])
     notes += _differences("Input", reference.signature.inputs, inner.inputs, inputs)
     notes += _differences("Output", inner.outputs, reference.signature.outputs, outputs)
-    if extra := [name for n, name in enumerate(inner.output_names) if all(n != relay.position for relay in outputs)]:
+    if extra := [name for n, name in enumerate(inner.output_names) if all(n != route.position for route in outputs)]:
         notes.append(f"Outputs that the reference does not have, and that were not judged: {', '.join(extra)}.")
     return LayoutAdapter(candidate, reference.signature, inputs, outputs, scales), notes
 
 
 def _differences(
-    side: str, sources: Sequence[TensorSpec], targets: Sequence[TensorSpec], relays: Sequence[Relay]
+    side: str, sources: Sequence[TensorSpec], targets: Sequence[TensorSpec], routes: Sequence[Route]
 ) -> Iterator[str]:
-    for target, relay in zip(targets, relays, strict=True):
-        source = sources[relay.position]
+    for target, route in zip(targets, routes, strict=True):
+        source = sources[route.position]
         if source.name != target.name:
             basis = "name" if _plain(source.name) == _plain(target.name) else "shape and value"
             yield f"{side} {source.name} is paired with {target.name} by {basis}."
-        if relay.order:
-            yield f"{side} {source.name} differs in layout, and was moved {_ORDERS[len(relay.order)][relay.order]}."
-        elif relay.shape:
+        if route.order:
+            yield f"{side} {source.name} differs in layout, and was moved {_ORDERS[len(route.order)][route.order]}."
+        elif route.shape:
             yield f"{side} {source.name} differs in its axes of size 1."
         if np.dtype(source.dtype).kind != np.dtype(target.dtype).kind:
             yield f"{side} {source.name} is {source.dtype} on one side and {target.dtype} on the other."

@@ -1,4 +1,4 @@
-"""A glimpse of the worst output, small enough to keep in every report."""
+"""An excerpt of the worst output, small enough to keep in every report."""
 
 from __future__ import annotations
 
@@ -10,24 +10,23 @@ import numpy as np
 from PIL import Image
 
 from zoo._core.records import Array, Signature, image_geometry
-from zoo.validation.parity.reference import Answers, Reference
+from zoo.validation.parity.reference import Outputs, Reference
 from zoo.validation.parity.results import OutputResult, Preview
 
 _VALUES = 12
 _MAP_SIDE = 48
 
 
-def preview_of(reference: Reference, answers: Answers, outputs: Sequence[OutputResult]) -> Preview | None:
-    own = [output for output in outputs if output.name in reference.signature.output_names]
-    worst = max(own, key=lambda output: output.error_over_limit, default=None)
+def preview_of(reference: Reference, outputs: Outputs, results: Sequence[OutputResult]) -> Preview | None:
+    own = [result for result in results if result.name in reference.signature.output_names]
+    worst = max(own, key=lambda result: result.error_over_limit, default=None)
     if worst is None:
         return None
     index = reference.signature.output_names.index(worst.name)
+    found = [each[index] for each in outputs]
     runs = [
         (sample.name, theirs.astype(np.float64), ours.astype(np.float64))
-        for sample, theirs, ours in zip(
-            reference.samples, reference.output(index), (answer[index] for answer in answers), strict=True
-        )
+        for sample, theirs, ours in zip(reference.samples, reference.output(index), found, strict=True)
         if theirs.shape == ours.shape and theirs.size and worst.sample in (None, sample.name)
     ]
     if not runs:

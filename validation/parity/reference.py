@@ -1,4 +1,4 @@
-"""The source's answers on some samples: all that a comparison needs of it, and small enough to store or send."""
+"""The source's outputs on some samples: all that a comparison needs of it, and small enough to store or send."""
 
 from __future__ import annotations
 
@@ -20,8 +20,8 @@ from zoo.validation.diagnosis.distance import relative_error, rms_error
 from zoo.validation.inputs.samples import Sample
 from zoo.validation.inputs.seeded import OF_BYTES
 
-Answers = list[list[Array]]
-"""For each sample, each output."""
+Outputs = list[list[Array]]
+"""For each sample, each output tensor."""
 
 _JITTERED_RUNS = 5
 _STEPS, _MOST_GROWTH, _MOST_SUMMING_NOISE = (1e-4, 1e-3), 2, 1e-4
@@ -37,30 +37,30 @@ def _is_finite(arrays: Sequence[Array]) -> bool:
     return all(np.isfinite(x).all() for x in arrays)
 
 
-def _found_nothing(answers: Answers) -> bool:
-    return any(not any(x.any() for x in output) for output in zip(*answers, strict=True))
+def _found_nothing(outputs: Outputs) -> bool:
+    return any(not any(x.any() for x in output) for output in zip(*outputs, strict=True))
 
 
-def _answer(runner: Runner, sample: Sample) -> list[Array]:
+def _outputs_of(runner: Runner, sample: Sample) -> list[Array]:
     shapes = " ".join(format_shape(x.shape) for x in sample.inputs)
     with blamed_on(f"The source does not run on inputs of shape {shapes} (--inputs NAME:SHAPE sets them)"):
-        answer = runner.run(sample.inputs)
-    if not all(isinstance(x, np.ndarray | np.generic) and x.dtype.kind in "biuf" for x in answer):
+        outputs = runner.run(sample.inputs)
+    if not all(isinstance(x, np.ndarray | np.generic) and x.dtype.kind in "biuf" for x in outputs):
         raise ZooError("The source has an output that is not an array of numbers. Leave it out with --outputs.")
-    return answer
+    return outputs
 
 
 def _run(runner: Runner, sample: Sample) -> tuple[Sample, list[Array]]:
     """A guess that the source cannot take is tried again without its signs, as a threshold or a logarithm needs."""
     try:
-        answer = _answer(runner, sample)
-        if not sample.is_guess or _is_finite(answer):
-            return sample, answer
+        outputs = _outputs_of(runner, sample)
+        if not sample.is_guess or _is_finite(outputs):
+            return sample, outputs
     except ZooError:
         if not sample.is_guess or all(x.ndim > 1 for x in sample.inputs):
             raise
     sample = sample._replace(inputs=[np.asarray(np.abs(x)) if x.dtype.kind == "f" else x for x in sample.inputs])
-    return sample, _answer(runner, sample)
+    return sample, _outputs_of(runner, sample)
 
 
 def _first_item(sample: Sample, signature: Signature) -> Sample | None:
@@ -94,13 +94,13 @@ class Reference:
     preprocessing: Preprocessing | None
     """How an image becomes its input, where that is known."""
     samples: list[Sample] = field(default_factory=list)
-    answers: Answers = field(default_factory=list)
+    outputs: Outputs = field(default_factory=list)
     quantization: dict[str, tuple[float, int]] = field(default_factory=dict)
     runner: Runner | None = None
-    """None where only the answers were stored."""
-    jittered: dict[int, Answers] = field(default_factory=dict)
+    """None where only the outputs were stored."""
+    jittered: dict[int, Outputs] = field(default_factory=dict)
     optimized: dict[int, list[Array]] = field(default_factory=dict)
-    """For some runs: the answer with the runtime's own optimisations on."""
+    """For some runs: the outputs with the runtime's own optimisations on."""
     notes: list[str] = field(default_factory=list)
     """Which samples were left out, and why."""
 
@@ -114,7 +114,7 @@ class Reference:
         runs: list[tuple[Sample, list[Array]]] = []
         refused = []
         for sample in samples:
-            if sample.is_reserve and not _found_nothing([answer for other, answer in runs if not other.is_reserve]):
+            if sample.is_reserve and not _found_nothing([outputs for other, outputs in runs if not other.is_reserve]):
                 continue
             try:
                 runs.append(_run(runner, sample))
@@ -127,18 +127,18 @@ class Reference:
         if refused:
             reference.notes.append(f"Left out, since the source does not run on them: {abridge(refused, 3)}.")
         # An overflow means that the range was guessed wrongly.
-        runs = [(s, answer) for s, answer in runs if not (s.is_optional and s.is_guess) or _is_finite(answer)]
-        usable = [(sample, answer) for sample, answer in runs if not _has_nan(answer)]
-        if usable and (with_nan := [sample.name for sample, answer in runs if _has_nan(answer)]):
+        runs = [(s, outputs) for s, outputs in runs if not (s.is_optional and s.is_guess) or _is_finite(outputs)]
+        usable = [(sample, outputs) for sample, outputs in runs if not _has_nan(outputs)]
+        if usable and (with_nan := [sample.name for sample, outputs in runs if _has_nan(outputs)]):
             reference.notes.append(f"Left out, since the source itself gives NaN on them: {abridge(with_nan, 3)}.")
-        for sample, answer in usable or runs:
+        for sample, outputs in usable or runs:
             reference.samples.append(sample)
-            reference.answers.append(answer)
+            reference.outputs.append(outputs)
         return reference
 
     def in_usual_range(self) -> Reference:
         """Without the guess of 0 to 255, which fp16 and int8 need not hold."""
-        return self._only([sample.name.partition(" [")[0] != OF_BYTES for sample in self.samples])
+        return self._only([not sample.name.partition(" [")[0].endswith(OF_BYTES) for sample in self.samples])
 
     def taken_by(self, runner: Runner) -> Reference:
         """Without the samples whose sizes a Core ML model does not allow."""
@@ -147,13 +147,13 @@ class Reference:
 
     def _only(self, kept: Sequence[bool]) -> Reference:
         runs = [run for run, is_kept in enumerate(kept) if is_kept]
-        samples, answers = [self.samples[run] for run in runs], [self.answers[run] for run in runs]
+        samples, outputs = [self.samples[run] for run in runs], [self.outputs[run] for run in runs]
         jittered = {index: self.jittered[run] for index, run in enumerate(runs) if run in self.jittered}
         optimized = {index: self.optimized[run] for index, run in enumerate(runs) if run in self.optimized}
-        return dataclasses.replace(self, samples=samples, answers=answers, jittered=jittered, optimized=optimized)
+        return dataclasses.replace(self, samples=samples, outputs=outputs, jittered=jittered, optimized=optimized)
 
     def output(self, index: int) -> list[Array]:
-        return [answer[index] for answer in self.answers]
+        return [outputs[index] for outputs in self.outputs]
 
     @property
     def is_seeded(self) -> bool:
@@ -179,16 +179,16 @@ class Reference:
         kind = "seeded image-like data" if self.is_seeded else f"files, from {self.samples[0].name} on"
         return f"{images} inputs in {len(self.samples)} runs: {kind}"
 
-    def _nudged(self, run: int) -> Answers:
-        """Return answers to inputs moved by one unit in the last place, which changes most roundings that follow."""
+    def _with_jittered_inputs(self, run: int) -> Outputs:
+        """Return the outputs for inputs moved by 1 ulp, which changes most roundings that follow."""
         assert self.runner
         random, inputs = np.random.default_rng(run), self.samples[run].inputs
         return [self.runner.run([_jitter(x, random) for x in inputs]) for _ in range(_JITTERED_RUNS)]
 
     def _summed_otherwise(self, run: int) -> list[Array]:
-        """A long sum swallows one unit in the last place and rounds as before, so its error needs a larger step."""
+        """A 1-ulp change is lost in a long sum, which rounds as before, so its error needs a larger step."""
         near, far = (self._mean_of_opposite_steps(run, step) for step in _STEPS)
-        return [_if_only_rounding(*values) for values in zip(self.answers[run], near, far, strict=True)]
+        return [_if_only_rounding(*values) for values in zip(self.outputs[run], near, far, strict=True)]
 
     def _mean_of_opposite_steps(self, run: int, size: float) -> list[Array]:
         """In that mean the model's own response cancels, where it is linear."""
@@ -201,35 +201,37 @@ class Reference:
         )
         return [np.asarray(a / 2 + b / 2) if a.shape == b.shape else a for a, b in zip(up, down, strict=True)]
 
-    def _without_rounding(self, run: int) -> Answers:
-        """Faint inputs vanish in the first bias, jitter and all. An answer in fp64 shows the rounding even then."""
+    def _in_fp64(self, run: int) -> Outputs:
+        """A 1-ulp change of a small input is lost when the bias is added, so also compare with fp64."""
         assert self.runner
         return self._if_near(run, self.runner.in_double)
 
-    def _with_nudged_weights(self, run: int) -> Answers:
-        """In a flat part of an image every pixel rounds alike, whatever its jitter. Nudged weights change them all."""
+    def _with_jittered_weights(self, run: int) -> Outputs:
+        """In a flat part of an image every pixel rounds alike, whatever its jitter, so also jitter the weights."""
         assert self.runner
-        nudge = functools.partial(_jitter, random=np.random.default_rng(run))
-        open_variant = functools.partial(self.runner.with_weights, nudge)
-        return [answer for _ in range(_JITTERED_RUNS) for answer in self._if_near(run, open_variant)]
+        jitter = functools.partial(_jitter, random=np.random.default_rng(run))
+        open_variant = functools.partial(self.runner.with_weights, jitter)
+        return [each for _ in range(_JITTERED_RUNS) for each in self._if_near(run, open_variant)]
 
-    def _if_near(self, run: int, open_variant: Callable[[], Runner | None]) -> Answers:
-        """Return the variant's answer, unless it is too far from the recorded one to be put down to rounding."""
+    def _if_near(self, run: int, open_variant: Callable[[], Runner | None]) -> Outputs:
+        """Return the variant's outputs, unless they are too far from the recorded ones to be put down to rounding."""
         try:
             variant = open_variant()
-            pairs = list(zip(_answer(variant, self.samples[run]), self.answers[run], strict=True)) if variant else []
+            pairs = (
+                list(zip(_outputs_of(variant, self.samples[run]), self.outputs[run], strict=True)) if variant else []
+            )
         except ZooError:  # As where the model insists on fp32, or cannot be frozen.
             return []
         is_rounding = all(a.shape == b.shape and relative_error(a, b) <= _MOST_SUMMING_NOISE for a, b in pairs)
         return [[a.astype(b.dtype) for a, b in pairs]] if pairs and is_rounding else []
 
-    def rounded_with_same_weights(self, run: int) -> Answers:
-        return [*self._nudged(run), self._summed_otherwise(run), *self._without_rounding(run)]
+    def rounded_with_same_weights(self, run: int) -> Outputs:
+        return [*self._with_jittered_inputs(run), self._summed_otherwise(run), *self._in_fp64(run)]
 
-    def rounded_otherwise(self, run: int) -> Answers:
-        """Return answers that differ from the recorded one by rounding alone."""
+    def rounded_otherwise(self, run: int) -> Outputs:
+        """Return outputs that differ from the recorded ones by rounding alone."""
         if run not in self.jittered and self.runner is not None:
-            self.jittered[run] = [*self.rounded_with_same_weights(run), *self._with_nudged_weights(run)]
+            self.jittered[run] = [*self.rounded_with_same_weights(run), *self._with_jittered_weights(run)]
         return self.jittered.get(run, [])
 
     def as_users_run_it(self, run: int, index: int) -> Array | None:
@@ -238,7 +240,7 @@ class Reference:
             self.optimized[run] = self.runner.open_optimized().run(self.samples[run].inputs)
         if run not in self.optimized:
             return None
-        found, plain = self.optimized[run][index], self.answers[run][index]
+        found, plain = self.optimized[run][index], self.outputs[run][index]
         return found if found.shape == plain.shape and relative_error(found, plain) <= _MOST_FROM_OPTIMIZING else None
 
     def save(self, path: Path) -> None:
@@ -249,11 +251,11 @@ class Reference:
             "half_precision": any(rounding.fp16_results for rounding in self.rounding),
             "rounding": [rounding._asdict() for rounding in self.rounding],
             "samples": [sample.name for sample in self.samples],
-            "jittered": {run: len(answers) for run, answers in sorted(self.jittered.items())},
+            "jittered": {run: len(variants) for run, variants in sorted(self.jittered.items())},
             "optimized": sorted(self.optimized),
         }
         groups = {f"input_{run}": sample.inputs for run, sample in enumerate(self.samples)}
-        groups |= {f"output_{run}": answer for run, answer in enumerate(self.answers)}
+        groups |= {f"output_{run}": outputs for run, outputs in enumerate(self.outputs)}
         groups |= {f"jittered_{run}_{n}": a for run in sorted(self.jittered) for n, a in enumerate(self.jittered[run])}
         groups |= {f"optimized_{run}": self.optimized[run] for run in sorted(self.optimized)}
         arrays = {f"{name}_{index}": x for name, group in groups.items() for index, x in enumerate(group)}
@@ -284,10 +286,10 @@ class Reference:
                 signature,
                 header["runtime"],
                 rounding,
-                "the source's stored answers",
+                "the source's stored outputs",
                 preprocessing,
                 samples=[Sample(name, group(f"input_{run}"), is_seeded=True) for run, name in enumerate(names)],
-                answers=[group(f"output_{run}") for run in range(len(names))],
+                outputs=[group(f"output_{run}") for run in range(len(names))],
                 jittered={int(r): [group(f"jittered_{r}_{n}") for n in range(k)] for r, k in jittered.items()},
                 optimized={run: group(f"optimized_{run}") for run in header.get("optimized", [])},
             )

@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 
 from zoo._core.records import Precision, Record
 from zoo.validation.accuracy.results import Loss
+from zoo.validation.diagnosis.results import Divergence, LayerError
 
 Status: TypeAlias = Literal["pass", "fail", "inconclusive", "error", "skipped"]
 
@@ -61,11 +62,11 @@ class Agreement(Record):
     """Set where the score decides the result: for fp16 and int8."""
     metrics: dict[str, float] = {}
     decisive: bool = False
-    """Whether enough different answers were confident for the score to stand in for the strict tensor limit."""
+    """Whether enough different predictions were confident for the score to stand in for the strict tensor limit."""
     left_out: int | None = None
-    """The answers of which the reference was not confident."""
+    """The predictions of which the reference was not confident."""
     worst_counted: float | None = None
-    """How far the confident answer that moved most has moved."""
+    """How far the confident prediction that moved most has moved."""
     worst_left_out: float | None = None
     unit: str | None = None
     """Of those two: 'in probability', 'in IoU', 'pixels' or, for a mask, 'of its pixels'."""
@@ -75,47 +76,18 @@ class Agreement(Record):
         return self.required is None or self.score is None or self.score >= self.required
 
     def __str__(self) -> str:
-        text = "the source is sure of no answer"
+        text = "the source has no confident prediction"
         if self.score is not None:
-            text = f"{round(self.score * self.counted)} of {self.counted} confident answers agree ({self.score:.1%})"
+            text = (
+                f"{round(self.score * self.counted)} of {self.counted} confident predictions agree ({self.score:.1%})"
+            )
         if self.worst_counted:
             text += f", and the worst moved {self.worst_counted:.3g} {self.unit}"
         if self.left_out:
-            text += f". Unsure answers do not count: there were {self.left_out}"
+            text += f". Low-confidence predictions do not count: there were {self.left_out}"
         if self.left_out and self.worst_left_out:
             text += f", and the worst moved {self.worst_left_out:.3g} {self.unit}"
         return text
-
-
-class Divergence(Record):
-    tensor: str
-    """The reference's first tensor that the artifact does not reproduce."""
-    operator: str
-    error: float | None
-    measured_at: str | None
-    """`tensor`, or where a writer fused that with what follows, the end of the fused operators."""
-    artifact_tensor: str | None
-    artifact_operator: str | None
-    last_agreeing: str
-    last_agreeing_error: float
-
-    @property
-    def sentences(self) -> tuple[str, str]:
-        size = "it has no counterpart" if self.error is None else f"error {self.error:.1e}"
-        size += f" at {self.measured_at}" if self.measured_at not in (None, self.tensor) else ""
-        there = f"; in the artifact {self.artifact_tensor} ({self.artifact_operator})" if self.artifact_tensor else ""
-        return (
-            f"First tensor that diverges: {self.tensor} ({self.operator}), {size}{there}.",
-            f"Last that agrees: {self.last_agreeing}, error {self.last_agreeing_error:.1e}.",
-        )
-
-    def __str__(self) -> str:
-        return " ".join(self.sentences)
-
-
-class LayerError(Record):
-    name: str
-    error: float
 
 
 class Preview(Record):

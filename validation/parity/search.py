@@ -17,7 +17,7 @@ from zoo.validation.diagnosis.distance import relative_error
 from zoo.validation.inputs.samples import Sample, on_whole_pixels
 from zoo.validation.parity.evidence import Evidence
 from zoo.validation.parity.matching import run_on
-from zoo.validation.parity.reference import Answers, Reference
+from zoo.validation.parity.reference import Outputs, Reference
 from zoo.validation.parity.rules.exact import FP32_TOLERANCE, NOISE_FACTOR, compare_output
 
 _SUSPICIOUS = FP32_TOLERANCE / 20
@@ -49,24 +49,24 @@ def _varied(x: Array, other: Array, random: np.random.Generator) -> Array:
     return blended
 
 
-def _fails_already(reference: Reference, answers: Answers) -> bool:
+def _fails_already(reference: Reference, outputs: Outputs) -> bool:
     """As it can in a small slice, which then says more of the fault than a searched input would."""
     evidence = Evidence()
-    for index, ours in enumerate(zip(*answers, strict=True)):
+    for index, ours in enumerate(zip(*outputs, strict=True)):
         compare_output(reference, ours, index, FP32_TOLERANCE, evidence)
     return evidence.shows_a_difference
 
 
-def with_hardest_input(reference: Reference, candidate: Runner, answers: Answers) -> tuple[Reference, Answers]:
-    """Return both with one more run, where the search was worth making. `answers` are the candidate's."""
-    source, errors = reference.runner, list(map(_error, answers, reference.answers))
+def with_hardest_input(reference: Reference, candidate: Runner, outputs: Outputs) -> tuple[Reference, Outputs]:
+    """Return both with one more run, where the search was worth making. `outputs` are the candidate's."""
+    source, errors = reference.runner, list(map(_error, outputs, reference.outputs))
     start = int(np.argmax(errors))
     if source is None or not _SUSPICIOUS < errors[start] <= FP32_TOLERANCE:
-        return reference, answers
-    noise = max(_error(answer, reference.answers[start]) for answer in reference.rounded_with_same_weights(start))
-    if errors[start] <= NOISE_FACTOR * noise or _fails_already(reference, answers):
-        return reference, answers
-    best, error, found = reference.samples[start], errors[start], (reference.answers[start], answers[start])
+        return reference, outputs
+    noise = max(_error(each, reference.outputs[start]) for each in reference.rounded_with_same_weights(start))
+    if errors[start] <= NOISE_FACTOR * noise or _fails_already(reference, outputs):
+        return reference, outputs
+    best, error, found = reference.samples[start], errors[start], (reference.outputs[start], outputs[start])
     alike = [s for s in reference.samples if list(map(np.shape, s.inputs)) == list(map(np.shape, best.inputs))]
     random, name = np.random.default_rng(0), f"{best.name}, varied to raise the error"
     for _ in range(_STEPS):
@@ -82,6 +82,6 @@ def with_hardest_input(reference: Reference, candidate: Runner, answers: Answers
             best, error, found = trial, _error(ours, theirs), (theirs, ours)
         if error > 2 * FP32_TOLERANCE:
             break
-    samples, expected = [*reference.samples, best], [*reference.answers, found[0]]
-    longer = dataclasses.replace(reference, samples=samples, answers=expected, jittered=dict(reference.jittered))
-    return longer, [*answers, found[1]]
+    samples, expected = [*reference.samples, best], [*reference.outputs, found[0]]
+    longer = dataclasses.replace(reference, samples=samples, outputs=expected, jittered=dict(reference.jittered))
+    return longer, [*outputs, found[1]]

@@ -59,7 +59,7 @@ def _told_apart(reports: Sequence[LocatedReport]) -> list[ParityReport]:
 
 
 def _finding(result: ArtifactResult) -> str:
-    """A build names the source as its reference, and `verify` the source's stored answers. The figures are the same."""
+    """A build names the source as its reference, and `verify` the source's stored outputs. The figures are the same."""
     return result.model_dump_json(exclude={"reference"})
 
 

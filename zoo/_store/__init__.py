@@ -1,1 +1,1 @@
-"""Build folders, the cache, downloads, releases and tracks: what zoo keeps on disk."""
+"""Build folders, the cache, downloads and saved results, and the rule of what may be replaced."""

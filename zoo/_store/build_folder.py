@@ -56,7 +56,7 @@ class BuildFolder:
         return None
 
     def expected(self) -> Path | None:
-        """Return the file of the source's stored answers."""
+        """Return the file of the source's stored outputs."""
         path = self.folder / EXPECTED
         if self.manifest.expected_sha256 is None or not path.is_file():
             return None

@@ -26,10 +26,10 @@ _WORTH_RETRYING = (408, 429, 500, 502, 503, 504)
 
 
 class Unreachable(ZooError):
-    """The server gave no usable answer."""
+    """The server gave no usable response."""
 
     is_refusal = False
-    """Whether it did answer, and said no."""
+    """Whether it did respond, and refused."""
 
 
 def join_url(base: str, path: str = "") -> str:

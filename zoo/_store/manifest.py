@@ -130,7 +130,7 @@ class Manifest(Origin):
     artifacts: dict[str, Artifact]
     """By target. Only those that did not fail."""
     expected_sha256: str | None = None
-    """Of expected.npz: seeded inputs with the source's answers."""
+    """Of expected.npz: seeded inputs with the source's outputs."""
     notes: tuple[str, ...] = ()
     libraries: dict[str, str]
 

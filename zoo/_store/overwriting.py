@@ -29,6 +29,13 @@ from zoo._store.json_files import read_json, read_record
 RECEIPT = ".zoo-written.json"
 SEAL_KEY, BLANK_SEAL = "own_sha256", "0" * 64
 _SEAL = re.compile(rf'"{SEAL_KEY}": ?"([0-9a-f]{{64}})"'.encode())
+# The reports of zoo 0.1 have no receipt. A word that is changed in a report must be listed, or they count as edited.
+_REWORDED = {
+    "picture": "image",
+    "is sure of no answer": "has no confident prediction",
+    "confident answers": "confident predictions",
+    "Unsure answers": "Low-confidence predictions",
+}
 
 _Shown = TypeVar("_Shown")
 Proof: TypeAlias = Callable[[Path], bool]
@@ -89,8 +96,14 @@ RECEIPT_ONLY = has_hash(None)
 
 
 def has_text(render: Callable[[_Shown], str], record: _Shown) -> Proof:
-    """For a page of a record."""
-    return lambda path: path.read_text("utf-8", "replace") == render(record)
+    """For a page of a record, in the words of any release."""
+    return lambda path: _reworded(path.read_text("utf-8", "replace")) == _reworded(render(record))
+
+
+def _reworded(text: str) -> str:
+    for old, new in _REWORDED.items():
+        text = text.replace(old, new)
+    return text
 
 
 def is_record(kind: type[Record]) -> Proof:

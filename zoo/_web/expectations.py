@@ -24,7 +24,7 @@ def expectations(
 
     The judge is given the source's own answers. That shows which runs it asks for, and the limit of each output.
     """
-    perfect = Replay(native, reference, dict(enumerate(reference.answers)))
+    perfect = Replay(native, reference, dict(enumerate(reference.outputs)))
     verdict = judge_replay(build, target, perfect)
     runs = sorted(perfect.runs_asked) or list(range(len(reference.samples)))
     wholes = {output.name: output for output in verdict.outputs if output.part is None}
@@ -43,7 +43,7 @@ def expectations(
                 np.asarray(x, spec.dtype)
                 for x, spec in zip(reference.samples[run].inputs, native.signature.inputs, strict=True)
             ],
-            "outputs": list(map(np.asarray, reference.answers[run])),
+            "outputs": list(map(np.asarray, reference.outputs[run])),
         }
         for run in runs
     ]
@@ -53,7 +53,7 @@ def expectations(
 
 def _limit(reference: Reference, index: int, runs: list[int], whole: OutputResult) -> dict[str, Any]:
     def tolerance(run: int) -> float:
-        theirs = reference.answers[run][index]
+        theirs = reference.outputs[run][index]
         others = [answer[index] for answer in reference.jittered.get(run, [])] if whole.unit == "relative" else []
         noises = [relative_error(other, theirs) for other in others if other.shape == theirs.shape]
         return max([whole.tolerance, *(exact.NOISE_FACTOR * noise for noise in noises if np.isfinite(noise))])

@@ -175,7 +175,7 @@ def test_the_bend_of_a_relu_does_not_pass_for_noise(tmp_path):
     net.add("Add", 0.5, name="y")
     plain = Sample("plain", [np.ones((1, 1, 32, 32), np.float32)])
     reference = Reference.record(open_source(net.save(tmp_path / "a.onnx")), [plain], "source", None)
-    assert max(support.relative(y, reference.answers[0][0]) for (y,) in reference.rounded_otherwise(0)) < 1e-6
+    assert max(support.relative(y, reference.outputs[0][0]) for (y,) in reference.rounded_otherwise(0)) < 1e-6
 
 
 def swallowing(kind, bias, folder):
@@ -204,11 +204,11 @@ def test_nudged_weights_show_rounding_that_the_input_cannot_up_to_a_limit(kind, 
     reference = Reference.record(open_source(swallowing(kind, bias, tmp_path)), [plain], "source", None)
 
     def noise(answers):
-        return max(support.relative(y, reference.answers[0][0]) for (y,) in answers)
+        return max(support.relative(y, reference.outputs[0][0]) for (y,) in answers)
 
     assert noise(reference.rounded_with_same_weights(0)) < 1e-6
     assert least <= noise(reference.rounded_otherwise(0)) < most
-    assert np.array_equal(reference.runner.run(plain.inputs), reference.answers[0])
+    assert np.array_equal(reference.runner.run(plain.inputs), reference.outputs[0])
 
 
 def test_a_lost_limit_just_past_the_range_of_images(tmp_path):

@@ -1,4 +1,4 @@
-"""Whether two models give the same answers, as their task counts them."""
+"""Whether two models make the same predictions, as their task counts them."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _TIE = 0.05
 _SURE_PIXEL, _LEAST_MASK, _KEPT_PIXELS = 0.75, 0.002, 0.9
 
 
-class _Answers(NamedTuple):
+class _Matches(NamedTuple):
     """Each array has an entry for each label, box, keypoint or mask."""
 
     agrees: Array
@@ -37,8 +37,8 @@ class _Answers(NamedTuple):
     moved: Array
     unit: str
     metrics: dict[str, float]
-    confident_answers: Sequence[Hashable]
-    """What the reference said, where it was confident."""
+    confident_predictions: Sequence[Hashable]
+    """What the reference predicted, where it was confident."""
 
 
 def can_be_measured(decoder: Decoder, reference: Sequence[Sequence[Array]]) -> bool:
@@ -63,10 +63,10 @@ def measure(decoder: Decoder, reference: Sequence[Sequence[Array]], candidate: S
         counted=int(counted.sum()),
         score=float(found.agrees[counted].mean()) if counted.any() else None,
         metrics={name: float(value) for name, value in found.metrics.items()},
-        # On one answer given again and again, a model that is blind to its input would agree too.
+        # On one prediction made again and again, a model that is blind to its input would agree too.
         decisive=is_known
-        and len(found.confident_answers) >= _LEAST_CONFIDENT
-        and len(set(found.confident_answers)) > 1,
+        and len(found.confident_predictions) >= _LEAST_CONFIDENT
+        and len(set(found.confident_predictions)) > 1,
         left_out=int(left_out.sum()),
         worst_counted=float(found.moved[counted].max()) if counted.any() else None,
         worst_left_out=float(found.moved[left_out].max()) if left_out.any() else None,
@@ -80,14 +80,14 @@ def _probabilities(decoder: Decoder, item: Sequence[Array]) -> Array:
     return labels.scores[np.argsort(labels.classes)]
 
 
-def _labels(decoder: Decoder, pairs: Pairs) -> _Answers:
+def _labels(decoder: Decoder, pairs: Pairs) -> _Matches:
     theirs, ours = (np.array([_probabilities(decoder, pair[side]) for pair in pairs]) for side in (0, 1))
     ranked, best = np.sort(theirs, axis=1), theirs.argmax(axis=1)
     same = ours.argmax(axis=1) == best
     rank = (ours > ours[np.arange(len(best)), best][:, None]).sum(axis=1)
     sure = (ranked[:, -1] >= _CONFIDENT) & (ranked[:, -1] - ranked[:, -2] >= _LEAD)
     metrics = {"top1": same.mean(), "top5": (rank < 5).mean()}
-    return _Answers(same, sure, np.abs(ours - theirs).max(axis=1), "in probability", metrics, best[sure].tolist())
+    return _Matches(same, sure, np.abs(ours - theirs).max(axis=1), "in probability", metrics, best[sure].tolist())
 
 
 def _best_boxes(boxes: Boxes, most: int) -> Boxes:
@@ -102,10 +102,10 @@ def _best_overlaps(boxes: Boxes, others: Boxes) -> Array:
     return np.asarray((overlaps(boxes.corners, others.corners) * like).max(axis=1, initial=0))
 
 
-def _boxes(decoder: Decoder, pairs: Pairs) -> _Answers:
+def _boxes(decoder: Decoder, pairs: Pairs) -> _Matches:
     """The reference's best boxes must be among the candidate's, and the candidate's confident ones among its."""
     most = min(TASKS[decoder.task].top, _BEST_BOXES)
-    matches, confident, answers = [], [], list[Hashable]()
+    matches, confident, predictions = [], [], list[Hashable]()
     for pair in pairs:
         theirs, ours = (decoder.decode(item, 0.0, 100) for item in pair)
         assert isinstance(theirs, Boxes) and isinstance(ours, Boxes)
@@ -113,16 +113,16 @@ def _boxes(decoder: Decoder, pairs: Pairs) -> _Answers:
         invented = _best_overlaps(found, theirs)[found.scores >= _CONFIDENT]
         matches += [*_best_overlaps(expected, ours), *invented]
         confident += [*(expected.scores >= _CONFIDENT), *[True] * len(invented)]
-        answers += map(tuple, expected.corners[expected.scores >= _CONFIDENT].round(2).tolist())
+        predictions += map(tuple, expected.corners[expected.scores >= _CONFIDENT].round(2).tolist())
     overlap, sure = np.array(matches), np.array(confident, bool)
     agrees = overlap >= _MATCHING_OVERLAP
     metrics = {"matched": agrees[sure].mean()} if sure.any() else {}
     if (agrees & sure).any():
         metrics["iou"] = overlap[agrees & sure].mean()
-    return _Answers(agrees, sure, 1 - overlap, "in IoU", metrics, answers)
+    return _Matches(agrees, sure, 1 - overlap, "in IoU", metrics, predictions)
 
 
-def _keypoints(decoder: Decoder, pairs: Pairs) -> _Answers:
+def _keypoints(decoder: Decoder, pairs: Pairs) -> _Matches:
     """A keypoint agrees if it lies in a neighbouring cell, or elsewhere on a level top of the reference's peak."""
     places, steps, ties, distances, confident = [], [], [], [], []
     for theirs, ours in pairs:
@@ -145,16 +145,16 @@ def _keypoints(decoder: Decoder, pairs: Pairs) -> _Answers:
         agrees = ~step.any(axis=1)
     shown = pixels[sure] if sure.any() else pixels
     metrics = {"median_pixels": np.median(shown), "mean_pixels": shown.mean(), "max_pixels": shown.max()}
-    answers = list(map(tuple, np.concatenate(places)[sure].tolist()))
-    return _Answers(agrees, sure, pixels, "pixels", metrics, answers)
+    predictions = list(map(tuple, np.concatenate(places)[sure].tolist()))
+    return _Matches(agrees, sure, pixels, "pixels", metrics, predictions)
 
 
-def _masks(decoder: Decoder, pairs: Pairs) -> _Answers:
+def _masks(decoder: Decoder, pairs: Pairs) -> _Matches:
     """Each class counts alike, or the background would hide the loss of a small object.
 
     Where one side is sure of a class, the other must give it to nearly all of those pixels. Outlines are never sure.
     """
-    kept, confident, same, answers = [], [], [], list[Hashable]()
+    kept, confident, same, predictions = [], [], [], list[Hashable]()
     for pair in pairs:
         theirs, ours = (decoder.decode(item, 0.0, LABELS) for item in pair)
         assert isinstance(theirs, Masks) and isinstance(ours, Masks)
@@ -166,8 +166,8 @@ def _masks(decoder: Decoder, pairs: Pairs) -> _Answers:
             confident.append(sure.mean() >= _LEAST_MASK)
             counted = sure if confident[-1] else (expected == index) | (found == index)
             kept.append((expected == found)[counted].mean())
-            if _LEAST_MASK <= theirs_sure.mean() < 1:  # One class everywhere is no answer.
-                answers.append((index, round(theirs_sure.mean(), 2)))
+            if _LEAST_MASK <= theirs_sure.mean() < 1:  # One class everywhere is no prediction.
+                predictions.append((index, round(theirs_sure.mean(), 2)))
     share = np.array(kept)
     metrics = {"same_pixels": float(np.mean(same))}
-    return _Answers(share >= _KEPT_PIXELS, np.array(confident), 1 - share, "of its pixels", metrics, answers)
+    return _Matches(share >= _KEPT_PIXELS, np.array(confident), 1 - share, "of its pixels", metrics, predictions)

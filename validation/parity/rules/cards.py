@@ -1,4 +1,4 @@
-"""Whether two models say the same of how they are used. Equal tensors under other labels are other answers."""
+"""Whether two models say the same of how they are used. Equal tensors under other labels are other predictions."""
 
 from __future__ import annotations
 

@@ -62,17 +62,18 @@ def _error_in(view: views.View, ours: Array, theirs: Array) -> float:
 def _compare_run(
     reference: Reference, ours: Array, index: int, run: int, view: views.View, default: float
 ) -> OutputResult:
-    error, noise = _error_in(view, ours, reference.answers[run][index]), None
+    theirs = reference.outputs[run][index]
+    error, noise = _error_in(view, ours, theirs), None
     if default < error and (others := reference.rounded_otherwise(run)):
-        alike = [answer[index] for answer in others if answer[index].shape == ours.shape]
+        alike = [each[index] for each in others if each[index].shape == ours.shape]
         if view.slack:  # It may be no sigmoid at all, but a linear layer whose small values are as noisy as its large.
-            unsteady = max((np.abs(x - reference.answers[run][index]).max() for x in alike), default=0.0)
+            unsteady = max((np.abs(x - theirs).max() for x in alike), default=0.0)
             view = view._replace(slack=max(view.slack, NOISE_FACTOR * float(np.nan_to_num(unsteady, posinf=0))))
-            error = _error_in(view, ours, reference.answers[run][index])
-        noise = max((_error_in(view, x, reference.answers[run][index]) for x in alike), default=0.0)
+            error = _error_in(view, ours, theirs)
+        noise = max((_error_in(view, x, theirs) for x in alike), default=0.0)
         noise = noise if np.isfinite(noise) else None
     tolerance, sample = max(default, NOISE_FACTOR * (noise or 0)), reference.samples[run].name
-    # An ill-conditioned model has two answers in its own runtime, and either is the source's.
+    # An ill-conditioned model has two results in its own runtime, and either is the source's.
     optimized = reference.as_users_run_it(run, index) if error > tolerance else None
     if optimized is not None and (nearer := _error_in(view, ours, optimized)) <= tolerance:
         error, sample = nearer, f"{sample}, against the source with its runtime's optimisations on"
@@ -95,7 +96,7 @@ def _compare_view(
     errors = [_error_in(view, *pair) for pair in zip(ours, reference.output(index), strict=True)]
     results = []
     for run in sorted(range(len(ours)), key=lambda run: -errors[run]):
-        if view.part is None and _is_sigmoid_error(ours[run], reference.answers[run][index], errors[run], default):
+        if view.part is None and _is_sigmoid_error(ours[run], reference.outputs[run][index], errors[run], default):
             continue
         results.append(_compare_run(reference, ours[run], index, run, view, default))
         if not results[-1].passed:
@@ -123,8 +124,8 @@ def compare_output(
     if failure := unusable(reference, ours, index, tolerance):
         evidence.outputs.append(failure)
         return
-    looks = views.views_of(theirs) if tolerance <= FP32_TOLERANCE else views.coarse_views_of(theirs)
-    whole, *parts = (_compare_view(reference, ours, index, view, tolerance) for view in looks)
+    output_views = views.views_of(theirs) if tolerance <= FP32_TOLERANCE else views.coarse_views_of(theirs)
+    whole, *parts = (_compare_view(reference, ours, index, view, tolerance) for view in output_views)
     if len(whole) < len(ours) and all(result.passed for result in whole) and views.is_vanishing(theirs):
         evidence.weaknesses[name] = "is too close to zero for runtimes to agree on it"
         return
@@ -147,7 +148,7 @@ def compare_output(
 
 
 def items_of(reference: Reference, values: Sequence[Array]) -> list[Array]:
-    """Split each run's output into the answers to single inputs, where it has a batch."""
+    """Split each run's output into the outputs for single inputs, where it has a batch."""
     inputs = [sample.inputs[0] for sample in reference.samples]
     batched = all(x.ndim and x.shape[:1] == given.shape[:1] for x, given in zip(values, inputs, strict=True))
     return [item[None] for x in values for item in x] if batched else list(values)

@@ -15,7 +15,7 @@ from zoo._inference.tasks import TASKS
 from zoo.validation.diagnosis.distance import rms_error
 from zoo.validation.parity.evidence import GIVE_SAMPLES, Evidence
 from zoo.validation.parity.matching import taking_inputs_of
-from zoo.validation.parity.reference import Answers, Reference
+from zoo.validation.parity.reference import Outputs, Reference
 from zoo.validation.parity.results import Agreement, OutputResult
 from zoo.validation.parity.rules import exact, views
 
@@ -24,14 +24,14 @@ class Limits(NamedTuple):
     strict: float
     """Where the rms error alone decides."""
     loose: float
-    """Where enough confident answers decide, and the rms error only has to show that nothing else is broken."""
+    """Where enough confident predictions decide, and the rms error only has to show that nothing else is broken."""
 
 
 LIMITS: dict[Precision, Limits] = {"fp16": Limits(0.01, 0.05), "int8": Limits(0.05, 0.25)}
 _REQUIRED_AGREEMENT = {"labels": 0.98, "boxes": 0.95, "poses": 0.95, "masks": 0.95}
 # Integer runtimes round differently, so on another machine an artifact's error is only like the recorded one.
 _DRIFT_FACTOR, _LEAST_DRIFT = 2, 5e-3
-# An artifact that always gave the mean answer would have an error of 1 on this scale.
+# An artifact that always gave the mean output would have an error of 1 on this scale.
 _MOST_OF_RESPONSE, _MOST_OF_RESPONSE_ONCE_GATED = 0.5, 0.9
 
 
@@ -83,16 +83,16 @@ def _check_response(
         )
 
 
-def _real_outputs(reference: Reference, answers: Answers, index: int) -> tuple[list[Array], list[Array]]:
+def _real_outputs(reference: Reference, outputs: Outputs, index: int) -> tuple[list[Array], list[Array]]:
     """A zero point would otherwise count as signal."""
     scale = reference.quantization.get(reference.signature.outputs[index].name)
-    ours, theirs = ([real_values(answer[index], scale) for answer in side] for side in (answers, reference.answers))
+    ours, theirs = ([real_values(each[index], scale) for each in side] for side in (outputs, reference.outputs))
     return ours, theirs
 
 
 def apply_gate(
     reference: Reference,
-    answers: Answers,
+    outputs: Outputs,
     indices: Sequence[int],
     precision: Precision,
     required: float | None,
@@ -105,7 +105,7 @@ def apply_gate(
         evidence.notes.append("The source is confident of too little for agreement to decide, so the rms error does.")
     _check_overlap(precision, evidence)
     for index in indices:
-        ours, theirs = _real_outputs(reference, answers, index)
+        ours, theirs = _real_outputs(reference, outputs, index)
         whole, *small_parts = views.coarse_views_of(theirs)
         is_count = _is_count(evidence, index)  # One box near the threshold changes it by a tenth.
         _add(_result(reference, index, whole, ours, theirs, limits.loose if is_count else limit), index, evidence)
@@ -149,13 +149,13 @@ def _check_overlap(precision: Precision, evidence: Evidence) -> None:
 def stored_error(reference: Reference, runner: Runner) -> float:
     """Return what a manifest records as `expected_error`."""
     reference, runner = reference.in_usual_range().taken_by(runner), taking_inputs_of(reference, runner)
-    answers = [runner.run(sample.inputs) for sample in reference.samples]
+    outputs = [runner.run(sample.inputs) for sample in reference.samples]
     indices = range(len(reference.signature.outputs))
-    return min(max(rms_error([answer[n] for answer in answers], reference.output(n)) for n in indices), 1e30)
+    return min(max(rms_error([each[n] for each in outputs], reference.output(n)) for n in indices), 1e30)
 
 
 def compare_with_recorded(
-    reference: Reference, answers: Answers, precision: Precision, recorded: float, evidence: Evidence
+    reference: Reference, outputs: Outputs, precision: Precision, recorded: float, evidence: Evidence
 ) -> None:
     """For an artifact that held the gate where it was built, on images that are not stored with it.
 
@@ -164,8 +164,8 @@ def compare_with_recorded(
     """
     limit = max(min(_DRIFT_FACTOR * recorded, float(np.hypot(recorded, LIMITS[precision].loose))), _LEAST_DRIFT)
     for index in range(len(reference.signature.outputs)):
-        stored = [answer[index].astype(float) for answer in answers], [x.astype(float) for x in reference.output(index)]
+        stored = [each[index].astype(float) for each in outputs], [x.astype(float) for x in reference.output(index)]
         _add(_result(reference, index, views.WHOLE, *stored, limit), index, evidence)
         _check_response(
-            reference, index, *_real_outputs(reference, answers, index), _MOST_OF_RESPONSE_ONCE_GATED, evidence
+            reference, index, *_real_outputs(reference, outputs, index), _MOST_OF_RESPONSE_ONCE_GATED, evidence
         )

@@ -18,7 +18,7 @@ from zoo._inference.opening import open_runner
 from zoo._inference.runner import Runner, Settings
 from zoo.validation.diagnosis.distance import relative_error
 from zoo.validation.parity.evidence import GIVE_SAMPLES, Evidence
-from zoo.validation.parity.reference import Answers, Reference
+from zoo.validation.parity.reference import Outputs, Reference
 from zoo.validation.parity.results import OutputResult
 from zoo.validation.parity.rules import exact, gate
 from zoo.validation.parity.rules.exact import FP32_TOLERANCE
@@ -62,17 +62,17 @@ def compare(
     reference: Reference,
     loaded: Runner,
     candidate: Runner,
-    answers: Answers,
+    outputs: Outputs,
     indices: Sequence[int],
     is_translation: bool,
     required: float | None,
     evidence: Evidence,
 ) -> None:
-    """`candidate` is `loaded` with the reference's signature, and `answers` are its."""
+    """`candidate` is `loaded` with the reference's signature, and `outputs` are its own."""
     end_to_end, finer = Evidence(agreement=evidence.agreement), Evidence()
-    gate.apply_gate(reference, answers, indices, "int8", required, end_to_end)
+    gate.apply_gate(reference, outputs, indices, "int8", required, end_to_end)
     if is_translation and reference.runner:
-        _compare_in_float(reference, candidate, answers, finer)
+        _compare_in_float(reference, candidate, outputs, finer)
         _compare_by_layer(reference, loaded, finer)
     is_faithful = bool(finer.outputs) and not finer.shows_a_difference
     is_decisive = end_to_end.agreement is not None and end_to_end.agreement.decisive
@@ -80,7 +80,8 @@ def compare(
         worst = max(over, key=lambda output: output.error_over_limit)
         end_to_end.doubts = [
             f"The translation is right, but from end to end {worst.label} differs from the source in its own runtime "
-            f"by {worst.error:.1%} rms, and too few answers are confident to tell whether that matters. {GIVE_SAMPLES}"
+            f"by {worst.error:.1%} rms, and too few predictions are confident to tell whether that matters. "
+            f"{GIVE_SAMPLES}"
         ]
         evidence.excused += over
     in_steps = [output for output in finer.outputs if output.unit == "steps"]
@@ -92,15 +93,15 @@ def compare(
     evidence.notes += [*finer.notes, *end_to_end.notes]
 
 
-def _compare_in_float(reference: Reference, candidate: Runner, answers: Answers, evidence: Evidence) -> None:
+def _compare_in_float(reference: Reference, candidate: Runner, outputs: Outputs, evidence: Evidence) -> None:
     assert reference.runner
     in_float = reference.runner.in_float()
     is_reduced = candidate.card is not None and candidate.card.precision != "fp32"
     if in_float is None or is_reduced or any(r.int8_results or r.includes("fp16") for r in candidate.rounding):
         return
     stand_in = Reference.record(in_float, reference.samples, reference.title, reference.preprocessing)
-    for index in range(len(answers[0])):
-        exact.compare_output(stand_in, [answer[index] for answer in answers], index, FP32_TOLERANCE, evidence)
+    for index in range(len(outputs[0])):
+        exact.compare_output(stand_in, [each[index] for each in outputs], index, FP32_TOLERANCE, evidence)
     evidence.outputs = [
         output.model_copy(update={"part": ", ".join(filter(None, [output.part, "against its weights run in float"]))})
         for output in evidence.outputs
