@@ -8,7 +8,8 @@ from typing import Literal
 from zoo._core.records import Record
 from zoo.validation.benchmark.results import BenchmarkReport, Measurement
 from zoo.validation.parity.results import ArtifactResult, ParityReport
-from zoo.validation.reports.merging import joined
+from zoo.validation.reports.merging import LocatedReport, Result, merge_benchmarks, merge_parity
+from zoo.validation.reports.privacy import public_parity, public_timings
 
 
 class Report(Record):
@@ -20,7 +21,12 @@ class Report(Record):
     benchmarks: tuple[BenchmarkReport, ...]
 
     @classmethod
-    def of(cls, parity: list[ParityReport], benchmarks: list[BenchmarkReport]) -> Report:
+    def of(cls, results: Sequence[Result]) -> Report:
+        """Merge the results, without what is private. Timings are kept apart by machine and library versions."""
+        located = [r._replace(report=public_parity(r.report)) for r in results if isinstance(r, LocatedReport)]
+        timed = [r for r in results if isinstance(r, BenchmarkReport) and (r.measurements or r.comparisons)]
+        parity = merge_parity(located)
+        benchmarks = merge_benchmarks(map(public_timings, timed), lambda r: (r.machine, frozenset(r.libraries.items())))
         regressed = any(comparison.regression for report in benchmarks for comparison in report.comparisons)
         passed = all(report.passed for report in parity) and not regressed
         return cls(passed=passed, parity=tuple(parity), benchmarks=tuple(benchmarks))
@@ -40,8 +46,7 @@ class Report(Record):
     @property
     def speed_by_machine(self) -> list[BenchmarkReport]:
         """For showing: a machine's timings together, whatever its libraries were. Each names its own runtime."""
-        machines = dict.fromkeys(report.machine for report in self.benchmarks)
-        return [joined([report for report in self.benchmarks if report.machine == machine]) for machine in machines]
+        return merge_benchmarks(self.benchmarks, lambda report: report.machine)
 
     @property
     def rows(self) -> list[ParityReport]:

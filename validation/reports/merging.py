@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
 from zoo._core.records import Record
@@ -19,6 +19,9 @@ class LocatedReport(NamedTuple):
     """The full name of its build, if it lies in one."""
     place: tuple[str, ...] = ()
     """The parts of its path, if it has one."""
+
+
+Result = LocatedReport | BenchmarkReport
 
 
 def merge_parity(reports: Sequence[LocatedReport]) -> list[ParityReport]:
@@ -63,16 +66,17 @@ def _finding(result: ArtifactResult) -> str:
     return result.model_dump_json(exclude={"reference"})
 
 
-def merge_benchmarks(reports: Iterable[BenchmarkReport]) -> list[BenchmarkReport]:
-    """One record for each machine and set of library versions."""
-    groups: dict[object, list[BenchmarkReport]] = {}
+def merge_benchmarks(
+    reports: Iterable[BenchmarkReport], key: Callable[[BenchmarkReport], object]
+) -> list[BenchmarkReport]:
+    """Join the reports that have the same key."""
+    groups = defaultdict(list)
     for report in reports:
-        if report.measurements or report.comparisons:
-            groups.setdefault((report.machine, frozenset(report.libraries.items())), []).append(report)
-    return [joined(group) for group in groups.values()]
+        groups[key(report)].append(report)
+    return [_joined(group) for group in groups.values()]
 
 
-def joined(reports: Sequence[BenchmarkReport]) -> BenchmarkReport:
+def _joined(reports: Sequence[BenchmarkReport]) -> BenchmarkReport:
     """The first report, with the timings and comparisons of all."""
     measurements = _once(measurement for report in reports for measurement in report.measurements)
     comparisons = _once(comparison for report in reports for comparison in report.comparisons)

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
+from zoo._api.load import load
 from zoo._core.errors import CheckFailed, ZooError
 from zoo._core.libraries import quiet
 from zoo._core.options import takes
@@ -13,13 +17,22 @@ from zoo._core.records import Progress
 from zoo._evaluation.animals import AnimalNames
 from zoo._evaluation.on_labels import evaluate_models
 from zoo._evaluation.on_tracks import evaluate_tracks
+from zoo._evaluation.opening import UNTRAINED_NOTE, OpenedModel, open_models
+from zoo._inference.runtimes import can_be_timed
 from zoo._media.images.bit_depth import check_bit_depth
-from zoo._options.groups import EvaluateOptions, PathLike
+from zoo._options.groups import EvaluateOptions, LoadOptions, PathLike
 from zoo._options.labelled_data import LabelledData
+from zoo._options.parsing import leaves_the_choice, settings_of
+from zoo._pose.pipeline.loading import open_pipeline
+from zoo._pose.pipeline.pipeline_file import is_pipeline
+from zoo._pose.pipeline.scoring import model_of_pipeline
+from zoo._pose.tracking.outputs.reading import read_tracks
+from zoo._pose.training.folder import TRAINING
 from zoo._store import accuracy_files
+from zoo.converters.formats.detection import identify
+from zoo.validation.accuracy.loss import MaxLoss
 from zoo.validation.accuracy.pixel_error import WITHIN_PIXELS
 from zoo.validation.reports import evaluation_page
-from zoo.validation.reports.evaluation import as_markdown
 
 
 @takes(EvaluateOptions)
@@ -46,21 +59,45 @@ def evaluate(
     labels, progress = LabelledData.parse(options, options["bit_depth"], within), progress or (lambda _: None)
     paths = [Path(path).expanduser() for path in ([] if against is None else [against]) + list(models)]
     folder = Path(report).expanduser() if report is not None else None
-    names = AnimalNames.parse(animals)
+    names, overwrite = AnimalNames.parse(animals), options["overwrite"]
     with quiet():
         if labels.paths:
-            evaluation, scores = evaluate_models(paths, labels, options, names, speed, folder, progress)
+            max_loss = None if options["max_loss"] is None else MaxLoss.parse(options["max_loss"])
+            loading: Any = {name: options.get(name) for name in LoadOptions.__annotations__}
+            pipelines = {path: partial(_open_pipeline, path, loading, progress) for path in filter(is_pipeline, paths)}
+            opened = open_models(paths, loading, load, pipelines, progress)
+            evaluation, scores = evaluate_models(opened, labels, max_loss, names, speed, folder, overwrite, progress)
         else:
-            evaluation, scores = evaluate_tracks(paths[1:], paths[0], labels, options, names)
+            evaluation, scores = evaluate_tracks(paths, read_tracks, labels, options, names)
     document = evaluation.model_dump(mode="json")
     if folder:
-        texts = {
-            accuracy_files.PAGE: evaluation_page.render(
-                evaluation, [score.worst for score in scores], options["bit_depth"]
-            ),
-            accuracy_files.SUMMARY: as_markdown(evaluation),
-        }
-        accuracy_files.write_report(evaluation, texts, folder, options["overwrite"])
+        page = evaluation_page.render(evaluation, [score.worst for score in scores], options["bit_depth"])
+        accuracy_files.write_report(evaluation, page, folder, overwrite)
     if failed := [f"{loss.model} loses too much. {loss}" for loss in evaluation.losses if not loss.passed]:
         raise CheckFailed("\n".join(failed), document)
     return document
+
+
+def _open_pipeline(path: Path, options: LoadOptions, progress: Progress, name: str) -> OpenedModel:
+    pipeline = open_pipeline(path, settings_of(options), leaves_the_choice(options), progress=progress)
+    runners = [network.runner for network in pipeline.networks]
+    precisions = {runner.precision for runner in runners}
+    notes = [] if all(network.is_trained for network in pipeline.networks) else [UNTRAINED_NOTE]
+    if pipeline.description.model_labelled:
+        notes.append("It was trained on model-labelled frames.")
+    if ((path if path.is_dir() else path.parent) / TRAINING).is_file():
+        notes.append("If these labels hold frames that it was trained on, leave those out with --frames A:B.")
+    if len(precisions) > 1:
+        notes.append(f"Its networks differ in precision: {', '.join(runner.precision for runner in runners)}.")
+    identity = [*pipeline.hashes, json.dumps(pipeline.description.without_paths())]
+    return OpenedModel(
+        model_of_pipeline(name, pipeline, options["bit_depth"], progress),
+        path,
+        hashlib.sha256("\n".join(identity).encode()).hexdigest(),
+        precisions.pop() if len(precisions) == 1 else None,
+        ", ".join(dict.fromkeys(runner.runtime for runner in runners)),
+        runners[-1].hardware or runners[-1].settings.device,
+        all(can_be_timed(identify(network.path)[0].name) for network in pipeline.networks),
+        None,
+        notes,
+    )

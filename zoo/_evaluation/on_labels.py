@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from PIL import Image
 
@@ -14,9 +13,8 @@ from zoo._core.errors import ZooError, summary
 from zoo._core.files import location_hash
 from zoo._core.records import Progress
 from zoo._evaluation.animals import AnimalNames
-from zoo._evaluation.opening import OpenedModel, open_models
+from zoo._evaluation.opening import OpenedModel
 from zoo._media.images.reading import read_image
-from zoo._options.groups import EvaluateOptions, LoadOptions
 from zoo._options.labelled_data import LabelledData
 from zoo._store import accuracy_files
 from zoo.validation.accuracy.loss import Baseline, MaxLoss
@@ -29,18 +27,16 @@ _TIMED_IMAGES = 4
 
 
 def evaluate_models(
-    paths: Sequence[Path],
+    opened_models: Sequence[OpenedModel],
     labels: LabelledData,
-    options: EvaluateOptions,
+    max_loss: MaxLoss | None,
     animals: AnimalNames,
     speed: bool,
     report: Path | None,
+    overwrite: bool,
     progress: Progress,
 ) -> tuple[Evaluation, list[Score]]:
     """The first model is the baseline. All that can be refused is, before any model is run."""
-    max_loss = None if options["max_loss"] is None else MaxLoss.parse(options["max_loss"])
-    loading: Any = {name: options.get(name) for name in LoadOptions.__annotations__}
-    opened_models = open_models(paths, loading, progress)
     renamed = animals.applied([opened.model.animals for opened in opened_models])
     models = [replace(opened.model, animals=own) for opened, own in zip(opened_models, renamed, strict=True)]
     if other := next((model for model in models if model.finds != models[0].finds), None):
@@ -59,7 +55,7 @@ def evaluate_models(
         max_loss.check_fits(scorer.headline)
     if report:
         ids = [value for each in opened_models for value in (each.sha256, location_hash(each.path))]
-        accuracy_files.check_report(report, scorer.data, ids, options["overwrite"])
+        accuracy_files.check_report(report, scorer.data, ids, overwrite)
 
     scores = [scorer.score(models[0])]
     baseline = Baseline(models[0].name, scorer, scores[0], max_loss) if max_loss else None
@@ -81,7 +77,7 @@ def evaluate_models(
     ]
     losses = [baseline.loss_of(m.name, score) for m, score in zip(models[1:], scores[1:], strict=True) if baseline]
     evaluation = evaluation_of(scorer.data, scorer.headline, results, scores, losses)
-    _keep_in_builds(evaluation, opened_models, options["overwrite"], progress)
+    _keep_in_builds(evaluation, opened_models, overwrite, progress)
     return evaluation, scores
 
 

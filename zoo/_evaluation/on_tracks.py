@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,7 +14,6 @@ from zoo._evaluation.animals import AnimalNames
 from zoo._media.labels import read_labels
 from zoo._options.groups import EvaluateOptions, PathLike
 from zoo._options.labelled_data import LabelledData
-from zoo._pose.tracking.outputs.reading import read_tracks
 from zoo.validation.accuracy.labelled.public_names import public_paths
 from zoo.validation.accuracy.results import Data, Evaluation
 from zoo.validation.accuracy.scoring import Score
@@ -25,12 +24,17 @@ _AGREEMENT = "These are distances between two results. They do not say which is 
 
 
 def evaluate_tracks(
-    paths: Sequence[Path], against: Path, labels: LabelledData, options: EvaluateOptions, animals: AnimalNames
+    paths: Sequence[Path],
+    read_tracks: Callable[[Path], Tracks],
+    labels: LabelledData,
+    options: EvaluateOptions,
+    animals: AnimalNames,
 ) -> tuple[Evaluation, list[Score]]:
+    """Compare the other results with the first."""
     given = [name for name, value in options.items() if value is not None and value is not False]
     if idle := [name for name in given if name not in ("frames", "only", "data", "labels", "overwrite")]:
         raise ZooError(f"{flag(idle[0])} is for models on labelled images, which --data names.")
-    named = [against, *dict.fromkeys(paths)]
+    named = [paths[0], *dict.fromkeys(paths[1:])]
     reference, *others = _with_parts(list(map(read_tracks, named)), options["labels"])
     frames = _common_frames(reference, others, labels)
     scores = [

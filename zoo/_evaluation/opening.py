@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from zoo._api.load import load
 from zoo._core.errors import CheckFailed, NotInstalled, ZooError
 from zoo._core.files import content_hash
 from zoo._core.options import flag
@@ -19,10 +16,6 @@ from zoo._inference.predictor import Predictor
 from zoo._inference.runtimes import can_be_timed
 from zoo._options.groups import LoadOptions
 from zoo._options.parsing import leaves_the_choice, settings_of
-from zoo._pose.pipeline.loading import open_pipeline
-from zoo._pose.pipeline.pipeline_file import is_pipeline
-from zoo._pose.pipeline.scoring import model_of_pipeline
-from zoo._pose.training.folder import TRAINING
 from zoo._store.build_folder import BuildFolder, is_build_folder
 from zoo._store.tuned_choice import tuned_here
 from zoo.converters.formats.detection import identify
@@ -37,7 +30,7 @@ _USAGE = {
     "labels": ("labels",),
 }
 _UNSET = {name: None for names in _USAGE.values() for name in names} | {"bgr": False}
-_UNTRAINED = "Its weights are untrained, so these figures mean nothing."
+UNTRAINED_NOTE = "Its weights are untrained, so these figures mean nothing."
 
 
 @dataclass(frozen=True)
@@ -51,13 +44,21 @@ class OpenedModel:
     is_timed: bool
     home: Path | None
     """The build folder that keeps its figures. None if it was not used as that build describes it."""
-    notes: list[str] = field(default_factory=list)
+    notes: list[str]
 
 
-def open_models(paths: Sequence[Path], options: LoadOptions, progress: Progress) -> list[OpenedModel]:
-    """In the order given. A build folder stands for each of its artifacts that can run here."""
-    wanted = {file: file == path for path in paths for file in _artifacts(path, options)}
-    pipelines = [path for path in wanted if is_pipeline(path)]
+def open_models(
+    paths: Sequence[Path],
+    options: LoadOptions,
+    load: Callable[..., Predictor],
+    pipelines: Mapping[Path, Callable[[str], OpenedModel]],
+    progress: Progress,
+) -> list[OpenedModel]:
+    """Open them in the order given. A build folder stands for each of its artifacts that can run here.
+
+    `load` is `zoo.load`. For each path that is a pipeline, `pipelines` has a function that opens it under a name.
+    """
+    wanted = {file: file == p for p in paths for file in ([p] if p in pipelines else _artifacts(p, options))}
     usage = {name: options.get(name) for name, unset in _UNSET.items() if options.get(name) != unset}
     if usage and len(pipelines) == len(wanted):
         raise ZooError(f"{flag(next(iter(usage)))} is for a single model. A pipeline's file says how it is used.")
@@ -76,7 +77,7 @@ def open_models(paths: Sequence[Path], options: LoadOptions, progress: Progress)
     opened_models = []
     for path in wanted:
         if path in pipelines:
-            opened_models.append(_pipeline(names[path], path, options, progress))
+            opened_models.append(pipelines[path](names[path]))
         elif path in predictors:
             if given[path] and len(wanted) > 1:
                 predictors[path] = load(path, **first | given[path])
@@ -87,7 +88,7 @@ def open_models(paths: Sequence[Path], options: LoadOptions, progress: Progress)
 
 
 def _artifacts(path: Path, options: LoadOptions) -> Iterator[Path]:
-    if is_pipeline(path) or not is_build_folder(path):
+    if not is_build_folder(path):
         yield path
         return
     build = BuildFolder.open(path)
@@ -113,7 +114,7 @@ def _shared_out(usage: dict[str, Any], predictors: dict[Path, Predictor]) -> dic
 def _artifact(name: str, path: Path, predictor: Predictor, usage: dict[str, Any], progress: Progress) -> OpenedModel:
     info = predictor.info
     kind, file = identify(Path(info["artifact"]))
-    notes = [] if info["trained"] else [_UNTRAINED]
+    notes = [] if info["trained"] else [UNTRAINED_NOTE]
     if is_build_folder(path):
         notes.append(f"This is what `zoo tune` chose: {file.name} in {predictor.precision}, run by {info['runtime']}.")
     if usage:
@@ -139,28 +140,3 @@ def _artifact(name: str, path: Path, predictor: Predictor, usage: dict[str, Any]
 
 def _shown(value: object) -> str:
     return public_name(Path(value)) if isinstance(value, str | Path) else str(value)
-
-
-def _pipeline(name: str, path: Path, options: LoadOptions, progress: Progress) -> OpenedModel:
-    pipeline = open_pipeline(path, settings_of(options), leaves_the_choice(options), progress=progress)
-    runners = [network.runner for network in pipeline.networks]
-    precisions = {runner.precision for runner in runners}
-    notes = [] if all(network.is_trained for network in pipeline.networks) else [_UNTRAINED]
-    if pipeline.description.model_labelled:
-        notes.append("It was trained on model-labelled frames.")
-    if ((path if path.is_dir() else path.parent) / TRAINING).is_file():
-        notes.append("If these labels hold frames that it was trained on, leave those out with --frames A:B.")
-    if len(precisions) > 1:
-        notes.append(f"Its networks differ in precision: {', '.join(runner.precision for runner in runners)}.")
-    identity = [*pipeline.hashes, json.dumps(pipeline.description.without_paths())]
-    return OpenedModel(
-        model_of_pipeline(name, pipeline, options["bit_depth"], progress),
-        path,
-        hashlib.sha256("\n".join(identity).encode()).hexdigest(),
-        precisions.pop() if len(precisions) == 1 else None,
-        ", ".join(dict.fromkeys(runner.runtime for runner in runners)),
-        runners[-1].hardware or runners[-1].settings.device,
-        all(can_be_timed(identify(network.path)[0].name) for network in pipeline.networks),
-        None,
-        notes,
-    )

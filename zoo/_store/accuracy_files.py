@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from pathlib import Path
 
 from zoo._core.errors import ZooError, abridge
 from zoo._core.files import location_hash
 from zoo._store.build_folder import BuildFolder
-from zoo._store.json_files import read_record, write_record
+from zoo._store.json_files import read_if_valid, read_record, write_record
 from zoo._store.manifest import ACCURACY
 from zoo._store.overwriting import RECEIPT_ONLY, Earlier, check_replaceable, has_text, is_record
 from zoo._store.staging import staged
@@ -66,9 +66,7 @@ def _earlier_report(
     folder: Path, data: Data, ids: Collection[str | None], margins: Collection[float | None] = ()
 ) -> Earlier:
     """It is covered by one of the same labels and models, rebuilt or moved as these may be."""
-    try:
-        old = read_record(Evaluation, folder / EVALUATION)
-    except ZooError:
+    if not (old := read_if_valid(Evaluation, folder / EVALUATION)):
         return Earlier()
     loss = None
     if old.data.sha256 != data.sha256:
@@ -83,10 +81,10 @@ def _earlier_report(
     return Earlier({EVALUATION: is_record(Evaluation), SUMMARY: has_text(as_markdown, old), PAGE: RECEIPT_ONLY}, loss)
 
 
-def write_report(evaluation: Evaluation, texts: Mapping[str, str], folder: Path, overwrite: bool) -> None:
+def write_report(evaluation: Evaluation, page: str, folder: Path, overwrite: bool) -> None:
     with staged(folder, overwrite, "--report") as staging:
         write_record(evaluation, staging.new / EVALUATION)
-        for name, text in texts.items():
+        for name, text in ((PAGE, page), (SUMMARY, as_markdown(evaluation))):
             (staging.new / name).write_text(text, "utf-8", errors="replace")
         ids = [value for each in evaluation.results for value in (each.sha256, each.location_hash)]
         margins = [each.crop_margin for each in evaluation.results]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any
 
 from zoo._core.errors import CheckFailed, ZooError, abridge
 from zoo._core.files import content_hash, file_hash, is_litter
-from zoo._store.json_files import read_record, write_record
+from zoo._store.json_files import read_if_valid, read_record, write_record
 from zoo._store.manifest import EXPECTED, MANIFEST, PARITY, Manifest
 from zoo._store.overwriting import RECEIPT, Earlier, Proof, check_replaceable, has_hash, is_record
 from zoo._store.staging import Staging
@@ -85,11 +84,10 @@ def as_build(folder: Path, manifest: Manifest, report: ParityReport) -> Build:
 
 def previous_build(folder: Path) -> Manifest | None:
     """Without the artifacts that were deleted. None also where manifest.json is not zoo's."""
-    with contextlib.suppress(ZooError):
-        manifest = read_record(Manifest, folder / MANIFEST)
-        present = {t: a for t, a in manifest.artifacts.items() if any((folder / name).exists() for name in a.files)}
-        return manifest.model_copy(update={"artifacts": present})
-    return None
+    if not (manifest := read_if_valid(Manifest, folder / MANIFEST)):
+        return None
+    present = {t: a for t, a in manifest.artifacts.items() if any((folder / name).exists() for name in a.files)}
+    return manifest.model_copy(update={"artifacts": present})
 
 
 def build_files(folder: Path, manifest: Manifest | None) -> dict[str, Proof]:

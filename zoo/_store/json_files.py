@@ -29,10 +29,8 @@ def read_json(path: Path, name: str | None = None, limit: int = TEXT_BYTES) -> A
 def read_record(kind: type[Stored], path: Path, name: str | None = None, limit: int = TEXT_BYTES) -> Stored:
     """`name` stands for the path in messages, and `limit` is in bytes."""
     document = read_json(path, name, limit)
-    version, known = (
-        document.get("format_version") if isinstance(document, dict) else None,
-        kind.model_fields["format_version"].default,
-    )
+    version = document.get("format_version") if isinstance(document, dict) else None
+    known = kind.model_fields["format_version"].default
     if isinstance(version, int) and version > known:
         raise ZooError(f"{name or path} has format version {version}, and this zoo reads up to {known}. Upgrade zoo.")
     try:
@@ -42,6 +40,14 @@ def read_record(kind: type[Stored], path: Path, name: str | None = None, limit: 
         raise ZooError(
             f"{name or path} is not as zoo writes it: {'.'.join(map(str, first['loc']))}: {first['msg']}"
         ) from error
+
+
+def read_if_valid(kind: type[Stored], path: Path) -> Stored | None:
+    """Return None for a file that is missing, or is not such a record."""
+    try:
+        return read_record(kind, path)
+    except ZooError:
+        return None
 
 
 def write_record(record: Record, path: Path) -> None:

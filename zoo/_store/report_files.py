@@ -1,20 +1,75 @@
-"""The four files of `zoo report`."""
+"""The results that `zoo report` reads, and the four files that it writes."""
 
 from __future__ import annotations
 
-import contextlib
+from collections.abc import Callable, Mapping
 from pathlib import Path, PureWindowsPath
+from typing import Any
+
+from pydantic import ValidationError
 
 from zoo._core.errors import ZooError, abridge
-from zoo._store.json_files import read_record, write_record
+from zoo._store.build_folder import is_build_folder
+from zoo._store.json_files import read_if_valid, read_json, read_record, write_record
+from zoo._store.manifest import BENCHMARK, MANIFEST, PARITY, Manifest
 from zoo._store.overwriting import Earlier, has_text, is_record
 from zoo._store.staging import staged
-from zoo._store.timing_files import lost_timings
+from zoo._store.timing_files import is_page_result, lost_timings, read_page_result, still_current
+from zoo.validation.benchmark.page_results import PageResult
+from zoo.validation.benchmark.results import BenchmarkReport
 from zoo.validation.parity.results import ArtifactResult, ParityReport
 from zoo.validation.reports import Report, column_of, junit, markdown, page
+from zoo.validation.reports.merging import LocatedReport, Result
 
 REPORT = "report.json"
 _RENDERERS = {"junit.xml": junit.render, "summary.md": markdown.render, "report.html": page.render}
+# By the first of these keys that a document has.
+_KINDS: dict[str, type[Report | ParityReport | BenchmarkReport]] = {
+    "runs": PageResult,
+    "benchmarks": Report,
+    "results": ParityReport,
+    "measurements": BenchmarkReport,
+}
+
+Source = Path | Mapping[str, Any]
+"""A JSON file of zoo's, or what `verify` or `bench` returned."""
+
+
+def read_results(source: Source, judge_page: Callable[[PageResult, str], list[ParityReport]]) -> list[Result]:
+    """Return the parity reports and timings of a source. `judge_page` gets what a page saved, and its name."""
+    record, place, manifest = _record_in(source), tuple[str, ...](), None
+    if isinstance(record, PageResult):
+        name = str(source) if isinstance(source, Path) else "That result"
+        judged = [LocatedReport(each, None, Path(name).parts[-2:]) for each in judge_page(record, name)]
+        return [*judged, record.timings]
+    if isinstance(source, Path):
+        place = source.absolute().parts[1 : -1 if source.name in (PARITY, REPORT) else None]
+        # What a later, failed attempt left lies a folder deeper, and is reported too.
+        build = next(filter(is_build_folder, source.parents[: {PARITY: 2, BENCHMARK: 1}.get(source.name, 0)]), None)
+        manifest = read_record(Manifest, build / MANIFEST) if build else None
+    if isinstance(record, Report):
+        parity = [LocatedReport(each, None, (*place, *filter(None, [each.told_apart_by]))) for each in record.parity]
+        return [*parity, *record.benchmarks]
+    if isinstance(record, ParityReport):
+        return [LocatedReport(record, manifest.title if manifest else None, place)]
+    return [still_current(record, manifest) if manifest else record]
+
+
+def _record_in(source: Source) -> Report | ParityReport | BenchmarkReport:
+    if isinstance(source, Path):
+        kind = PageResult if is_page_result(source) else _kind_of(read_json(source), source)
+        return read_page_result(source) if kind is PageResult else read_record(kind, source)
+    try:
+        return _kind_of(source, "That").model_validate(source)
+    except ValidationError as error:
+        raise ZooError(f"That is not a result as zoo returns it: {error.errors()[0]['msg']}") from error
+
+
+def _kind_of(document: Any, name: object) -> type[Report | ParityReport | BenchmarkReport]:
+    for key, kind in _KINDS.items():
+        if isinstance(document, Mapping) and key in document:
+            return kind
+    raise ZooError(f"{name} is not a parity report or a benchmark result of zoo's.")
 
 
 def write_report(report: Report, folder: Path, overwrite: bool) -> None:
@@ -26,11 +81,10 @@ def write_report(report: Report, folder: Path, overwrite: bool) -> None:
 
 
 def _earlier(folder: Path, new: Report) -> Earlier:
-    with contextlib.suppress(ZooError):
-        old = read_record(Report, folder / REPORT)
-        files = {name: has_text(render, old) for name, render in _RENDERERS.items()} | {REPORT: is_record(Report)}
-        return Earlier(files, _lost_results(old, new) or lost_timings(old.benchmarks, new.benchmarks))
-    return Earlier()
+    if not (old := read_if_valid(Report, folder / REPORT)):
+        return Earlier()
+    files = {name: has_text(render, old) for name, render in _RENDERERS.items()} | {REPORT: is_record(Report)}
+    return Earlier(files, _lost_results(old, new) or lost_timings(old.benchmarks, new.benchmarks))
 
 
 def _lost_results(old: Report, new: Report) -> str | None:

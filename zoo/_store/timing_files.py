@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-import contextlib
 import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from zoo._core.errors import ZooError, abridge
-from zoo._core.files import location_hash, replacing
+from zoo._core.files import content_hash, location_hash, replacing
 from zoo._core.limits import PAGE_RESULT_BYTES
-from zoo._store.build_folder import BuildFolder
-from zoo._store.json_files import read_record, write_record
-from zoo._store.manifest import BENCHMARK
+from zoo._core.records import Progress
+from zoo._store.build_folder import BuildFolder, is_build_folder
+from zoo._store.json_files import read_if_valid, read_record, write_record
+from zoo._store.manifest import BENCHMARK, Manifest
 from zoo._store.overwriting import Earlier, check_replaceable, is_record, seal, sealed_text
 from zoo._store.staging import staged
+from zoo.converters.formats.detection import identify
 from zoo.validation.benchmark.page_results import PageResult
 from zoo.validation.benchmark.results import BenchmarkReport, Measurement
+
+_MARK = re.compile(rb'"saved_by"\s*:\s*"zoo web"')
+_END_BYTES = 4096
 
 
 def _ids(measurement: Measurement) -> set[str]:
@@ -44,17 +48,36 @@ def lost_timings(earlier: Iterable[BenchmarkReport], new: Collection[BenchmarkRe
     return f"timings of {abridge(lost, 3)}" if lost else None
 
 
+def still_current(report: BenchmarkReport, manifest: Manifest) -> BenchmarkReport:
+    """Leave out the timings of artifacts that were since replaced."""
+    current = {artifact.sha256 for artifact in manifest.artifacts.values()}
+    return report.model_copy(update={"measurements": tuple(m for m in report.measurements if m.sha256 in current)})
+
+
 def _saved(path: Path) -> BenchmarkReport | None:
-    with contextlib.suppress(ZooError):
-        return None if is_page_result(path) else read_record(BenchmarkReport, path)
-    return None
+    return None if is_page_result(path) else read_if_valid(BenchmarkReport, path)
 
 
-def check_before_timing(out: Path, ids: Collection[str]) -> None:
-    """`ids` are the hashes and the location hashes of what is about to be timed."""
-    saved = _saved(out)
-    lost = [m.artifact for m in saved.measurements if not _ids(m) & set(ids)] if saved else []
-    _check(out, saved, f"timings of {abridge(list(dict.fromkeys(lost)))}" if lost else None)
+def read_baseline(path: Path) -> BenchmarkReport | None:
+    """Return the timings that --against names, or None if it names a model."""
+    if is_page_result(path):
+        return read_page_result(path).timings
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        is_json = file.read(64).lstrip(b"\xef\xbb\xbf\xff\xfe \r\n\t").startswith(b"{")
+    return read_record(BenchmarkReport, path) if is_json or path.suffix.lower() == ".json" else None
+
+
+def check_before_timing(out: Path, timed: Collection[Path], overwrite: bool) -> None:
+    """Refuse an --out that the timings of these artifacts may not replace."""
+    files = [kind.source_files(path) for kind, path in map(identify, timed)]
+    if out.is_dir() or any(out.resolve() == file.resolve() for group in files for file in group):
+        raise ZooError(f"{out} is a folder or a model, and --out names the file for the result. Choose another.")
+    if out.exists() and not overwrite:
+        saved, ids = _saved(out), {*map(content_hash, files), *map(location_hash, timed)}
+        lost = [m.artifact for m in saved.measurements if not _ids(m) & ids] if saved else []
+        _check(out, saved, f"timings of {abridge(list(dict.fromkeys(lost)))}" if lost else None)
 
 
 def _check(out: Path, saved: BenchmarkReport | None, loss: str | None) -> None:
@@ -70,23 +93,30 @@ def save_timings(report: BenchmarkReport, out: Path, overwrite: bool) -> None:
         seal(unfinished)
 
 
-def keep_in_build(report: BenchmarkReport, folder: Path, overwrite: bool) -> None:
+def keep_in_builds(
+    report: BenchmarkReport, given: Iterable[Path], against: Path | None, overwrite: bool, progress: Progress
+) -> None:
+    """A build folder keeps its own measurements, for reports and releases. A baseline is never replaced."""
+    for folder in filter(is_build_folder, given):
+        own = tuple(m for m in report.measurements if Path(m.artifact).parent == folder)
+        if against is None or against.resolve() != (folder / BENCHMARK).resolve():
+            try:
+                _keep_in_build(report.model_copy(update={"measurements": own}), folder, overwrite)
+            except (OSError, ZooError) as error:
+                progress(f"These timings were not saved in the build. {error}")
+
+
+def _keep_in_build(report: BenchmarkReport, folder: Path, overwrite: bool) -> None:
     """Add to the timings of the build's present artifacts. A file holds those of one kind of machine."""
     with staged(folder, overwrite, None) as staging:
         saved, loss = _saved(folder / BENCHMARK), None
-        current = {artifact.sha256 for artifact in BuildFolder.open(folder).manifest.artifacts.values()}
-        earlier = [each for each in (saved.measurements if saved else ()) if each.sha256 in current]
+        manifest = BuildFolder.open(folder).manifest
+        earlier = still_current(saved, manifest).measurements if saved else ()
         if saved and earlier and saved.machine.key != report.machine.key:
-            earlier, loss = [], lost_timings([saved], [report])
+            earlier, loss = (), lost_timings([saved], [report])
         kept = [old for old in earlier if not any(_repeats(new, old) for new in report.measurements)]
         write_record(report.model_copy(update={"measurements": (*report.measurements, *kept)}), staging.new / BENCHMARK)
         staging.publish(Earlier({BENCHMARK: is_record(BenchmarkReport)} if saved else {}, loss))
-
-
-_MARK = re.compile(rb'"saved_by"\s*:\s*"zoo web"')
-
-
-_END_BYTES = 4096
 
 
 def is_page_result(path: Path) -> bool:

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
 from pathlib import Path
 from typing import Literal
 
 from pydantic import NonNegativeInt, PositiveInt
 
-from zoo._core.errors import ZooError
 from zoo._core.files import content_hash
 from zoo._core.machine import Machine, this_machine
 from zoo._core.records import Precision, Record
 from zoo._inference.runner import Settings
 from zoo._store.build_folder import BuildFolder
-from zoo._store.json_files import read_record, write_record
+from zoo._store.json_files import read_if_valid, read_record, write_record
 from zoo._store.manifest import TUNED, TUNING, FileName
 from zoo._store.overwriting import Earlier, check_replaceable, is_record
 from zoo._store.staging import staged
@@ -113,9 +111,7 @@ def add_tuning(folder: Path, machines: dict[str, Tuned], overwrite: bool) -> Non
 
 def readable_tuning(folder: Path) -> Tuning:
     """For a command that is about to replace it."""
-    with contextlib.suppress(ZooError):
-        return read_tuning(folder)
-    return Tuning()
+    return read_if_valid(Tuning, folder / TUNING) or Tuning()
 
 
 def tuned_here(build: BuildFolder) -> Tuned | None:
