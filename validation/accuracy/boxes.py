@@ -36,7 +36,7 @@ class BoxScorer:
         self._names = {category.id: category.name for category in labels.categories if category.name in wanted}
         self.images = [each.image for each in labels.images]
         self._truth: list[Entry] = [
-            {"image_id": place, "category_id": a.category.id, "bbox": [*a.box], "area": a.area, "iscrowd": a.is_crowd}
+            a.as_entry(place)
             for place, each in enumerate(labels.images)
             for a in each.annotations
             if a.category.id in self._names

@@ -63,12 +63,7 @@ class KeypointPrecision:
 def _label(place: int, annotation: Annotation, parts: Sequence[str]) -> Entry:
     own = dict(zip(annotation.category.parts, annotation.keypoints.tolist(), strict=False))
     keypoints = [own.get(part, [0, 0, 0]) for part in parts]
-    return {
-        "image_id": place,
-        "category_id": annotation.category.id,
-        "bbox": [*annotation.box],
-        "area": annotation.area,
-        "iscrowd": annotation.is_crowd,
+    return annotation.as_entry(place) | {
         "keypoints": [value for point in keypoints for value in point],
         "num_keypoints": sum(point[2] > 0 for point in keypoints),
     }

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 import numpy as np
 
 from zoo._core.errors import abridge
@@ -22,16 +24,10 @@ class Placement(Record):
 
 
 def place(runner: Runner) -> Placement:
-    inputs = seeded_inputs(
-        np.random.default_rng(0), runner.signature, runner.card.preprocessing if runner.card else None, 1
-    )
-    on_device: dict[str, int] = {}
-    on_cpu = []
-    for node in runner.placement(inputs):
-        if node.on_device:
-            on_device[node.operator] = on_device.get(node.operator, 0) + 1
-        elif node.is_compute:
-            on_cpu.append(f"{node.name} ({node.operator})")
+    preprocessing = runner.card.preprocessing if runner.card else None
+    nodes = runner.placement(seeded_inputs(np.random.default_rng(0), runner.signature, preprocessing, 1))
+    on_device = Counter(node.operator for node in nodes if node.on_device)
+    on_cpu = [f"{node.name} ({node.operator})" for node in nodes if not node.on_device and node.is_compute]
     if not on_device:
         raise NoDevice(f"{runner.settings.device} takes none of this model's nodes: all would run on the CPU.")
     return Placement(on_device=on_device, on_cpu=tuple(on_cpu))

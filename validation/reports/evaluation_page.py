@@ -6,17 +6,16 @@ import base64
 import io
 import math
 from collections.abc import Sequence
-from importlib import resources
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from zoo._core.libraries import library
 from zoo._media.images.reading import read_image
 from zoo.validation.accuracy import tables
 from zoo.validation.accuracy.results import MEASURES, Evaluation
 from zoo.validation.accuracy.scoring import Mistake
+from zoo.validation.reports.page import render_template
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 64, 700, 16, 276
 _THUMBNAIL = 340
@@ -104,11 +103,9 @@ def _drawing(mistake: Mistake, bit_depth: int | None) -> dict[str, Any] | None:
 
 def render(evaluation: Evaluation, worst: Sequence[Sequence[Mistake]], bit_depth: int | None) -> str:
     """`worst` has the mistakes of each of the evaluation's results."""
-    environment = library("jinja2").Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    source = resources.files("zoo.validation.reports").joinpath("evaluation_page.html").read_text("utf-8")
     galleries = [
         (result.model, [(mistake, _drawing(mistake, bit_depth)) for mistake in mistakes])
         for result, mistakes in zip(evaluation.results, worst, strict=True)
     ]
-    template = environment.from_string(source)
-    return str(template.render(evaluation=evaluation, tables=tables, plot=_plot(evaluation), galleries=galleries))
+    plot = _plot(evaluation)
+    return render_template("evaluation_page.html", evaluation=evaluation, tables=tables, plot=plot, galleries=galleries)

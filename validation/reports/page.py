@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from importlib import resources
 from typing import Any
 
 import numpy as np
@@ -51,10 +50,14 @@ def _histogram(measurement: Measurement, among: Sequence[Measurement]) -> dict[s
     }
 
 
+def render_template(name: str, **values: Any) -> str:
+    """Fill in one of this folder's HTML files, with every value escaped."""
+    jinja2 = library("jinja2")
+    loader = jinja2.PackageLoader(__package__, "")
+    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    return str(environment.get_template(name).render(**values))
+
+
 def render(report: Report) -> str:
-    environment = library("jinja2").Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    template = environment.from_string(
-        resources.files("zoo.validation.reports").joinpath("page.html").read_text("utf-8")
-    )
     helpers = {"column_of": column_of, "name_among": name_among, "depth_plot": _depth_plot, "histogram": _histogram}
-    return str(template.render(report=report, zip=zip, **helpers))
+    return render_template("page.html", report=report, zip=zip, **helpers)

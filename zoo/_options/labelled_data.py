@@ -88,18 +88,13 @@ class LabelledData:
     def _box_scorer(self) -> Scorer:
         require("pycocotools")
         path = self.paths[0]
-        files = coco.files_in(path) if path.is_dir() else [path]
-        files = [file for file in files if "instances" in file.name] or files
-        if len(files) > 1:
-            raise ZooError(
-                f"{path} holds several files that may be labels: {abridge(list(map(str, files)))}. Name one."
-            )
-        if not files or not is_json(files[0]) or not coco.fits(document := read_json(files[0])):
+        file = coco.file_in(path, "instances") if path.is_dir() else path
+        if not file or not is_json(file) or not coco.fits(document := read_json(file)):
             raise ZooError(
                 f"A detector needs boxes in COCO's JSON format, and {path} has none. "
                 "To measure it on labelled poses, evaluate the pipeline that it is part of."
             )
-        labels = coco.read(files[0], document, self.images)
+        labels = coco.read(file, document, self.images)
         return BoxScorer(self.name, dataclasses.replace(labels, images=tuple(self.chosen(labels.images))), self.only)
 
     def _pose_scorer(self) -> Scorer:

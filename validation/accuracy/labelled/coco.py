@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from zoo._core.errors import ZooError
+from zoo._core.errors import ZooError, abridge
 from zoo._core.records import Array
 from zoo.validation.accuracy.labelled.images import ImageFinder, check_declared_size
 from zoo.validation.accuracy.labelled.json_labels import entry
@@ -41,6 +41,11 @@ class Annotation(NamedTuple):
     @property
     def has_points(self) -> bool:
         return bool((self.keypoints[:, 2] > 0).any())
+
+    def as_entry(self, image_id: int) -> dict[str, Any]:
+        """Return it as pycocotools takes it, without its keypoints."""
+        ids = {"image_id": image_id, "category_id": self.category.id}
+        return ids | {"bbox": [*self.box], "area": self.area, "iscrowd": self.is_crowd}
 
 
 class CocoImage(NamedTuple):
@@ -179,6 +184,11 @@ def as_poses(labels: CocoLabels) -> tuple[str, LabelledPoses]:
     )
 
 
-def files_in(folder: Path) -> list[Path]:
+def file_in(folder: Path, preferred: str) -> Path | None:
+    """Return the folder's one file that may be labels. Those with `preferred` in their name come before the others."""
     found = (*folder.glob("*.json"), *folder.glob("annotations/*.json"))
-    return sorted(file for file in found if not file.name.startswith((".", "captions_")))
+    files = sorted(file for file in found if not file.name.startswith((".", "captions_")))
+    files = [file for file in files if preferred in file.name] or files
+    if len(files) > 1:
+        raise ZooError(f"{folder} holds several files that may be labels: {abridge(list(map(str, files)))}. Name one.")
+    return files[0] if files else None

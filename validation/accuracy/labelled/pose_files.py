@@ -52,13 +52,7 @@ def pose_files(path: Path) -> list[Path]:
     for file in (path / "processed_keypoints.json", path / "annotation_data" / "processed_keypoints.json"):
         if file.is_file():
             return [file]
-    documents = coco.files_in(path)
-    documents = [file for file in documents if "keypoints" in file.name] or documents
-    if len(documents) > 1:
-        raise ZooError(
-            f"{path} holds several files that may be labels: {abridge(list(map(str, documents)))}. Name one."
-        )
-    return documents
+    return [document] if (document := coco.file_in(path, "keypoints")) else []
 
 
 def is_json(path: Path) -> bool:
