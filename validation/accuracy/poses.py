@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from zoo._core.errors import ZooError, abridge
 from zoo._core.records import Array
+from zoo._media.images.reading import read_image
 from zoo.validation.accuracy import pairing
-from zoo.validation.accuracy.crops import crop_boxes, crops, note_on_crops
 from zoo.validation.accuracy.keypoint_figures import keypoint_figures, note_on_missed, worst_frames
 from zoo.validation.accuracy.keypoint_precision import KeypointPrecision
 from zoo.validation.accuracy.labelled import LabelledFrame, LabelledPoses
@@ -27,6 +28,10 @@ Crop = float | Literal["unset"] | None
 
 _MOST_POSES = 20  # As many as COCO's AP counts.
 _GUESSING = 0.5  # The median error of a guess, as a share of an animal's length.
+_ON_CROPS = (
+    "It saw crops that were cut around the labels, with {:g} pixels each way, so the error of finding the "
+    "animal is left out. Evaluate a pipeline to include it, or give --margin none for whole images."
+)
 
 
 class PredictedPoses(NamedTuple):
@@ -106,7 +111,7 @@ class PoseScorer:
         else:
             found = dict(zip((frame.image for frame in frames), self._on_crops(model, frames, margin), strict=True))
             predicted = np.stack([each.points for each in found.values()])
-            notes = [note_on_crops(margin)]
+            notes = [_ON_CROPS.format(margin)]
         apart = distances(predicted, self._points)
         error = pixel_error([apart], self._parts, self._within)
         score = Score(
@@ -159,9 +164,9 @@ class PoseScorer:
         places = [
             (each, animal, box)
             for each, frame in zip(found, frames, strict=True)
-            for animal, box in crop_boxes(frame, margin).items()
+            for animal, box in _crop_boxes(frame, margin).items()
         ]
-        predictions = model.predictions(crops(frames, margin, self._bit_depth), len(places), 1)
+        predictions = model.predictions(_crops(frames, margin, self._bit_depth), len(places), 1)
         for (each, animal, box), prediction in zip(places, predictions, strict=True):
             if prediction["poses"]:
                 points, scores = self._poses(model, prediction)
@@ -178,3 +183,23 @@ def _length(frames: Sequence[LabelledFrame]) -> float:
 
 def _title(frame: LabelledFrame) -> str:
     return f"{public_name(frame.image.parent)}/{frame.image.name}"
+
+
+def _crop_boxes(frame: LabelledFrame, margin: float) -> dict[int, Array]:
+    """For each labelled animal, [(left, top), (right, bottom)] in whole pixels, inside the image."""
+    boxes, size = {}, np.array(frame.size)
+    for animal, points in enumerate(frame.points):
+        if not np.isnan(points).all():
+            low = np.rint(np.nanmin(points, axis=0) - margin).clip(0, size - 1)
+            boxes[animal] = np.array([low, np.rint(np.nanmax(points, axis=0) + margin).clip(low + 1, size)], int)
+    return boxes
+
+
+def _crops(frames: Sequence[LabelledFrame], margin: float, bit_depth: int | None) -> Iterator[Image.Image]:
+    for frame in frames:
+        try:
+            pixels = read_image(frame.image, bit_depth)
+        except ZooError as error:
+            raise ZooError(f"{frame.origin}: {error} Replace the image, or remove it with its labels.") from error
+        for (left, top), (right, bottom) in _crop_boxes(frame, margin).values():
+            yield Image.fromarray(pixels[top:bottom, left:right])

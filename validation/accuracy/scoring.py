@@ -1,9 +1,9 @@
-"""What every kind of labels offers, and what it needs of a model."""
+"""What every scorer needs of a model, the score that it gives, and the record that scores become."""
 
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -12,10 +12,12 @@ from PIL import Image
 
 from zoo._core.errors import ZooError
 from zoo._core.files import file_hash
+from zoo._core.installed import library_versions
+from zoo._core.machine import this_machine
 from zoo._core.records import Progress
 from zoo.validation.accuracy.intervals import Resampled, Share
 from zoo.validation.accuracy.pixel_error import PartError
-from zoo.validation.accuracy.results import Data
+from zoo.validation.accuracy.results import Data, Difference, Evaluation, Loss, ModelResult, WorstImage
 
 ImageSource = Path | Image.Image
 Prediction = dict[str, Any]
@@ -24,6 +26,7 @@ Prediction = dict[str, Any]
 WORST_IMAGES = 6
 WITH_LABELS = "with --labels FILE (for `zoo tune`, when you build it)"
 _REPORT_EVERY = 100
+_CHANCE = "It does about as well as guessing. Check its weights, its --mean and --std, and its labels."
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,18 @@ class Score:
     """For poses: which labelled points it gave a position for."""
     crop_margin: float | None = None
 
+    def result(self, notes: Sequence[str], **facts: Any) -> ModelResult:
+        return ModelResult(
+            figures={name: figure.figure() for name, figure in self.figures.items()},
+            crop_margin=self.crop_margin,
+            parts=self.parts,
+            classes=self.classes,
+            coco=self.coco,
+            worst=tuple(WorstImage(picture=each.title, description=each.description) for each in self.worst),
+            notes=(*notes, *self.notes, *([_CHANCE] if self.is_chance else [])),
+            **facts,
+        )
+
 
 class Scorer(Protocol):
     """Labelled images of one kind."""
@@ -97,3 +112,29 @@ def fingerprint(labelled: Iterable[tuple[Path, object]], *settings: object) -> s
     for image, labels in labelled:
         digest.update(f"{file_hash(image)} {labels!r}\n".encode())
     return digest.hexdigest()
+
+
+def evaluation_of(
+    data: Data, headline: str, results: Sequence[ModelResult], scores: Sequence[Score], losses: Sequence[Loss]
+) -> Evaluation:
+    """Return the record of an evaluation, in which each model is compared with the first."""
+    differences = [
+        Difference(
+            **figure.minus(scores[0].figures[name]).model_dump(),
+            model=result.model,
+            baseline=results[0].model,
+            figure=name,
+        )
+        for result, score in zip(results[1:], scores[1:], strict=True)
+        for name, figure in score.figures.items()
+        if name in scores[0].figures
+    ]
+    return Evaluation(
+        data=data,
+        headline=headline,
+        machine=this_machine(),
+        libraries=library_versions(),
+        results=tuple(results),
+        differences=tuple(differences),
+        losses=tuple(losses),
+    )

@@ -25,6 +25,12 @@ def against_interleaved(
     return comparisons
 
 
+def between_saved(ours: BenchmarkReport, saved: BenchmarkReport, name: str, threshold: float) -> tuple[Comparison, ...]:
+    """Compare each of our measurements that has a counterpart in the saved report, which is called `name`."""
+    shared = (each for each in ours.measurements if _counterparts(each, saved.measurements))
+    return tuple(against_saved(each, saved, name, threshold, ours.machine) for each in shared)
+
+
 def against_saved(
     ours: Measurement, saved: BenchmarkReport, name: str, threshold: float, machine: Machine
 ) -> Comparison:
@@ -36,7 +42,7 @@ def against_saved(
     is_from_a_page = UNKNOWN_CPU in (saved.machine.cpu, machine.cpu)
     if is_from_a_page:
         is_one_model = len({m.sha256 for m in usable}) == 1
-        usable = counterparts(ours, usable) or [m for m in usable if is_one_model and m.device == ours.device]
+        usable = _counterparts(ours, usable) or [m for m in usable if is_one_model and m.device == ours.device]
         if not usable:
             raise ZooError(f"{name} has no measurement of {ours.artifact} on {ours.device}. Time what it holds.")
     theirs = usable[_most_similar(ours, usable)]
@@ -53,7 +59,7 @@ def against_saved(
     return _comparison(ours, f"{theirs.artifact} in {name}", ratio, threshold, *warnings)
 
 
-def counterparts(ours: Measurement, others: Sequence[Measurement]) -> list[Measurement]:
+def _counterparts(ours: Measurement, others: Sequence[Measurement]) -> list[Measurement]:
     """Return those of the same model on the same backend. A page's result holds many that only look alike."""
     fields = ("batch", "in_flight", "device", "target")
     alike = [other for other in others if all(getattr(other, f) == getattr(ours, f) for f in fields)]

@@ -170,7 +170,7 @@ def seeded_samples(
             recipes.append(_Recipe(name, guessed_range=(low, high), has_face=True, is_optional=True))
     random, samples = np.random.default_rng(0), []
     for recipe in recipes:
-        recipe = recipe._replace(free_sizes=recipe.free_sizes or sizes[recipe.batch > 1])
+        recipe = recipe._replace(free_sizes=recipe.free_sizes or sizes[1 if recipe.batch > 1 else 0])
         inputs = _inputs(random, signature, preprocessing, recipe)
         if recipe.gain != 1:
             inputs = [recipe.gain * x for x in inputs]

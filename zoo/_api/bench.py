@@ -131,11 +131,7 @@ def _between_results(
             "`zoo report` shows it, and --report DIR saves the comparison."
         )
     ours = timing_files.read_page_result(given[0]).timings
-    comparisons = tuple(
-        comparing.against_saved(measurement, baseline, str(against), threshold, ours.machine)
-        for measurement in ours.measurements
-        if comparing.counterparts(measurement, baseline.measurements)
-    )
+    comparisons = comparing.between_saved(ours, baseline, str(against), threshold)
     if not comparisons:
         raise ZooError(f"{given[0]} and {against} have no model on a backend in common, so nothing can be compared.")
     return ours.model_copy(update={"comparisons": comparisons})

@@ -6,24 +6,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from PIL import Image
-
-from zoo._core.counting import ceil_div
 from zoo._core.errors import ZooError, summary
 from zoo._core.files import location_hash
 from zoo._core.records import Progress
 from zoo._evaluation.animals import AnimalNames
 from zoo._evaluation.opening import OpenedModel
-from zoo._media.images.reading import read_image
 from zoo._options.labelled_data import LabelledData
 from zoo._store import accuracy_files
 from zoo.validation.accuracy.loss import Baseline, MaxLoss
-from zoo.validation.accuracy.results import Evaluation, Speed
-from zoo.validation.accuracy.scoring import Score, Scorer
+from zoo.validation.accuracy.results import Evaluation
+from zoo.validation.accuracy.scoring import Score, evaluation_of
 from zoo.validation.accuracy.speed import time_models
-from zoo.validation.accuracy.summing_up import evaluation_of, result_of
-
-_TIMED_IMAGES = 4
 
 
 def evaluate_models(
@@ -60,10 +53,10 @@ def evaluate_models(
     scores = [scorer.score(models[0])]
     baseline = Baseline(models[0].name, scorer, scores[0], max_loss) if max_loss else None
     scores += map(scorer.score, models[1:])
-    speeds = _speeds(opened_models, scorer, labels.bit_depth, progress) if speed else {}
+    timed = [opened.model for opened in opened_models if opened.is_timed]
+    speeds = time_models(timed, scorer.images, labels.bit_depth, progress) if speed and timed else {}
     results = [
-        result_of(
-            score,
+        score.result(
             [*opened.notes, *animals.notes(opened.model.animals)],
             model=opened.model.name,
             sha256=opened.sha256,
@@ -79,17 +72,6 @@ def evaluate_models(
     evaluation = evaluation_of(scorer.data, scorer.headline, results, scores, losses)
     _keep_in_builds(evaluation, opened_models, overwrite, progress)
     return evaluation, scores
-
-
-def _speeds(
-    opened_models: Sequence[OpenedModel], scorer: Scorer, bit_depth: int | None, progress: Progress
-) -> dict[str, Speed]:
-    if not (models := [opened.model for opened in opened_models if opened.is_timed]):
-        return {}
-    progress("Timing")
-    spread = scorer.images[:: ceil_div(len(scorer.images), _TIMED_IMAGES)]
-    images = [Image.fromarray(read_image(path, bit_depth)) for path in spread]
-    return {model.name: speed for model, speed in zip(models, time_models(models, images), strict=True)}
 
 
 def _keep_in_builds(

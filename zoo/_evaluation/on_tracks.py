@@ -16,8 +16,7 @@ from zoo._options.groups import EvaluateOptions, PathLike
 from zoo._options.labelled_data import LabelledData
 from zoo.validation.accuracy.labelled.public_names import public_paths
 from zoo.validation.accuracy.results import Data, Evaluation
-from zoo.validation.accuracy.scoring import Score
-from zoo.validation.accuracy.summing_up import evaluation_of, result_of
+from zoo.validation.accuracy.scoring import Score, evaluation_of
 from zoo.validation.accuracy.tracks import Tracks, compare_tracks
 
 _AGREEMENT = "These are distances between two results. They do not say which is right: that takes labels."
@@ -52,8 +51,7 @@ def evaluate_tracks(
         notes=(_AGREEMENT,),
     )
     results = [
-        result_of(
-            score,
+        score.result(
             animals.notes(each.animals),
             model=names[each.path],
             sha256=each.sha256,

@@ -56,7 +56,7 @@ def download(
         if not checksum:  # Nothing could show that an old part belongs to today's file.
             partial.unlink(missing_ok=True)
         resumed = partial.exists()
-        for _ in range(1 + resumed):  # The part that was resumed may be what is wrong.
+        for _ in range(2 if resumed else 1):  # The part that was resumed may be what is wrong.
             try:
                 fetch(url, partial, size, progress, headers, require_https=not checksum)
             except Unreachable as error:

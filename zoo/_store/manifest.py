@@ -185,7 +185,7 @@ class Manifest(Origin):
         if absent := [f"{t} in {a.precision}" for t, a in self.artifacts.items() if (t, a.precision) not in present]:
             return f"{self.model} as {' and '.join(absent)}"
         described = {
-            "labels": self.has_labels > new.has_labels,
+            "labels": self.has_labels and not new.has_labels,
             "scaling": self.preprocessing and not new.preprocessing,
         }
         if dropped := [name for name, is_dropped in described.items() if is_dropped]:
