@@ -63,3 +63,9 @@ def test_a_report_of_a_failure_names_no_sample(private, tmp_path):
     with pytest.raises(zoo.CheckFailed):
         zoo.report(failure.value.result, out=tmp_path / "report")
     assert [name for name, content in published_bytes(tmp_path / "report") if b"secret-" in content] == []
+
+
+def test_a_report_made_in_the_root_folder_names_no_folder(private, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path.anchor)
+    zoo.report(private[0], out=tmp_path)
+    assert [name for name, content in published_bytes(tmp_path) if b"secret-" in content] == []

@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any, TypeVar
 
 from zoo._core.records import Record
+from zoo.validation.accuracy.labelled.public_names import is_in_working_folder
 from zoo.validation.benchmark.results import BenchmarkReport
 from zoo.validation.parity.results import ArtifactResult, ParityReport
 
@@ -55,7 +56,7 @@ def _without_folders(record: _Record, *paths: str) -> _Record:
     cuts = {f"{Path.cwd()}{os.sep}": ""}
     for text in paths:
         for path in (PurePosixPath(text), PureWindowsPath(text)):
-            if (path.is_absolute() or ".." in path.parts) and not path.is_relative_to(Path.cwd()):
+            if (path.is_absolute() or ".." in path.parts) and not is_in_working_folder(path):
                 cuts[text.removesuffix(path.name)] = ""
     cuts |= {f"{Path.home()}{os.sep}": f"~{os.sep}", f"{tempfile.gettempdir()}{os.sep}": ""}
     # The root alone is in every such name.

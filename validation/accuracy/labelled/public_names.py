@@ -6,7 +6,7 @@ import collections
 import os
 import re
 from collections.abc import Container, Iterable
-from pathlib import Path
+from pathlib import Path, PurePath
 
 _SCORER = re.compile(r"(?<=^CollectedData)_.*(?=\.)")
 
@@ -16,6 +16,11 @@ def public_name(path: Path) -> str:
     return "~" if path.resolve() == Path.home().resolve() else _SCORER.sub("", _absolute(path).name)
 
 
+def is_in_working_folder(path: PurePath) -> bool:
+    """Whether it may be named by its way from there. From / or /home, that way would spell the full path."""
+    return Path.cwd() in path.parents and Path.cwd() not in Path.home().resolve().parents
+
+
 def public_paths(paths: Iterable[Path], with_folder: Container[Path] = ()) -> dict[Path, str]:
     """Return a distinct name for each: its way from the working folder, or else its last name.
 
@@ -23,10 +28,9 @@ def public_paths(paths: Iterable[Path], with_folder: Container[Path] = ()) -> di
     """
     names, seen = {}, collections.Counter[str]()
     for path in dict.fromkeys(paths):
-        whole, here = _absolute(path), Path.cwd()
-        # From / or /home, the way down would spell the full path.
-        if here in whole.parents and here not in Path.home().resolve().parents:
-            name = whole.relative_to(here).as_posix()
+        whole = _absolute(path)
+        if is_in_working_folder(whole):
+            name = whole.relative_to(Path.cwd()).as_posix()
         else:
             name = f"{public_name(whole.parent)}/{public_name(whole)}" if path in with_folder else public_name(whole)
         seen[name] += 1
