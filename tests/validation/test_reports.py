@@ -1,5 +1,6 @@
 import html
 import json
+import shutil
 from xml.etree import ElementTree
 
 import pytest
@@ -89,3 +90,14 @@ def test_the_verdict_comes_first_and_namesakes_are_told_apart(tmp_path):
     page = (tmp_path / "report" / "report.html").read_text("utf-8")
     assert page.index("Did not pass") < page.index("(limit 1e-04)") < page.index("<h2>Parity")
     assert all(name in page for name in ("net [monday/out]", "net [tuesday/out]", "11111111]", "22222222]"))
+
+
+@pytest.mark.parametrize("page", ["report.html", "summary.md", "junit.xml"])
+def test_a_report_of_the_first_release_is_replaced_unless_it_was_edited(page, tmp_path):
+    """It has no receipt, and shows a loss and an agreement in that release's words."""
+    stored = support.ROOT / "tests" / "validation" / "first_release_report"
+    zoo.report(stored / "report.json", out=shutil.copytree(stored, tmp_path / "unedited"))
+    edited = shutil.copytree(stored, tmp_path / "edited") / page
+    edited.write_text(edited.read_text("utf-8").replace("m.onnx", "mine.onnx"), "utf-8")
+    with pytest.raises(zoo.ZooError, match=f"{page} is not as zoo wrote it"):
+        zoo.report(stored / "report.json", out=edited.parent)

@@ -1,4 +1,4 @@
-"""Drawn images with their labels, and networks whose answers on them are known beforehand."""
+"""Drawn images with their labels, and networks whose outputs on them are known beforehand."""
 
 import contextlib
 import io

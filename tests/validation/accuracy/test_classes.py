@@ -96,6 +96,6 @@ def test_no_image_drops_out_of_the_count(name, tmp_path):
         evaluate(colour_classifier(tmp_path / "model.onnx"), "012", tmp_path)
 
 
-def test_answers_that_are_not_numbers_are_never_right(tmp_path):
+def test_scores_that_are_not_numbers_are_never_right(tmp_path):
     result = evaluate(colour_classifier(tmp_path / "model.onnx", 6, gain=np.nan), "012", tmp_path)
     assert values(result) == {"top1": 0, "top5": 0} and "as well as guessing" in result["notes"][-1]

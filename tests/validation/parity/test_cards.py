@@ -1,4 +1,4 @@
-"""Equal tensors under other labels or another scaling are other answers."""
+"""Equal tensors under other labels or another scaling are other predictions."""
 
 import pytest
 

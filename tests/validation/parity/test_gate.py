@@ -20,7 +20,7 @@ IMAGE = (1, 3, 8, 8)
 
 
 @pytest.mark.parametrize("precision", ["fp16", "int8"])
-def test_unconfident_answers_do_not_buy_the_loose_limit(precision):
+def test_unconfident_predictions_do_not_buy_the_loose_limit(precision):
     paths = FAULTS / "unsure.onnx", FAULTS / "unsure_damaged.onnx"
     result = verdict(*paths, task="classification", precision=precision, **PIXELS)
     found, (output,) = result["agreement"], result["outputs"]
@@ -29,7 +29,7 @@ def test_unconfident_answers_do_not_buy_the_loose_limit(precision):
 
 
 def verdict_on(expected, found, tmp_path, **options):
-    """Each model looks its answers up by the number that fills its input."""
+    """Each model looks its outputs up by the number that fills its input."""
 
     def table(rows, name):
         net = Net(IMAGE)
@@ -56,7 +56,7 @@ def test_it_says_how_many_were_left_out_and_how_far_the_worst_moved(tmp_path):
     assert (agreement["worst_counted"], agreement["worst_left_out"]) == pytest.approx((0.1, 0.2), abs=1e-6)
 
 
-def test_one_confident_answer_over_and_over_does_not_buy_it_either(tmp_path):
+def test_one_confident_prediction_over_and_over_does_not_buy_it_either(tmp_path):
     first = np.linspace(0.7, 1, 12)
     expected = np.column_stack([first, 1 - first])
     assert verdict_on(expected, 0.8 * expected + 0.1, tmp_path)["status"] == "fail"

@@ -203,8 +203,8 @@ def test_nudged_weights_show_rounding_that_the_input_cannot_up_to_a_limit(kind, 
     plain = Sample("plain", [np.ones((1, 8), np.float32)])
     reference = Reference.record(open_source(swallowing(kind, bias, tmp_path)), [plain], "source", None)
 
-    def noise(answers):
-        return max(support.relative(y, reference.outputs[0][0]) for (y,) in answers)
+    def noise(outputs):
+        return max(support.relative(y, reference.outputs[0][0]) for (y,) in outputs)
 
     assert noise(reference.rounded_with_same_weights(0)) < 1e-6
     assert least <= noise(reference.rounded_otherwise(0)) < most
