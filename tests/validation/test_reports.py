@@ -98,6 +98,6 @@ def test_a_report_of_the_first_release_is_replaced_unless_it_was_edited(page, tm
     stored = support.ROOT / "tests" / "validation" / "first_release_report"
     zoo.report(stored / "report.json", out=shutil.copytree(stored, tmp_path / "unedited"))
     edited = shutil.copytree(stored, tmp_path / "edited") / page
-    edited.write_text(edited.read_text("utf-8").replace("m.onnx", "mine.onnx"), "utf-8")
+    edited.write_text(edited.read_text("utf-8").replace("fp16", "int8"), "utf-8")
     with pytest.raises(zoo.ZooError, match=f"{page} is not as zoo wrote it"):
         zoo.report(stored / "report.json", out=edited.parent)

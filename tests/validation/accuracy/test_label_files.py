@@ -32,10 +32,10 @@ RESAVED = {
 }
 
 
-@pytest.mark.parametrize("how", RESAVED)
-def test_a_table_that_was_saved_again_gives_the_same_points(preprocessing, tmp_path):
+@pytest.mark.parametrize("resaving", RESAVED)
+def test_a_table_that_was_saved_again_gives_the_same_points(resaving, tmp_path):
     path, labels = project(tmp_path)
-    path.write_bytes(RESAVED[preprocessing](path.read_text()))
+    path.write_bytes(RESAVED[resaving](path.read_text()))
     poses = read_poses([tmp_path])
     assert (poses.parts, poses.frames[0].size) == (PARTS, (WIDTH, HEIGHT))
     assert [frame.image.name for frame in poses.frames] == [f"img{n}.png" for n in range(8)]

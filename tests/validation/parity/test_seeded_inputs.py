@@ -198,7 +198,7 @@ def swallowing(kind, bias, folder):
 
 @pytest.mark.parametrize("kind", ["pb", "savedmodel", "keras"])
 @pytest.mark.parametrize(("bias", "least", "most"), [(100, 7e-6, 4e-5), (100_000, 0, 1e-6)])
-def test_nudged_weights_show_rounding_that_the_input_cannot_up_to_a_limit(kind, bias, least, most, tmp_path):
+def test_jittered_weights_show_rounding_that_the_input_cannot_up_to_a_limit(kind, bias, least, most, tmp_path):
     """One unit in the last place is 7.6e-6 at 100, and 7.8e-3 at 100,000."""
     plain = Sample("plain", [np.ones((1, 8), np.float32)])
     reference = Reference.record(open_source(swallowing(kind, bias, tmp_path)), [plain], "source", None)
