@@ -36,7 +36,7 @@ class BoxScorer:
         self._names = {category.id: category.name for category in labels.categories if category.name in wanted}
         self.images = [each.image for each in labels.images]
         self._truth: list[Entry] = [
-            {"image_id": place, "category_id": a.category.id, "bbox": [*a.box], "area": a.area, "iscrowd": a.is_crowd}
+            a.as_entry(place)
             for place, each in enumerate(labels.images)
             for a in each.annotations
             if a.category.id in self._names
@@ -94,8 +94,8 @@ class BoxScorer:
 
     def score(self, model: Model) -> Score:
         found = [
-            [box for box in answer["boxes"] if None not in box.values()]
-            for answer in model.answers(self.images, len(self.images), _MOST_BOXES)
+            [box for box in prediction["boxes"] if None not in box.values()]
+            for prediction in model.predictions(self.images, len(self.images), _MOST_BOXES)
         ]
         categories, notes = self._categories(model, found)
         results = [

@@ -12,9 +12,9 @@ from zoo._core.libraries import return_free_memory
 from zoo._core.records import Precision
 from zoo._store.exported import Exported
 from zoo.converters.formats.format import Format
-from zoo.validation.parity import gate
 from zoo.validation.parity.judge import judge
 from zoo.validation.parity.results import ArtifactResult
+from zoo.validation.parity.rules import gate
 
 
 class ExactExporter(Exporter):

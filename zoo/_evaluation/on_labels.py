@@ -5,42 +5,31 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from PIL import Image
-
-from zoo._core.counting import ceil_div
 from zoo._core.errors import ZooError, summary
 from zoo._core.files import location_hash
 from zoo._core.records import Progress
 from zoo._evaluation.animals import AnimalNames
-from zoo._evaluation.opening import OpenedModel, open_models
-from zoo._media.images.reading import read_image
-from zoo._options.groups import EvaluateOptions, LoadOptions
+from zoo._evaluation.opening import OpenedModel
 from zoo._options.labelled_data import LabelledData
 from zoo._store import accuracy_files
 from zoo.validation.accuracy.loss import Baseline, MaxLoss
-from zoo.validation.accuracy.results import Evaluation, Speed
-from zoo.validation.accuracy.scoring import Score, Scorer
+from zoo.validation.accuracy.results import Evaluation
+from zoo.validation.accuracy.scoring import Score, evaluation_of
 from zoo.validation.accuracy.speed import time_models
-from zoo.validation.accuracy.summing_up import evaluation_of, result_of
-
-_TIMED_IMAGES = 4
 
 
 def evaluate_models(
-    paths: Sequence[Path],
+    opened_models: Sequence[OpenedModel],
     labels: LabelledData,
-    options: EvaluateOptions,
+    max_loss: MaxLoss | None,
     animals: AnimalNames,
     speed: bool,
     report: Path | None,
+    overwrite: bool,
     progress: Progress,
 ) -> tuple[Evaluation, list[Score]]:
     """The first model is the baseline. All that can be refused is, before any model is run."""
-    max_loss = None if options["max_loss"] is None else MaxLoss.parse(options["max_loss"])
-    loading: Any = {name: options.get(name) for name in LoadOptions.__annotations__}
-    opened_models = open_models(paths, loading, progress)
     renamed = animals.applied([opened.model.animals for opened in opened_models])
     models = [replace(opened.model, animals=own) for opened, own in zip(opened_models, renamed, strict=True)]
     if other := next((model for model in models if model.finds != models[0].finds), None):
@@ -59,15 +48,15 @@ def evaluate_models(
         max_loss.check_fits(scorer.headline)
     if report:
         ids = [value for each in opened_models for value in (each.sha256, location_hash(each.path))]
-        accuracy_files.check_report(report, scorer.data, ids, options["overwrite"])
+        accuracy_files.check_report(report, scorer.data, ids, overwrite)
 
     scores = [scorer.score(models[0])]
     baseline = Baseline(models[0].name, scorer, scores[0], max_loss) if max_loss else None
     scores += map(scorer.score, models[1:])
-    speeds = _speeds(opened_models, scorer, labels.bit_depth, progress) if speed else {}
+    timed = [opened.model for opened in opened_models if opened.is_timed]
+    speeds = time_models(timed, scorer.images, labels.bit_depth, progress) if speed and timed else {}
     results = [
-        result_of(
-            score,
+        score.result(
             [*opened.notes, *animals.notes(opened.model.animals)],
             model=opened.model.name,
             sha256=opened.sha256,
@@ -81,19 +70,8 @@ def evaluate_models(
     ]
     losses = [baseline.loss_of(m.name, score) for m, score in zip(models[1:], scores[1:], strict=True) if baseline]
     evaluation = evaluation_of(scorer.data, scorer.headline, results, scores, losses)
-    _keep_in_builds(evaluation, opened_models, options["overwrite"], progress)
+    _keep_in_builds(evaluation, opened_models, overwrite, progress)
     return evaluation, scores
-
-
-def _speeds(
-    opened_models: Sequence[OpenedModel], scorer: Scorer, bit_depth: int | None, progress: Progress
-) -> dict[str, Speed]:
-    if not (models := [opened.model for opened in opened_models if opened.is_timed]):
-        return {}
-    progress("Timing")
-    spread = scorer.images[:: ceil_div(len(scorer.images), _TIMED_IMAGES)]
-    images = [Image.fromarray(read_image(path, bit_depth)) for path in spread]
-    return {model.name: speed for model, speed in zip(models, time_models(models, images), strict=True)}
 
 
 def _keep_in_builds(

@@ -26,10 +26,10 @@ _WORTH_RETRYING = (408, 429, 500, 502, 503, 504)
 
 
 class Unreachable(ZooError):
-    """The server gave no usable answer."""
+    """The server gave no usable response."""
 
     is_refusal = False
-    """Whether it did answer, and said no."""
+    """Whether it did respond, and refused."""
 
 
 def join_url(base: str, path: str = "") -> str:
@@ -56,7 +56,7 @@ def download(
         if not checksum:  # Nothing could show that an old part belongs to today's file.
             partial.unlink(missing_ok=True)
         resumed = partial.exists()
-        for _ in range(1 + resumed):  # The part that was resumed may be what is wrong.
+        for _ in range(2 if resumed else 1):  # The part that was resumed may be what is wrong.
             try:
                 fetch(url, partial, size, progress, headers, require_https=not checksum)
             except Unreachable as error:

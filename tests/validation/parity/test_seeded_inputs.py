@@ -175,7 +175,7 @@ def test_the_bend_of_a_relu_does_not_pass_for_noise(tmp_path):
     net.add("Add", 0.5, name="y")
     plain = Sample("plain", [np.ones((1, 1, 32, 32), np.float32)])
     reference = Reference.record(open_source(net.save(tmp_path / "a.onnx")), [plain], "source", None)
-    assert max(support.relative(y, reference.answers[0][0]) for (y,) in reference.rounded_otherwise(0)) < 1e-6
+    assert max(support.relative(y, reference.outputs[0][0]) for (y,) in reference.rounded_otherwise(0)) < 1e-6
 
 
 def swallowing(kind, bias, folder):
@@ -198,17 +198,17 @@ def swallowing(kind, bias, folder):
 
 @pytest.mark.parametrize("kind", ["pb", "savedmodel", "keras"])
 @pytest.mark.parametrize(("bias", "least", "most"), [(100, 7e-6, 4e-5), (100_000, 0, 1e-6)])
-def test_nudged_weights_show_rounding_that_the_input_cannot_up_to_a_limit(kind, bias, least, most, tmp_path):
+def test_jittered_weights_show_rounding_that_the_input_cannot_up_to_a_limit(kind, bias, least, most, tmp_path):
     """One unit in the last place is 7.6e-6 at 100, and 7.8e-3 at 100,000."""
     plain = Sample("plain", [np.ones((1, 8), np.float32)])
     reference = Reference.record(open_source(swallowing(kind, bias, tmp_path)), [plain], "source", None)
 
-    def noise(answers):
-        return max(support.relative(y, reference.answers[0][0]) for (y,) in answers)
+    def noise(outputs):
+        return max(support.relative(y, reference.outputs[0][0]) for (y,) in outputs)
 
     assert noise(reference.rounded_with_same_weights(0)) < 1e-6
     assert least <= noise(reference.rounded_otherwise(0)) < most
-    assert np.array_equal(reference.runner.run(plain.inputs), reference.answers[0])
+    assert np.array_equal(reference.runner.run(plain.inputs), reference.outputs[0])
 
 
 def test_a_lost_limit_just_past_the_range_of_images(tmp_path):
