@@ -6,7 +6,7 @@ from onnx import TensorProto, helper, numpy_helper
 from tests import support
 from zoo._core.libraries import library
 
-FOLDER = support.ROOT / "zoo" / "_commands" / "probes"
+FOLDER = support.ROOT / "zoo" / "_inference" / "probes"
 SHAPE = (1, 1, 4, 4)
 
 

@@ -12,7 +12,7 @@ from playwright.sync_api import sync_playwright
 
 import zoo
 from tests.support import SHARED
-from tests.web.pages import answer_on, assert_same_answer, differences, visit
+from tests.web.pages import assert_same_prediction, differences, prediction_on, visit
 from zoo._inference.browser.launching import OFF_THE_NETWORK, find_browser
 from zoo._inference.browser.serving import FolderServer
 
@@ -30,8 +30,8 @@ def compare(page, site, path):
     model, largest, found = zoo.load(site / path), {}, 0
     page.wait_for_selector("#stop", state="hidden")
     for photo in (photos := sorted((SHARED / "photos").iterdir())):
-        ours, (theirs,) = answer_on(page, photo), model.predict(photo)
-        assert_same_answer(ours, theirs)
+        ours, (theirs,) = prediction_on(page, photo), model.predict(photo)
+        assert_same_prediction(ours, theirs)
         differences(ours, theirs, largest)
         found += sum(len(value) for value in theirs.values() if isinstance(value, list))
     pixels = max((value for key, value in largest.items() if key not in ("score", "share")), default=0)

@@ -78,7 +78,7 @@ def test_the_report_on_a_gpu(adapter, tmp_path, monkeypatch):
     monkeypatch.setattr("zoo._api.gpu_report._NETWORKS", {"mobilenet_v1": {"width": 0.25, "size": 32}})
     monkeypatch.setattr("zoo._api.gpu_report._TIMING", {"batch": 2, "processes": 2, "seconds": 0.1})
     works = {"runtime": "onnxruntime", "device": "webgpu", "status": "software"}
-    monkeypatch.setattr("zoo._api.doctor._examine", lambda _: {"devices": [works, works | {"device": "cuda"}]})
+    monkeypatch.setattr("zoo._api.doctor.survey", lambda _: {"devices": [works, works | {"device": "cuda"}]})
     with pytest.raises(zoo.ZooError, match="No GPU works here"):
         zoo.doctor(gpu_report=tmp_path)
     with pytest.raises(zoo.CheckFailed, match="send us the folder") as failure:

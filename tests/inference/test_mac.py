@@ -6,7 +6,7 @@ import pytest
 import zoo
 from tests import mac, support
 from tests.mac import SPACES, ct
-from zoo._api import doctor
+from zoo._inference.device_survey import try_device
 from zoo._inference.opening import open_runner
 from zoo._inference.runner import Settings
 from zoo.validation.benchmark.placement import place
@@ -102,4 +102,4 @@ def test_the_nodes_of_a_pipeline_are_placed(a_mac, tmp_path):
 )
 def test_doctor_allows_for_a_small_model_that_stays_on_the_cpu(facts, factor, status, monkeypatch):
     vars(mac.install(monkeypatch, lambda x: {"y": factor * x})).update(facts)
-    assert doctor._try("coreml", "coreml")[0] == status
+    assert try_device("coreml", "coreml")[0] == status

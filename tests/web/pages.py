@@ -40,16 +40,16 @@ def save(page, folder):
     return path
 
 
-def answer_on(page, photo):
-    page.evaluate("() => { window.answered = new Promise((done) => { trying.addEventListener('answer', done); }); }")
+def prediction_on(page, photo):
+    page.evaluate("() => { window.seen = new Promise((done) => { trying.addEventListener('prediction', done); }); }")
     page.set_input_files("#photo", photo)
     page.wait_for_selector("#try-status:has-text('Done'), #try-status.cause")
     assert page.text_content("#try-status").startswith("Done"), page.text_content("#try-status")
-    return page.evaluate("async () => ({ ...(await answered).detail, classes: null })")
+    return page.evaluate("async () => ({ ...(await seen).detail, classes: null })")
 
 
 def differences(ours, theirs, found=None):
-    """Return the largest difference in each field of an answer, whose labels and lengths must be `zoo run`'s."""
+    """Return the largest difference in each field of a prediction, whose labels and lengths must be `zoo run`'s."""
     found = {} if found is None else found
     for key in theirs.keys() - {"input", "width", "height", "classes", "segmentation"}:
         if isinstance(theirs[key], list):
@@ -62,7 +62,7 @@ def differences(ours, theirs, found=None):
     return found
 
 
-def assert_same_answer(ours, theirs):
+def assert_same_prediction(ours, theirs):
     """`zoo run` rounds positions to 0.01 pixels."""
     for key, difference in differences(ours, theirs).items():
         assert difference < (1e-4 if key in ("score", "share") else 0.02), key

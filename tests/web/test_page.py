@@ -10,7 +10,7 @@ import pytest
 import zoo
 from tests import support
 from tests.web.conftest import LABELS
-from tests.web.pages import answer_on, assert_same_answer, cards, save, start, visit
+from tests.web.pages import assert_same_prediction, cards, prediction_on, save, start, visit
 from zoo.validation.benchmark.results import BenchmarkReport
 
 RIGHT, TFLITE, FAULTY = "right/small.onnx", "right/small.tflite", "faulty/small.onnx"
@@ -154,7 +154,7 @@ def test_cancelling_then_a_photo_and_the_camera(chromium, site, right, images):
         page.keyboard.press("Escape")
         assert [status for status, _ in cards(page)] == ["cancelled"] * 2 and page.is_disabled("#save")
         photo = images / "image0.png"
-        assert_same_answer(answer_on(page, photo), zoo.load(right / "small.onnx").predict(photo)[0])
+        assert_same_prediction(prediction_on(page, photo), zoo.load(right / "small.onnx").predict(photo)[0])
         shown = page.locator("#findings bdi").all_text_contents()
         assert len(shown) == 5 and set(shown) < set(LABELS) and page.locator("#findings :is(img, b)").count() == 0
         page.set_input_files("#photo", right / "manifest.json")

@@ -2,20 +2,20 @@
 
 import base64
 import itertools
-import shutil
 
 import numpy as np
 import PIL
 import pytest
 
-from tests.web.pages import assert_same_answer
+from tests.web.pages import assert_same_prediction
+from zoo._core.files import copy
 from zoo._core.records import Preprocessing
 from zoo._inference.browser import messages
-from zoo._inference.browser.serving import PAGE
 from zoo._inference.decoding import Decoder
 from zoo._inference.predictions import describe_findings
 from zoo._inference.tasks import TASKS
 from zoo._media.images import framing
+from zoo._web.site_folder import PAGE_PARTS
 
 RANDOM = np.random.default_rng(0)
 SIZE = (64, 96)
@@ -26,13 +26,15 @@ SSD_ANCHORS = 3 * 24 + 6 * (6 + 2 + 1 + 1 + 1)
 @pytest.fixture(scope="module")
 def call(chromium, host):
     """Return a caller of JavaScript that has the page's modules as `page`. Arrays go both ways."""
-    shutil.copytree(PAGE, host.folder / "modules")
+    (host.folder / "modules").mkdir()
+    for part in PAGE_PARTS:
+        copy(part, host.folder / "modules" / part.name)
     tab = chromium.new_page()
-    tab.goto(f"{host.url}/modules/tasks/")
+    tab.goto(f"{host.url}/modules/engine/tasks/")
 
     def call(function, argument=None):
         script = f"""async (text) => {{
-            const names = ["../tensors.js", "../framing.js", "../answers.js", "../preview.js"];
+            const names = ["../tensors.js", "../framing.js", "../predictions.js", "../../preview.js"];
             const page = Object.assign({{}}, ...(await Promise.all(names.map((n) => import(new URL(n, location))))));
             const result = await ({function})(page.unpack(Uint8Array.from(atob(text), (c) => c.charCodeAt(0)).buffer));
             const bytes = new Uint8Array(await page.pack(result).arrayBuffer());
@@ -126,12 +128,12 @@ def test_the_page_has_every_task(call):
 
 
 @pytest.mark.parametrize("task", TASKS)
-def test_a_task_gives_the_same_answer(call, task):
+def test_a_task_gives_the_same_prediction(call, task):
     settings = [("NHWC", "stretch", 100, False), ("NCHW", "letterbox", 1, False), ("NHWC", "crop", 7, True)]
     function = """([outputs, reading, region]) => {
         const findings = page.decode(outputs, reading, 0.3, reading.top);
-        const answer = page.answerFor(findings, region, reading, { height: 50, width: 110 });
-        return { ...answer, classes: answer.classes && page.tensorOf("int32", [50, 110], answer.classes) };
+        const found = page.predictionFor(findings, region, reading, { height: 50, width: 110 });
+        return { ...found, classes: found.classes && page.tensorOf("int32", [50, 110], found.classes) };
     }"""
     for outputs, (layout, rule, most, is_quantized) in itertools.product(OUTPUTS[task], settings):
         preprocessing, labels = Preprocessing(size=SIZE, layout=layout, rule=rule), ["a", "b", "c"]
@@ -149,16 +151,16 @@ def test_a_task_gives_the_same_answer(call, task):
         reading = {"task": task, "how": preprocessing.model_dump(), "scales": scales, "labels": labels, "top": most}
         ours = call(function, [outputs, reading, region._asdict()])
         assert theirs[TASKS[task].finds]
-        assert_same_answer(ours, theirs)
+        assert_same_prediction(ours, theirs)
         assert np.array_equal(ours.get("classes"), theirs.get("classes"))
 
 
 def test_the_preview_fails_what_is_plainly_wrong(call):
     theirs = np.array([[100, 0.001], [-50, 0.002]], np.float32)
     part = {"name": "axis 1, 1", "axis": 1, "slices": [1], "slack": 0}
-    answers = [theirs, theirs + np.float32([0.02, 0]), theirs * np.float32([1, 1.01]), theirs * np.nan, theirs[:1]]
-    function = """([outputs, limit, answers]) => answers.map((ours) =>
-        page.worstFigure({ samples: [{ outputs }], limits: [limit] }, [[ours]]).strain > 1)"""
+    candidates = [theirs, theirs + np.float32([0.02, 0]), theirs * np.float32([1, 1.01]), theirs * np.nan, theirs[:1]]
+    function = """([outputs, limit, candidates]) => candidates.map((ours) =>
+        page.worstFigure({ samples: [{ outputs }], limits: [limit] }, [[ours]]).errorOverLimit > 1)"""
     limit = {"output": 0, "name": "y", "unit": "relative", "tolerances": [1e-4], "parts": [part]}
-    assert call(function, [[theirs], limit, answers]) == [False, True, True, True, True]
-    assert call(function, [[theirs], limit | {"unit": "rms"}, answers]) == [False, True, False, True, True]
+    assert call(function, [[theirs], limit, candidates]) == [False, True, True, True, True]
+    assert call(function, [[theirs], limit | {"unit": "rms"}, candidates]) == [False, True, False, True, True]

@@ -19,7 +19,9 @@ import pytest
 import zoo
 from tests import support
 from tests.nets import classifier
+from zoo._core.files import file_hash
 from zoo._inference.browser.packages import WEB_RUNTIMES, Package, runtime_files
+from zoo._store.overwriting import RECEIPT
 
 
 @pytest.fixture
@@ -66,6 +68,29 @@ def test_it_replaces_only_its_own_files(tarball, right, faulty, tmp_path):
     (out / "site.json").unlink()
     with pytest.raises(zoo.ZooError, match="is not part of a result of zoo"):
         zoo.web(right, out=out)
+
+
+def test_a_site_without_a_receipt_is_replaced_only_while_unchanged(tarball, right, tmp_path, monkeypatch):
+    """zoo 0.1 wrote none, and its page had other files."""
+    out, old_page = tmp_path / "site", tmp_path / "hashes.json"
+    zoo.web(right, out=out)
+    (out / RECEIPT).unlink()
+    zoo.web(right, out=out)
+    (out / RECEIPT).unlink()
+    shutil.rmtree(out / "engine")
+    for name in ("app.js", "answers.js"):
+        (out / name).write_text("old")
+    page = {file.name: file_hash(file) for file in out.iterdir() if file.suffix in (".js", ".css", ".html")}
+    old_page.write_text(json.dumps(page))
+    monkeypatch.setattr("zoo._web.site_folder._FIRST_PAGE", old_page)
+    site = json.loads((out / "site.json").read_text())
+    (out / "site.json").write_text(json.dumps(site | {"zoo": "0.1.0", "written": [*site["written"], "answers.js"]}))
+    (out / "answers.js").write_text("edited")
+    with pytest.raises(zoo.ZooError, match=r"answers\.js is not as zoo wrote it"):
+        zoo.web(right, out=out)
+    (out / "answers.js").write_text("old")
+    zoo.web(right, out=out)
+    assert (out / "engine" / "worker.js").is_file() and not (out / "answers.js").exists()
 
 
 def test_a_release_is_taken(tarball, right, tmp_path):

@@ -23,10 +23,10 @@ _PRECISIONS: tuple[Precision, ...] = ("fp32", "fp16")
 _TIMING: dict[str, Any] = {"batch": (1, 8), "processes": 3, "seconds": 2.0}
 
 
-def write_gpu_report(ways: Sequence[dict[str, Any]], out: Path, overwrite: bool, progress: Progress) -> dict[str, Any]:
-    """`ways` are options of `verify` and `bench`. The weights are untrained, so it holds nothing of the user's."""
+def write_gpu_report(gpus: Sequence[dict[str, Any]], out: Path, overwrite: bool, progress: Progress) -> dict[str, Any]:
+    """Each of `gpus` is options of `verify` and `bench`. The weights are untrained, so nothing is the user's."""
     with tempfile.TemporaryDirectory() as folder:
-        results = list(_results(ways, Path(folder), progress))
+        results = list(_results(gpus, Path(folder), progress))
         # The folder's name may hold the user's.
         text = json.dumps(results).replace(json.dumps(str(Path(folder, "_")))[1:-2], "")
         text = re.sub(r"hostname=[\w.-]*", "", text)  # CUDA's errors hold it.
@@ -38,7 +38,7 @@ def write_gpu_report(ways: Sequence[dict[str, Any]], out: Path, overwrite: bool,
         return dict(error.result)
 
 
-def _results(ways: Sequence[dict[str, Any]], work: Path, progress: Progress) -> Iterator[dict[str, Any]]:
+def _results(gpus: Sequence[dict[str, Any]], work: Path, progress: Progress) -> Iterator[dict[str, Any]]:
     for model, options in _NETWORKS.items():
         for precision in _PRECISIONS:
             built = build(
@@ -46,10 +46,10 @@ def _results(ways: Sequence[dict[str, Any]], work: Path, progress: Progress) -> 
             )
             if precision == "fp32":
                 yield bench(built.folder, progress=progress, **_TIMING)
-            for way in ways:
-                progress(f"Running {model} in {precision} on {way['device']}")
+            for gpu in gpus:
+                progress(f"Running {model} in {precision} on {gpu['device']}")
                 for command, more in ((verify, {}), (bench, _TIMING)):
-                    yield _outcome(command, built.folder, precision, way | more | {"require_gpu": True})
+                    yield _outcome(command, built.folder, precision, gpu | more | {"require_gpu": True})
 
 
 def _outcome(

@@ -1,26 +1,23 @@
-"""`zoo.doctor`: what is installed, and which devices really compute."""
+"""What is installed, and which devices really compute, as `zoo doctor` shows it."""
 
 from __future__ import annotations
 
-import os
 from collections import defaultdict
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 
-from zoo._core.errors import CheckFailed, ZooError, summary
+from zoo._core.errors import ZooError, summary
 from zoo._core.files import cache_folder
 from zoo._core.installed import install_command, library_versions, onnx_runtime_problem
 from zoo._core.libraries import is_installed, require
 from zoo._core.machine import cpu_offers, this_machine
-from zoo._core.options import takes
 from zoo._core.records import Progress
 from zoo._core.workers import Worker
 from zoo._inference.opening import open_runner
 from zoo._inference.runner import NoDevice, Settings
 from zoo._inference.runtimes import RUNTIMES, Runtime
-from zoo._options.groups import OverwriteOptions
 from zoo.converters.formats import FORMATS, TARGETS
 
 _PROBES = Path(__file__).with_name("probes")
@@ -34,44 +31,11 @@ _OTHER_NEEDS = {
 }
 
 
-@takes(OverwriteOptions)
-def doctor(
-    *,
-    gpu_report: str | os.PathLike[str] | None = None,
-    software_adapter: bool = False,
-    progress: Progress | None = None,
-    **options: Unpack[OverwriteOptions],
-) -> dict[str, Any]:
-    """Return the machine, the libraries, and for each runtime and device whether a convolution came out right on it.
-
-    `gpu_report` is a folder for a report on two full-size networks, checked and timed on each GPU. It is then part of
-    the result. Without a GPU that raises ZooError, and after a failed check CheckFailed, each with the result.
-    """
-    found = _examine(progress)
-    if gpu_report is None:
-        return found
-    from zoo._api.gpu_report import write_gpu_report
-
-    usable = ("works", "software") if software_adapter else ("works",)
-    ways = [
-        {"runtime": each["runtime"], "device": each["device"], "software_adapter": software_adapter}
-        for each in found["devices"]
-        if each["status"] in usable and each["device"] != "cpu" and "onnx" in RUNTIMES[each["runtime"]].formats
-    ]
-    if not ways:
-        raise ZooError("No GPU works here, so there is nothing to report. The table says what to install.", found)
-    out = Path(gpu_report).expanduser()
-    found["gpu_report"] = write_gpu_report(ways, out, options["overwrite"], progress or (lambda _: None))
-    if not found["gpu_report"]["passed"]:
-        raise CheckFailed(f"Not everything passed on the GPU. Please send us the folder {out}.", found)
-    return found
-
-
-def _examine(progress: Progress | None) -> dict[str, Any]:
+def survey(progress: Progress) -> dict[str, Any]:
+    """Return the machine, the libraries, and the status of each runtime on each of its devices."""
     devices = []
     for runtime in sorted(RUNTIMES.values(), key=lambda row: row.is_emulated):
-        if progress:
-            progress(f"Trying {runtime.name}")
+        progress(f"Trying {runtime.name}")
         devices += _try_each_device(runtime)
     return {
         "machine": this_machine().model_dump(mode="json"),
@@ -123,7 +87,7 @@ def _try_each_device(runtime: Runtime) -> list[dict[str, str]]:
             worker.close()
             worker = Worker()
         try:
-            status, detail = worker.call(_try, runtime.name, device)
+            status, detail = worker.call(try_device, runtime.name, device)
         except (ZooError, RuntimeError, ModuleNotFoundError) as error:
             status, detail = "absent", str(error).rpartition(f"  {device}: ")[2].partition("\n")[0]
         found.append({"runtime": runtime.name, "device": device, "status": status, "detail": detail})
@@ -131,7 +95,8 @@ def _try_each_device(runtime: Runtime) -> list[dict[str, str]]:
     return found
 
 
-def _try(name: str, device: str) -> tuple[str, str]:
+def try_device(name: str, device: str) -> tuple[str, str]:
+    """Run the test model with this runtime on this device. Return a status, and the hardware or the reason."""
     runtime = RUNTIMES[name]
     if runtime.is_emulated:
         return "absent", "only on macOS. Here Core ML files are executed from their specification"

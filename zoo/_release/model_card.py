@@ -23,12 +23,10 @@ def model_card(
     accuracy: Accuracy,
 ) -> str:
     weights, preprocessing = manifest.weights, manifest.preprocessing
+    origin = f"{weights.origin}, SHA-256 {weights.sha256}" if weights.trained else "UNTRAINED: its outputs mean nothing"
     facts = [
         ("task", manifest.task),
-        (
-            "weights",
-            f"{weights.origin}, SHA-256 {weights.sha256}" if weights.trained else "UNTRAINED: its answers mean nothing",
-        ),
+        ("weights", origin),
         ("licence", licence),
         ("inputs", "; ".join(map(str, manifest.signature.inputs))),
         ("outputs", "; ".join(map(str, manifest.signature.outputs))),

@@ -1,24 +1,22 @@
-"""`zoo.release`: builds as flat assets for a GitHub release or any static server."""
+"""Packing builds as flat assets for a GitHub release or any static server."""
 
 from __future__ import annotations
 
-import os
 import re
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Unpack
 
 from zoo._build.verifying.check import Check
 from zoo._build.verifying.folder import FolderCheck
 from zoo._core.errors import CheckFailed, NotInstalled, ZooError
 from zoo._core.files import file_hash
 from zoo._core.libraries import quiet
-from zoo._core.options import takes
 from zoo._core.records import Progress
 from zoo._inference.runner import Settings
 from zoo._models import catalog
-from zoo._options.groups import OverwriteOptions
+from zoo._options.commands import ReleaseOptions
+from zoo._options.groups import Names
 from zoo._release.index import INDEX, SUMS, Asset, Index, Released, earlier_release, sums_text
 from zoo._release.model_card import model_card
 from zoo._store.accuracy_files import read_accuracy
@@ -36,54 +34,35 @@ from zoo.validation.reports.privacy import public_parity, public_timings
 _LARGEST_ASSET = 2**31  # GitHub's limit.
 
 
-@takes(OverwriteOptions)
-def release(
-    *builds: str | os.PathLike[str],
-    out: str | os.PathLike[str],
-    name: str | Sequence[str] | None = None,
-    licence: str | None = None,
-    allow_untrained: bool = False,
-    tuned: bool = False,
-    progress: Progress | None = None,
-    **options: Unpack[OverwriteOptions],
-) -> dict[str, Any]:
-    """Write the builds' assets, model cards, index.json and SHA256SUMS in `out`. Return what index.json holds.
-
-    `name` is what `pull` will know the build by, or a name for each build. By default it is the model's.
-    With `tuned`, the choices of `tune` go with each build, and so do the variants that were chosen.
-
-    A build that failed parity or has changed raises CheckFailed. One that was not checked, or is untrained, ZooError.
-    """
-    if not builds:
-        raise ZooError("Name the build folders to release.")
-    folders = [BuildFolder.open(path) for path in dict.fromkeys(Path(build).expanduser().resolve() for build in builds)]
-    names = _names(folders, [name] if isinstance(name, str) else name or [])
-    tunings = {own: _choices(build) for own, build in zip(names, folders, strict=True)} if tuned else {}
-    for own, build in list(zip(names, folders, strict=True)) if tuned else ():
-        for precision in tunings[own].variants:
-            names.append(f"{own}-{precision}")
-            folders.append(BuildFolder.open(build.folder / TUNED / precision))
-    _check_distinct(names)
-    progress = progress or (lambda _: None)
-    reports = [_fit_to_release(build, allow_untrained) for build in folders]
-    folder = Path(out).expanduser()
-    with staged(folder, options["overwrite"]) as staging:
-        earlier = earlier_release(folder, dict(zip(names, (build.manifest for build in folders), strict=True)))
+def write_release(folders: Sequence[BuildFolder], out: Path, options: ReleaseOptions, progress: Progress) -> Index:
+    """Check each build again, and write its assets and its model card, the index and the checksums."""
+    names = _names(folders, options["name"])
+    named, tunings = list(zip(names, folders, strict=True)), {}
+    if options["tuned"]:
+        for name, build in zip(names, folders, strict=True):
+            tunings[name] = _choices(build)
+            for precision in tunings[name].variants:
+                named.append((f"{name}-{precision}", BuildFolder.open(build.folder / TUNED / precision)))
+    _check_distinct([name for name, _ in named])
+    builds = dict(named)
+    reports = {name: _fit_to_release(build, options["allow_untrained"]) for name, build in builds.items()}
+    with staged(out, options["overwrite"]) as staging:
+        earlier = earlier_release(out, {name: build.manifest for name, build in builds.items()})
         staging.check([*earlier.files, INDEX, SUMS], earlier)
-        for build in folders:
+        for build in builds.values():
             _judge_again(build, progress)
         released = []
-        for own_name, build, report in zip(names, folders, reports, strict=True):
-            progress(f"Packing {own_name}")
-            packed = _pack(own_name, build, public_parity(report), licence, staging.new)
-            released.append(packed.model_copy(update={"tuning": tunings.get(own_name)}))
+        for name, build in builds.items():
+            progress(f"Packing {name}")
+            packed = _pack(name, build, public_parity(reports[name]), options["licence"], staging.new)
+            released.append(packed.model_copy(update={"tuning": tunings.get(name)}))
         index = Index(builds=tuple(sorted(released, key=lambda build: build.name)))
         write_record(index, staging.new / INDEX)
         (staging.new / SUMS).write_bytes(sums_text(index, staging.new).encode())
         written = [INDEX, SUMS, *(asset.name for asset in index.assets)]
-        staging.protect((build.folder / name for build in folders for name in build.manifest.files), written)
+        staging.protect((build.folder / name for build in builds.values() for name in build.manifest.files), written)
         staging.publish(earlier, earlier.files, listed=written)
-    return index.model_dump(mode="json")
+    return index
 
 
 def _fit_to_release(build: BuildFolder, allow_untrained: bool) -> ParityReport:
@@ -119,8 +98,9 @@ def _judge_again(build: BuildFolder, progress: Progress) -> None:
             progress(f"{result.artifact} keeps the verdict of its build. {result.message}")
 
 
-def _names(builds: Sequence[BuildFolder], given: Sequence[str]) -> list[str]:
+def _names(builds: Sequence[BuildFolder], given: Names) -> list[str]:
     """A build has its model's name, or its folder's where two are of one model. GitHub renames other characters."""
+    given = [given] if isinstance(given, str) else given or []
     models = [build.manifest.model for build in builds]
     chosen = [model if models.count(model) == 1 else b.folder.name for model, b in zip(models, builds, strict=True)]
     if given and len(given) != len(builds):

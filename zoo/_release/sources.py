@@ -125,6 +125,13 @@ class GitHub(Server):
         self.headers = authorization | {"Accept": "application/octet-stream"}
 
 
+def is_release(given: str | os.PathLike[str]) -> bool:
+    """Whether this is an address, or the folder or the index of a release."""
+    path = Path(given).expanduser()
+    is_address = re.match(r"(https?|file|github|hf|huggingface):", os.fspath(given), re.IGNORECASE)
+    return bool(is_address) or (path / INDEX).is_file() or path.name == INDEX
+
+
 def open_source(given: str | os.PathLike[str] | None) -> Folder | Server:
     source = os.fspath(given or os.environ.get(SOURCE_KEY, ""))
     if not source:

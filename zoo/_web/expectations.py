@@ -20,9 +20,9 @@ from zoo.validation.parity.results import OutputResult
 def expectations(
     build: BuildFolder, target: str, native: Runner, reference: Reference
 ) -> tuple[dict[str, Any], dict[str, Any] | None]:
-    """Return the Expected of page/preview.js, and why even the right answers would not pass, if so.
+    """Return the Expected of page/preview.js, and why even the right outputs would not pass, if so.
 
-    The judge is given the source's own answers. That shows which runs it asks for, and the limit of each output.
+    The judge is given the source's own outputs. That shows which runs it asks for, and the limit of each output.
     """
     perfect = Replay(native, reference, dict(enumerate(reference.answers)))
     verdict = judge_replay(build, target, perfect)
@@ -54,7 +54,7 @@ def expectations(
 def _limit(reference: Reference, index: int, runs: list[int], whole: OutputResult) -> dict[str, Any]:
     def tolerance(run: int) -> float:
         theirs = reference.answers[run][index]
-        others = [answer[index] for answer in reference.jittered.get(run, [])] if whole.unit == "relative" else []
+        others = [other[index] for other in reference.jittered.get(run, [])] if whole.unit == "relative" else []
         noises = [relative_error(other, theirs) for other in others if other.shape == theirs.shape]
         return max([whole.tolerance, *(exact.NOISE_FACTOR * noise for noise in noises if np.isfinite(noise))])
 

@@ -13,62 +13,63 @@ from pathlib import Path
 from typing import Any
 
 from zoo._core.errors import CheckFailed, NotInstalled, ZooError, blamed_on
-from zoo._core.files import file_hash, total_size
+from zoo._core.files import copy, file_hash, total_size
 from zoo._core.records import Progress
 from zoo._inference.browser import messages
 from zoo._inference.browser.description import describe_model, output_shapes, why_not_in_a_browser
 from zoo._inference.browser.packages import WEB_RUNTIMES, WebRuntime, runtime_files
-from zoo._inference.browser.serving import PAGE
 from zoo._inference.opening import open_runner
-from zoo._store.build_folder import BuildFolder
+from zoo._store.build_folder import BuildFolder, is_build_folder
 from zoo._store.json_files import write_record
 from zoo._store.manifest import EXPECTED, MANIFEST
 from zoo._store.staging import staged
-from zoo._web import site_folder
 from zoo._web.expectations import expectations
 from zoo._web.replaying import stored_reference
+from zoo._web.site_folder import BUILDS, PAGE_PARTS, RUNTIMES, SITE, SITE_VERSION, earlier_site, remember
 from zoo.converters.formats import FORMATS
 
-_NOT_OF_THE_SITE = ("driver.html", "driver.js")
 _AS_IT_IS = ".nojekyll"
 """Without it, GitHub Pages leaves out what starts with an underscore."""
 _GITHUB_BYTES = 100 * 2**20
 
 
-def write_site(
-    builds: Sequence[tuple[str, BuildFolder]], out: Path, overwrite: bool, progress: Progress
-) -> dict[str, Any]:
-    """Each build comes with the name that it should have, which gets a number if it is taken."""
-    page = [path for path in PAGE.iterdir() if path.name not in _NOT_OF_THE_SITE]
-    written = [*(path.name for path in page), site_folder.SITE, site_folder.BUILDS, site_folder.RUNTIMES]
+def builds_at(path: Path) -> list[Path]:
+    """Return this build folder, or those in this folder."""
+    if is_build_folder(path):
+        return [path]
+    if path.is_file():
+        raise ZooError(f"{path} is not a build folder. `zoo convert {path} --targets onnx --out DIR` makes one.")
+    inside = (manifest.parent for manifest in sorted(path.glob(f"*/{MANIFEST}")))
+    return list(filter(is_build_folder, inside)) or [path]  # Opening it says what is wrong.
+
+
+def write_site(folders: Sequence[Path], out: Path, overwrite: bool, progress: Progress) -> dict[str, Any]:
+    """Write the site of these build folders, and return what it holds. Each is named after its folder."""
+    builds = [BuildFolder.open(folder) for folder in {folder.resolve(): folder for folder in folders}.values()]
+    written = [*(path.name for path in PAGE_PARTS), SITE, BUILDS, RUNTIMES]
     with staged(out, overwrite) as staging:
-        earlier = site_folder.earlier_site(out, [build.manifest for _, build in builds], PAGE)
-        staging.protect((build.folder for _, build in builds), [*written, *earlier.files])
+        earlier = earlier_site(out, [build.manifest for build in builds])
+        staging.protect((build.folder for build in builds), [*written, *earlier.files])
         staging.check([*written, *earlier.files], earlier)
         writer = _Writer(staging.new, progress)
-        for name, build in builds:
-            writer.add(name, build)
+        for build in builds:
+            writer.add(build)
         if not writer.artifacts:
             raise ZooError("\n".join(["None of these builds runs in a browser.", *writer.notes]))
         formats = dict.fromkeys(artifact["model"]["format"] for artifact in writer.artifacts)
         runtimes = {WEB_RUNTIMES[name].name: writer.add_runtime(WEB_RUNTIMES[name]) for name in formats}
-        for path in page:
-            (shutil.copytree if path.is_dir() else shutil.copyfile)(path, staging.new / path.name)
+        for path in PAGE_PARTS:
+            copy(path, staging.new / path.name)
         if not (out / _AS_IT_IS).exists():
             (staging.new / _AS_IT_IS).touch()
-        site = {
-            "format_version": site_folder.SITE_VERSION,
-            "made_by": "zoo web",
-            "zoo": version("zoo"),
-            "written": written,
-        }
+        site = {"format_version": SITE_VERSION, "made_by": "zoo web", "zoo": version("zoo"), "written": written}
         site |= {"artifacts": writer.artifacts, "runtimes": runtimes}
-        (staging.new / site_folder.SITE).write_text(json.dumps(site), "utf-8")
+        (staging.new / SITE).write_text(json.dumps(site), "utf-8")
         size = total_size([staging.new])
         staging.publish(earlier, earlier.files)
     for sha256, source, name in writer.sources:
-        for folder in (source, out / site_folder.BUILDS / name):
-            site_folder.remember(sha256, folder)
+        for folder in (source, out / BUILDS / name):
+            remember(sha256, folder)
     return {
         "folder": str(out),
         "size": size,
@@ -89,14 +90,14 @@ class _Writer:
         self.sources: list[tuple[str, Path, str]] = []
         """For each artifact: its SHA-256, its build's own folder, and that build's name in the site."""
 
-    def add(self, wanted_name: str, build: BuildFolder) -> None:
-        manifest = build.manifest
+    def add(self, build: BuildFolder) -> None:
+        manifest, wanted_name = build.manifest, build.folder.resolve().name
         targets = [target for target in manifest.artifacts if target in WEB_RUNTIMES]
         if not targets:
             self.notes.append(f"{wanted_name} is left out: it has no ONNX or TFLite file. Add one with --targets onnx.")
             return
         self._progress(f"Adding {wanted_name}")
-        folder = self._root / site_folder.BUILDS / self._free_name(wanted_name)
+        folder = self._root / BUILDS / self._free_name(wanted_name)
         added = {target: manifest.artifacts[target] for target in targets if self._add_artifact(build, target, folder)}
         if added:  # A build folder of its own, against which saved outputs can be judged.
             shutil.copyfile(build.folder / EXPECTED, folder / EXPECTED)
@@ -157,12 +158,12 @@ class _Writer:
         return True
 
     def add_runtime(self, runtime: WebRuntime) -> dict[str, Any]:
-        folder = self._root / site_folder.RUNTIMES / runtime.name
+        folder = self._root / RUNTIMES / runtime.name
         shutil.copytree(runtime_files(runtime, self._progress), folder)
         files = {path.name: self._download(path) for path in sorted(folder.iterdir())}
         return {"title": runtime.title, "version": runtime.version, "files": files}
 
     def _download(self, path: Path) -> dict[str, Any]:
-        """Return a Download of page/types.js."""
+        """Return a Download of engine/types.js."""
         facts = {"size": path.stat().st_size, "sha256": file_hash(path), "crc32": zlib.crc32(path.read_bytes())}
         return {"path": path.relative_to(self._root).as_posix(), **facts}

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from zoo._core.errors import ZooError
 from zoo._core.files import cache_folder, file_hash, files_in
+from zoo._inference.browser.driving import ENGINE
 from zoo._store.build_folder import BuildFolder
 from zoo._store.json_files import read_json, read_record
 from zoo._store.manifest import EXPECTED, MANIFEST, Manifest
@@ -19,10 +20,14 @@ from zoo.validation.benchmark.page_results import PageRun
 SITE, SITE_VERSION, BUILDS, RUNTIMES = "site.json", 1, "builds", "runtimes"
 PAGE_RESULTS = "zoo-browser*.json"
 """What the page names them."""
+PAGE_PARTS = (*sorted(Path(__file__).with_name("page").iterdir()), ENGINE)
+"""The files and folders of the page, which a site holds under the same names."""
+_FIRST_PAGE = Path(__file__).with_name("page_hashes_0.1.json")
+"""zoo 0.1 wrote no receipt, so only these hashes show that the page of one of its sites is unchanged."""
 
 
-def earlier_site(folder: Path, builds: Collection[Manifest], page: Path) -> Earlier:
-    """`builds` are those of the new site, and `page` is the folder of the page's own files."""
+def earlier_site(folder: Path, builds: Collection[Manifest]) -> Earlier:
+    """Describe the site that this folder holds. `builds` are those of the new site."""
     try:
         site = read_json(folder / SITE)
         names = {str(name) for name in site["written"]} if site["made_by"] == "zoo web" else set()
@@ -33,7 +38,10 @@ def earlier_site(folder: Path, builds: Collection[Manifest], page: Path) -> Earl
     except (ZooError, KeyError, TypeError, AttributeError):
         return Earlier()
     hashes |= {path.with_name(EXPECTED): manifest.expected_sha256 for path, manifest in manifests.items()}
-    hashes |= {folder / file.relative_to(page): file_hash(file) for file in files_in(page)}
+    if site.get("zoo") == "0.1.0":
+        hashes |= {folder / name: sha256 for name, sha256 in read_json(_FIRST_PAGE).items()}
+    else:
+        hashes |= {folder / file.relative_to(p.parent): file_hash(file) for p in PAGE_PARTS for file in files_in(p)}
 
     def is_unchanged(path: Path) -> bool:
         """Without a receipt."""
@@ -66,9 +74,6 @@ def builds_of(run: PageRun, named: Sequence[Path]) -> Iterator[BuildFolder]:
         with contextlib.suppress(ZooError, OSError):
             build = BuildFolder.open(folder)
             artifact = build.manifest.artifacts.get(run.target)
-            is_same = artifact and (artifact.sha256, build.manifest.expected_sha256) == (
-                run.sha256,
-                run.expected_sha256,
-            )
-            if is_same and not build.damage(run.target) and build.expected():
+            hashes = artifact and (artifact.sha256, build.manifest.expected_sha256)
+            if hashes == (run.sha256, run.expected_sha256) and not build.damage(run.target) and build.expected():
                 yield build

@@ -1,1 +1,1 @@
-"""A browser as a device: the page, the runtimes that it loads, and driving it without a screen."""
+"""A browser as a device: driving it without a screen, and the JavaScript and runtimes that run a model in it."""

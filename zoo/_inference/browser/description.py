@@ -26,7 +26,7 @@ def why_not_in_a_browser(format_name: str, runner: Runner) -> str | None:
 
 
 def describe_model(format_name: str, runner: Any) -> dict[str, Any]:
-    """Return a Model of page/types.js. `runner` is the artifact in its native runtime."""
+    """Return a Model of page/engine/types.js. `runner` is the artifact in its native runtime."""
     signature = runner.signature
     size_names = runner.size_names if format_name == "onnx" else [[] for _ in signature.inputs]
     return {

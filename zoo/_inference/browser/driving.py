@@ -19,9 +19,12 @@ from zoo._core.errors import ZooError
 from zoo._inference.browser import messages
 from zoo._inference.browser.launching import BROWSER_KEY, find_browser, launch
 from zoo._inference.browser.packages import WEB_RUNTIMES
-from zoo._inference.browser.serving import PAGE, FileHandler, FolderServer, file_in
+from zoo._inference.browser.serving import FileHandler, FolderServer, file_in
 from zoo._inference.runner import NoDevice
 
+PAGE = Path(__file__).with_name("page")
+ENGINE = PAGE / "engine"
+"""The modules that run a model. The page of `zoo web` imports them too."""
 _POLL_SECONDS = 1
 _LONGEST_SILENCE = 90
 """The page polls while its workers compute, so a silent one has crashed."""
@@ -38,17 +41,17 @@ class _Handler(FileHandler):
         server = self.server
         if self.names[:1] != [server.secret]:
             return self.send_error(404)
-        body, answer = self.rfile.read(int(self.headers.get("Content-Length", 0))), b""
+        body, response = self.rfile.read(int(self.headers.get("Content-Length", 0))), b""
         server.last_heard = time.monotonic()
         if self.names[1:] == ["next"]:
             with contextlib.suppress(queue.Empty):
-                answer = server.requests.get(timeout=_POLL_SECONDS)
+                response = server.requests.get(timeout=_POLL_SECONDS)
         elif waiting := server.replies.get(self.names[-1]):
             waiting.put(body)
         self.send_response(200)
-        self.send_header("Content-Length", str(len(answer)))
+        self.send_header("Content-Length", str(len(response)))
         self.end_headers()
-        self.wfile.write(answer)
+        self.wfile.write(response)
         return None
 
 
@@ -56,7 +59,7 @@ class _Mailbox(FolderServer):
     def __init__(self) -> None:
         super().__init__(PAGE, "127.0.0.1", 0, _Handler)
         self.secret = secrets.token_hex(16)
-        """The start of every path, so that no page in the user's own browser can answer in this one's place."""
+        """The start of every path, so that no page in the user's own browser can reply in this one's place."""
         self.requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self.replies: dict[str, queue.SimpleQueue[bytes]] = {}
         self.last_heard = time.monotonic()

@@ -1,4 +1,4 @@
-"""JSON with arrays in it, as bytes: the JSON's length, the JSON, then the arrays. page/tensors.js is the other side."""
+"""JSON with arrays in it, as bytes: the JSON's length, the JSON, then the arrays. tensors.js is the other side."""
 
 from __future__ import annotations
 

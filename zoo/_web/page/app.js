@@ -1,12 +1,13 @@
 // The page: choosing models and backends, running them, and saving what came of it.
 /** @import {Job, Outcome} from "./checking.js" */
-/** @import {Browser} from "./devices.js" */
-/** @import {Artifact, Device, Site} from "./types.js" */
+/** @import {Browser} from "./engine/devices.js" */
+/** @import {Device} from "./engine/types.js" */
+/** @import {Artifact, Site} from "./types.js" */
 import { Card } from "./cards.js";
 import { check } from "./checking.js";
-import { BACKENDS, describeBrowser, usualThreads } from "./devices.js";
-import { megabytes } from "./downloads.js";
 import { byId, counted, make } from "./elements.js";
+import { BACKENDS, describeBrowser, usualThreads } from "./engine/devices.js";
+import { megabytes } from "./engine/downloads.js";
 import { resultFile } from "./saving.js";
 import { Trying } from "./trying.js";
 

@@ -1,8 +1,9 @@
 // The card that shows one artifact on one backend.
 /** @import {Job, Outcome} from "./checking.js" */
-/** @import {Browser} from "./devices.js" */
-import { BACKENDS } from "./devices.js";
+/** @import {Browser} from "./engine/devices.js" */
+
 import { counted, duration, make } from "./elements.js";
+import { BACKENDS } from "./engine/devices.js";
 import { measurementOf, percentile, placementOf } from "./saving.js";
 
 export class Card {

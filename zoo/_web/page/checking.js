@@ -1,11 +1,12 @@
 // Checking and timing one artifact on one backend.
-/** @import {Artifact, Options, Placed, Progress, Site, Tensor} from "./types.js" */
+/** @import {Options, Placed, Progress, Tensor} from "./engine/types.js" */
 /** @import {Expected} from "./preview.js" */
-import { Engine } from "./client.js";
-import { BACKENDS } from "./devices.js";
-import { download } from "./downloads.js";
+/** @import {Artifact, Site} from "./types.js" */
+import { Engine } from "./engine/client.js";
+import { BACKENDS } from "./engine/devices.js";
+import { download } from "./engine/downloads.js";
+import { unpack } from "./engine/tensors.js";
 import { worstFigure } from "./preview.js";
-import { unpack } from "./tensors.js";
 
 /** @typedef {{importTime: number, loadTime: number, firstRun: number, samples: number[]}} Round */
 /** @typedef {{site: Site, artifact: Artifact, options: Options, hardware: string | null}} Job */

@@ -1,20 +1,20 @@
-// Drawing an answer on its image, and listing it.
-/** @import {Answer, Reading} from "./types.js" */
+// Drawing a prediction on its image, and listing it.
+/** @import {Prediction, Reading} from "./engine/types.js" */
 import { make } from "./elements.js";
-import { clip } from "./tensors.js";
+import { clip } from "./engine/tensors.js";
 
 const COLOURS = ["#ffb000", "#56b4e9", "#00d69b", "#ff7bac", "#f0e442", "#b799ff"];
 const LONGEST_SIDE = 1280;
 const colourOf = (/** @type {number} */ index) => COLOURS[Math.abs(index) % COLOURS.length];
 
-/** @param {HTMLCanvasElement} canvas @param {ImageBitmap} image @param {Answer} answer @param {Reading} reading */
-export function draw(canvas, image, answer, reading) {
+/** @param {HTMLCanvasElement} canvas @param {ImageBitmap} image @param {Prediction} prediction @param {Reading} reading */
+export function draw(canvas, image, prediction, reading) {
   const longest = Math.max(image.width, image.height);
   const scale = LONGEST_SIDE / longest;
   [canvas.width, canvas.height] = [image.width, image.height].map((side) => Math.max(Math.round(side * scale), 1));
   const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
   pen.drawImage(image, 0, 0, canvas.width, canvas.height);
-  if (answer.classes) tint(pen, answer, image.width, scale);
+  if (prediction.classes) tint(pen, prediction, image.width, scale);
   // The same size on the screen, however small the image is shown.
   const line = (2.5 * canvas.width) / (canvas.clientWidth || 640);
   Object.assign(pen, { lineWidth: line, font: `600 ${5.2 * line}px system-ui, sans-serif`, textBaseline: "middle" });
@@ -28,13 +28,13 @@ export function draw(canvas, image, answer, reading) {
     pen.fillStyle = "black";
     pen.fillText(text, left + 1.5 * line, top + height / 2);
   };
-  if (answer.labels?.length) caption(0, 0, answer.labels[0], colourOf(0));
-  for (const box of [...(answer.boxes ?? [])].reverse()) {
+  if (prediction.labels?.length) caption(0, 0, prediction.labels[0], colourOf(0));
+  for (const box of [...(prediction.boxes ?? [])].reverse()) {
     pen.strokeStyle = colourOf(box.index);
     pen.strokeRect(box.xmin * scale, box.ymin * scale, (box.xmax - box.xmin) * scale, (box.ymax - box.ymin) * scale);
     caption(box.xmin * scale - line / 2, box.ymin * scale, box, colourOf(box.index));
   }
-  for (const [number, { keypoints }] of (answer.poses ?? []).entries()) {
+  for (const [number, { keypoints }] of (prediction.poses ?? []).entries()) {
     const shown = keypoints.filter(({ score }) => score >= (reading.leastDrawnScore ?? -Infinity));
     pen.strokeStyle = pen.fillStyle = colourOf(number);
     for (const [from, to] of reading.edges.map((edge) => edge.map((part) => keypoints[part]))) {
@@ -49,7 +49,7 @@ export function draw(canvas, image, answer, reading) {
   }
 }
 
-/** @param {CanvasRenderingContext2D} pen @param {Answer} answer @param {number} imageWidth @param {number} scale */
+/** @param {CanvasRenderingContext2D} pen @param {Prediction} prediction @param {number} imageWidth @param {number} scale */
 function tint(pen, { masks = [], classes = new Int32Array() }, imageWidth, scale) {
   const image = pen.getImageData(0, 0, pen.canvas.width, pen.canvas.height);
   const channels = (/** @type {string} */ hex) => [1, 3, 5].map((at) => Number.parseInt(hex.slice(at, at + 2), 16));
@@ -66,7 +66,7 @@ function tint(pen, { masks = [], classes = new Int32Array() }, imageWidth, scale
   pen.putImageData(image, 0, 0);
 }
 
-/** An item for each thing that was found. A single pose lists its keypoints. @param {Answer} answer */
+/** An item for each thing that was found. A single pose lists its keypoints. @param {Prediction} prediction */
 export function itemsOf({ labels, boxes, masks, poses = [] }) {
   const at = (/** @type {number[]} */ ...values) => values.map(Math.round).join(", ");
   const parts = poses.length === 1 ? poses[0].keypoints : [];

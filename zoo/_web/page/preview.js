@@ -1,18 +1,18 @@
 // A preview of the judge's verdict, at its limits. The judge also looks at logits and at what the outputs mean.
-/** @import {Tensor} from "./types.js" */
-import { numbersOf } from "./tensors.js";
+/** @import {Tensor} from "./engine/types.js" */
+import { numbersOf } from "./engine/tensors.js";
 
 /** @typedef {{name: string, axis: number, slices: number[], slack: number}} Part Slices of a smaller scale. */
 /** @typedef {{output: number, name: string, unit: string, tolerances: number[], parts: Part[]}} Limit */
 /** @typedef {{samples: {run: number, name: string, inputs: Tensor[], outputs: Tensor[]}[], limits: Limit[]}} Expected */
-/** @typedef {{errorOverLimit: number, text: string}} Figure Its errorOverLimit is the error as a share of the limit. */
+/** @typedef {{errorOverLimit: number, text: string}} Figure One comparison, which fails if its ratio is over 1. */
 
-/** The figure that comes nearest to its limit. @param {Expected} expected @param {Tensor[][]} answers */
-export function worstFigure({ samples, limits }, answers) {
+/** The figure that comes nearest to its limit. @param {Expected} expected @param {Tensor[][]} outputs */
+export function worstFigure({ samples, limits }, outputs) {
   /** @type {Figure[]} */
   const figures = [];
   for (const { output, name, unit, tolerances, parts } of limits) {
-    const pairs = samples.map((sample, run) => [answers[run][output], sample.outputs[output]]);
+    const pairs = samples.map((sample, run) => [outputs[run][output], sample.outputs[output]]);
     const misshapen = pairs.find(([ours, theirs]) => `${ours.shape}` !== `${theirs.shape}`);
     if (misshapen) {
       const [ours, theirs] = misshapen;

@@ -1,8 +1,8 @@
 // Outcomes in zoo's stored form: a benchmark.json with the outputs added. validation/benchmark/page_results.py reads it.
 /** @import {Outcome} from "./checking.js" */
-/** @import {Browser} from "./devices.js" */
-/** @import {Tensor} from "./types.js" */
-import { sum } from "./tasks/numbers.js";
+/** @import {Browser} from "./engine/devices.js" */
+/** @import {Tensor} from "./engine/types.js" */
+import { sum } from "./engine/tasks/numbers.js";
 
 const STUDENT_T = 4.303; // At 97.5%, for the three rounds of checking.js.
 

@@ -1,12 +1,13 @@
 // "Try an image": a photo or the camera through one model.
 /** @import {Job} from "./checking.js" */
-/** @import {Engine} from "./client.js" */
-/** @import {Artifact, Device, Placed, Reading} from "./types.js" */
+/** @import {Engine} from "./engine/client.js" */
+/** @import {Device, Placed, Reading} from "./engine/types.js" */
+/** @import {Artifact} from "./types.js" */
 import { startEngine, totalFallback } from "./checking.js";
-import { BACKENDS } from "./devices.js";
 import { draw, itemsOf } from "./drawing.js";
 import { byId, counted, duration, make } from "./elements.js";
-import { clip } from "./tensors.js";
+import { BACKENDS } from "./engine/devices.js";
+import { clip } from "./engine/tensors.js";
 
 const MOST_PIXELS = 150_000_000; // As in `zoo run`.
 
@@ -77,7 +78,7 @@ export class Trying {
     } catch (error) {
       if (signal.aborted) return;
       this.stop();
-      byId("answer").hidden = true;
+      byId("prediction").hidden = true;
       say(/** @type {Error} */ (error).message, "error");
     }
   }
@@ -130,22 +131,22 @@ export class Trying {
     const loaded = this.#loaded;
     const { engine, job } = loaded;
     const threshold = clip(byId("threshold").valueAsNumber || 0, 0, 1);
-    const { answer, ...times } = await engine.ask("predict", { bitmap: image, threshold });
+    const { prediction, ...times } = await engine.ask("predict", { bitmap: image, threshold });
     loaded.nodes ??= job.options.device === "cpu" ? [] : await engine.ask("place");
     const nodes = loaded.nodes ?? [];
     const fallback = totalFallback(job, nodes);
     if (fallback) throw new Error(`${fallback} Choose WASM.`);
-    const [items, fallen] = [itemsOf(answer), nodes.filter((node) => !node.on_device && node.is_compute)];
-    byId("answer").hidden = false;
-    draw(byId("drawing"), image, answer, /** @type {Reading} */ (job.artifact.model.reading));
+    const [items, fallen] = [itemsOf(prediction), nodes.filter((node) => !node.on_device && node.is_compute)];
+    byId("prediction").hidden = false;
+    draw(byId("drawing"), image, prediction, /** @type {Reading} */ (job.artifact.model.reading));
     image.close();
     byId("findings").replaceChildren(...(items.length ? items : [make("li", {}, "Nothing has that score.")]));
     const spent = ["preprocessing", "inference", "decoding"].map((step) => `${step} ${duration(times[step])}`);
     const rest = fallen.length ? `, with ${counted(fallen.length, "node")} on WASM` : "";
     byId("try-times").textContent = `On ${BACKENDS[job.options.device]}${rest}: ${spent.join(", ")}.`;
     const done = this.#camera ? "The camera is on." : "Done.";
-    say(job.artifact.trained ? done : `${done} The weights are untrained, so these answers mean nothing.`);
-    byId("trying").dispatchEvent(new CustomEvent("answer", { detail: answer }));
+    say(job.artifact.trained ? done : `${done} The weights are untrained, so these predictions mean nothing.`);
+    byId("trying").dispatchEvent(new CustomEvent("prediction", { detail: prediction }));
   }
 }
 

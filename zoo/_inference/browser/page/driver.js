@@ -1,7 +1,7 @@
 // The page of `--runtime browser`. It fetches each of zoo's requests, and posts the reply.
-import { Engine } from "./client.js";
-import { describeBrowser } from "./devices.js";
-import { pack, unpack } from "./tensors.js";
+import { Engine } from "./engine/client.js";
+import { describeBrowser } from "./engine/devices.js";
+import { pack, unpack } from "./engine/tensors.js";
 
 /** @type {Map<number, Engine>} */
 const engines = new Map();

@@ -6,9 +6,9 @@ export function megabytes(bytes) {
   return bytes < 1e5 ? `${Math.ceil(bytes / 1e3)} kB` : `${(bytes / 1e6).toFixed(1)} MB`;
 }
 
-/** @param {string} path */
+/** @param {string} path From the page's folder, which holds this one. */
 export function urlOf(path) {
-  return new URL(path.split("/").map(encodeURIComponent).join("/"), import.meta.url).href;
+  return new URL(`../${path.split("/").map(encodeURIComponent).join("/")}`, import.meta.url).href;
 }
 
 /** @param {Download} file @param {Progress} progress @param {AbortSignal} [signal] */

@@ -1,11 +1,12 @@
 // What a worker does with its one model. The page and `--runtime browser` both come here.
 /** @import {Download, Model, Options, Runtime, Session, Tensor} from "./types.js" */
-import { answerFor, decode } from "./answers.js";
+
 import { usualThreads } from "./devices.js";
 import { download, urlOf } from "./downloads.js";
 import { imageOf, inputFor } from "./framing.js";
 import { startLiteRt } from "./litert.js";
 import { startOnnxRuntime } from "./onnx.js";
+import { decode, predictionFor } from "./predictions.js";
 
 // Many steps of the browser's clock, which is coarser on a page that is not isolated.
 const SHORTEST_SAMPLE = crossOriginIsolated ? 0.2 : 5;
@@ -106,9 +107,7 @@ export async function timeAround() {
       () => null,
     );
   return {
-    preprocessing: await middle(() =>
-      inputFor({ width: 640, height: 480, depth: 3, values }, reading.preprocessing, model),
-    ),
+    preprocessing: await middle(() => inputFor({ width: 640, height: 480, depth: 3, values }, reading.how, model)),
     decoding: await middle(() => decode(outputs, reading, 0.3, 100)),
   };
 }
@@ -126,13 +125,13 @@ export function profile({ inputs, runs }) {
 /** @param {{bitmap: ImageBitmap, threshold: number}} request */
 export async function predict({ bitmap, threshold }) {
   const { reading } = model;
-  if (!reading) throw new Error("This model does not say preprocessing an image becomes its input.");
+  if (!reading) throw new Error("This model does not say how an image becomes its input.");
   const [start, image] = [performance.now(), imageOf(bitmap)];
-  const { input, region } = inputFor(image, reading.preprocessing, model);
+  const { input, region } = inputFor(image, reading.how, model);
   const preprocessing = performance.now() - start;
   bound = [input];
   const { outputs, time: inference } = await run({ inputs: bound });
   const ran = performance.now();
-  const answer = answerFor(decode(outputs, reading, threshold, reading.top), region, reading, image);
-  return { answer, preprocessing, inference, decoding: performance.now() - ran };
+  const prediction = predictionFor(decode(outputs, reading, threshold, reading.top), region, reading, image);
+  return { prediction, preprocessing, inference, decoding: performance.now() - ran };
 }

@@ -29,11 +29,8 @@ export function inputFor(image, preprocessing, model) {
   const { fitted, region } = preprocessing.rule
     ? resizedAndCentred(image, preprocessing)
     : centralPart(image, preprocessing);
-  const [pixels, count, depth] = [
-    fitted.values,
-    preprocessing.size[0] * preprocessing.size[1],
-    preprocessing.channels === "grey" ? 1 : 3,
-  ];
+  const { size, channels, layout } = preprocessing;
+  const [pixels, count, depth] = [fitted.values, size[0] * size[1], channels === "grey" ? 1 : 3];
   const [{ dtype, shape }] = model.inputs;
   const batch = shape[0] ?? 1;
   const values = new Float32Array(batch * count * depth);
@@ -41,17 +38,15 @@ export function inputFor(image, preprocessing, model) {
     const [mean, std] = [preprocessing.mean, preprocessing.std].map((numbers) =>
       Math.fround(numbers[channel % numbers.length]),
     );
-    const source = preprocessing.channels === "BGR" ? 2 - channel : channel;
-    const [start, step] = preprocessing.layout === "NCHW" ? [channel * count, 1] : [channel, depth];
+    const source = channels === "BGR" ? 2 - channel : channel;
+    const [start, step] = layout === "NCHW" ? [channel * count, 1] : [channel, depth];
     for (let pixel = 0; pixel < count; pixel++) {
       const value = depth === 1 ? grey(pixels, 3 * pixel) : pixels[3 * pixel + source];
       values[start + pixel * step] = Math.fround(value - mean) / std;
     }
   }
   for (let item = 1; item < batch; item++) values.copyWithin(item * count * depth, 0, count * depth);
-  const sizes = { NHWC: [...preprocessing.size, depth], NCHW: [depth, ...preprocessing.size], flat: [count * depth] }[
-    preprocessing.layout
-  ];
+  const sizes = { NHWC: [...size, depth], NCHW: [depth, ...size], flat: [count * depth] }[layout];
   return { input: fromNumbers(dtype, [batch, ...sizes], values), region };
 }
 
@@ -68,12 +63,11 @@ function resized(image, { left, top, width, height }, size, preprocessing) {
 
 /** @param {Image} image @param {Preprocessing} preprocessing */
 function centralPart(image, preprocessing) {
-  const scale =
-    preprocessing.crop * Math.min(image.height / preprocessing.size[0], image.width / preprocessing.size[1]);
-  const [height, width] =
-    preprocessing.crop >= 1 ? [image.height, image.width] : preprocessing.size.map((side) => scale * side);
+  const { size, crop } = preprocessing;
+  const scale = crop * Math.min(image.height / size[0], image.width / size[1]);
+  const [height, width] = crop >= 1 ? [image.height, image.width] : size.map((side) => scale * side);
   const region = { left: (image.width - width) / 2, top: (image.height - height) / 2, width, height };
-  return { fitted: resized(image, region, preprocessing.size, preprocessing), region };
+  return { fitted: resized(image, region, size, preprocessing), region };
 }
 
 /** The height and width of the whole image, before its centre is taken. @param {Image} image @param {Preprocessing} preprocessing */

@@ -1,12 +1,12 @@
-// From a model's outputs to what `zoo run` answers, as decoding.py, predictions.py and masks.py do.
-/** @import {Answer, Decode, Findings, Label, Masks, Reading, Region, Tensor} from "./types.js" */
+// From a model's outputs to the prediction that `zoo run` gives, as decoding.py, predictions.py and masks.py do.
+/** @import {Prediction, Decode, Findings, Label, Masks, Reading, Region, Tensor} from "./types.js" */
 import { resize } from "./resampling.js";
 import { firstAxisLast, sum } from "./tasks/numbers.js";
 import * as TASKS from "./tasks/table.js";
 import { clip, numbersOf, roundToEven } from "./tensors.js";
 
 /** The first item's. @param {Tensor[]} outputs @param {Reading} reading @param {number} threshold @param {number} most */
-export function decode(outputs, { task, preprocessing, scales }, threshold, most) {
+export function decode(outputs, { task, how: preprocessing, scales }, threshold, most) {
   const decoder = /** @type {Record<string, Decode>} */ (TASKS)[task];
   if (!decoder) throw new Error(`This page cannot decode the task ${task}.`);
   const tables = outputs.map((output, index) => {
@@ -21,9 +21,9 @@ export function decode(outputs, { task, preprocessing, scales }, threshold, most
 /**
  * @param {Findings} findings @param {Region} region @param {Reading} reading
  * @param {{width: number, height: number}} image
- * @returns {Answer}
+ * @returns {Prediction}
  */
-export function answerFor({ labels, boxes, poses, masks }, region, reading, image) {
+export function predictionFor({ labels, boxes, poses, masks }, region, reading, image) {
   const names = masks && reading.labels.length === 1 ? ["background", ...reading.labels] : reading.labels;
   const named = (/** @type {Label} */ { index, score }) => ({ label: names[index] ?? String(index), index, score });
   const across = (/** @type {number} */ x) => region.left + x * region.width;

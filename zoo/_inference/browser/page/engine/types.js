@@ -25,7 +25,7 @@
 
 /**
  * @typedef {object} Reading How an image becomes the input, and the outputs findings.
- * @property {Preprocessing} preprocessing
+ * @property {Preprocessing} how The key has this name in site.json.
  * @property {string} task
  * @property {number} top
  * @property {(number[] | null)[]} scales For each quantised output, its scale and zero point.
@@ -79,34 +79,12 @@
 /** @typedef {Label & {label: string}} Named */
 /** @typedef {Named & {xmin: number, ymin: number, xmax: number, ymax: number}} Framed */
 /**
- * @typedef {object} Answer Findings in the image's own pixels, as `zoo run --json` gives them.
+ * @typedef {object} Prediction Findings in the image's own pixels, as `zoo run --json` gives them.
  * @property {Named[]} [labels]
  * @property {Framed[]} [boxes]
  * @property {{score: number, keypoints: (Named & Keypoint)[]}[]} [poses]
  * @property {(Framed & {share: number})[]} [masks]
  * @property {Int32Array} [classes] Of each pixel.
- */
-
-/**
- * @typedef {object} Artifact One of site.json's.
- * @property {string} name Its path among the site's builds.
- * @property {string} title
- * @property {string} precision
- * @property {boolean} trained
- * @property {string | null} licence
- * @property {number | null} flops
- * @property {Model} model
- * @property {Download} file
- * @property {Download} samples Inputs, with the source's answers and the limits on each output.
- * @property {string} expected_sha256
- * @property {{status: string, message: string} | null} caveat Why even the right answers would not pass.
- */
-
-/**
- * @typedef {object} Site
- * @property {string} zoo
- * @property {Artifact[]} artifacts
- * @property {Record<string, {title: string, version: string, files: Record<string, Download>}>} runtimes
  */
 
 export {};

@@ -1,0 +1,33 @@
+"""`zoo.pull`: builds from a release, as build folders."""
+
+from collections.abc import Iterable
+from typing import Any, Unpack
+
+from zoo._core.options import takes
+from zoo._core.records import Progress
+from zoo._options.groups import OverwriteOptions, PathLike
+from zoo._release.pulling import Puller
+from zoo._store.build_folder import Build
+
+
+@takes(OverwriteOptions)
+def pull(
+    *names: str,
+    source: PathLike | None = None,
+    targets: str | Iterable[str] | None = None,
+    out: PathLike | None = None,
+    progress: Progress | None = None,
+    **options: Unpack[OverwriteOptions],
+) -> list[Build]:
+    """Fetch the named builds of a release, or all of them, and check each file's SHA-256 before it is used.
+
+    `source` is `--from`, and `targets` may be "best". With one name, `out` is the build folder. Otherwise each build
+    gets a folder in it.
+    """
+    return Puller(source, options["overwrite"], progress or (lambda _: None)).pull(names, targets, out)
+
+
+def list_release(*names: str, source: PathLike | None = None, progress: Progress | None = None) -> list[dict[str, Any]]:
+    """Return the named builds of a release, or all of them, as its index.json lists them. Only that is fetched."""
+    builds = Puller(source, False, progress or (lambda _: None)).choose(names)
+    return [build.model_dump(mode="json") for build in builds]
