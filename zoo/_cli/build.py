@@ -4,23 +4,24 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option
 
 import zoo
-from zoo._cli import options
+from zoo._cli.declaring import Targets, cli_command
 from zoo._cli.summaries import build_document, show_build
-from zoo._cli.terminal import terminal
+from zoo._cli.terminal import Terminal
 from zoo._core.options import options_of
 from zoo._options.groups import BuildOptions
 from zoo.architectures.options import Options
 
 
-@options.flags(Options, BuildOptions)
+@cli_command(Options, BuildOptions)
 def command(
+    screen: Terminal,
     models: Annotated[list[str] | None, Argument(metavar="MODEL...", help="Names from `zoo list`.")] = None,
     *,
     every: Annotated[bool, Option("--all", help="Build every model.")] = False,
     shard: Annotated[
         str | None, Option(metavar="I/N", help="Build only the Ith of N even shares of the models.")
     ] = None,
-    targets: options.Targets,
+    targets: Targets,
     weights: Annotated[
         str | None,
         Option(metavar="PATH|TAG", help="A checkpoint, .npz, .safetensors or model file, or a tag from `zoo info`."),
@@ -29,45 +30,42 @@ def command(
     priors: Annotated[
         Path | None, Option(metavar="FILE", help="multibox: prior boxes (.pkl, .npy, .json, .csv).")
     ] = None,
-    as_json: options.Json = False,
-    debug: options.Debug = False,
-    **shared: Any,
+    **options: Any,
 ) -> None:
     """Build models of the zoo, and check each artifact against the definition."""
-    with terminal(as_json, debug) as screen:
-        from zoo._models import catalog
-        from zoo._models.options import share_of
+    from zoo._models import catalog
+    from zoo._models.options import share_of
 
-        if bool(models) == every:
-            raise zoo.ZooError("Name the models to build, or give --all. `zoo list` shows them.")
-        named = map(catalog.entry_named, models) if models else catalog.entries()
-        entries = list({entry["name"]: entry for entry in named}.values())
-        alone, out = len(entries) == 1 and not shard, shared.pop("out")
-        given = {name: shared.pop(name) for name in options_of(Options)} | {"priors": priors}
-        documents: list[Any] = []
-        status = 0
-        for entry in catalog.shard_of(entries, shard) if shard else entries:
-            try:
-                build = zoo.build(
-                    entry["name"],
-                    targets,
-                    weights=weights,
-                    raw_weights=raw_weights,
-                    out=out if alone or out is None else out / entry["name"],
-                    progress=screen.progress,
-                    **share_of(entry, entries, given),
-                    **shared,
-                )
-                failure = None
-            except zoo.ZooError as error:
-                failure, build = error, error.result
-                if alone and build is None:
-                    raise
-            if build is not None:
-                show_build(screen, build)
-            documents.append(build_document(build) if build else {"model": entry["name"], "error": str(failure)})
-            if failure is not None:
-                screen.warn(f"Error: {failure}", "red")
-                status = max(status, failure.exit_status)
-        screen.document(documents[0] if alone else documents)
-        raise Exit(status)
+    if bool(models) == every:
+        raise zoo.ZooError("Name the models to build, or give --all. `zoo list` shows them.")
+    named = map(catalog.entry_named, models) if models else catalog.entries()
+    entries = list({entry["name"]: entry for entry in named}.values())
+    alone, out = len(entries) == 1 and not shard, options.pop("out")
+    given = {name: options.pop(name) for name in options_of(Options)} | {"priors": priors}
+    documents: list[Any] = []
+    status = 0
+    for entry in catalog.shard_of(entries, shard) if shard else entries:
+        try:
+            build = zoo.build(
+                entry["name"],
+                targets,
+                weights=weights,
+                raw_weights=raw_weights,
+                out=out if alone or out is None else out / entry["name"],
+                progress=screen.progress,
+                **share_of(entry, entries, given),
+                **options,
+            )
+            failure = None
+        except zoo.ZooError as error:
+            failure, build = error, error.result
+            if alone and build is None:
+                raise
+        if build is not None:
+            show_build(screen, build)
+        documents.append(build_document(build) if build else {"model": entry["name"], "error": str(failure)})
+        if failure is not None:
+            screen.warn(f"Error: {failure}", "red")
+            status = max(status, failure.exit_status)
+    screen.document(documents[0] if alone else documents)
+    raise Exit(status)

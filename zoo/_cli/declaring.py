@@ -1,42 +1,61 @@
-"""Options that only the command line has, and the flags for those that a public function declares."""
+"""Making a command of a function: its flags from groups of options, and what only the command line has."""
 
+import functools
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypedDict
 
-from typer import Option
+import typer
 
-from zoo._core.options import flag, options_of
-from zoo.converters.formats import TARGETS
+from zoo._cli.terminal import terminal
+from zoo._core.options import Option, flag, options_of
+from zoo._options.commands import TARGETS_HELP
 
 Command = Callable[..., None]
 
-Json = Annotated[bool, Option("--json", help="Print one JSON document instead.")]
-Debug = Annotated[bool, Option("--debug", help="Show tracebacks and the frameworks' logs.")]
-Targets = Annotated[str, Option(metavar="LIST", help=f"Any of {', '.join(TARGETS)}; or all.")]
-Report = Annotated[
-    Path | None, Option("--report", metavar="DIR", help="Also write the result as JSON, JUnit, Markdown and HTML.")
-]
+DEBUG_HELP = "Show tracebacks and the frameworks' logs."
+RESUMABLE = "Interrupted. The same command goes on from here."
+Targets = Annotated[str, typer.Option(metavar="LIST", help=TARGETS_HELP)]
 
 
-def flags(*groups: type) -> Callable[[Command], Command]:
-    """Give a command a flag for each option of these groups. They arrive in its last parameter, `**shared`."""
+class ReportOptions(TypedDict):
+    report: Annotated[Path | None, Option("Also write the result as JSON, JUnit, Markdown and HTML.", "DIR")]
 
-    def decorate(command: Command) -> Command:
-        signature = inspect.signature(command)
-        *own, as_json, debug, _ = signature.parameters.values()
-        shared = [_parameter(name, *declared) for group in groups for name, declared in options_of(group).items()]
-        command.__signature__ = signature.replace(parameters=[*own, *shared, as_json, debug])  # type: ignore[attr-defined]
+
+class _OutputOptions(TypedDict):
+    json: Annotated[bool, Option("Print one JSON document instead.", default=False)]
+    debug: Annotated[bool, Option(DEBUG_HELP, default=False)]
+
+
+def cli_command(
+    *groups: type, interrupted: str = "Interrupted. Nothing unfinished was kept.", can_stop_at_once: bool = False
+) -> Callable[[Command], Command]:
+    """Give a function a Terminal as its first argument, and a flag for each option of these groups.
+
+    Those arrive in its `**options`. Its other parameters are typer's, and come first in the help.
+    """
+    shared = {name: declared for group in (*groups, _OutputOptions) for name, declared in options_of(group).items()}
+
+    def decorate(function: Command) -> Command:
+        @functools.wraps(function)
+        def command(*, json: bool, debug: bool, **options: Any) -> None:
+            with terminal(json, debug, interrupted, can_stop_at_once) as screen:
+                function(screen, **options)
+
+        _, *parameters = inspect.signature(function).parameters.values()
+        own = [each for each in parameters if each.kind != each.VAR_KEYWORD]
+        flags = [_parameter(name, *declared) for name, declared in shared.items()]
+        command.__signature__ = inspect.Signature([*own, *flags])  # type: ignore[attr-defined]
         return command
 
     return decorate
 
 
-def _parameter(name: str, kind: Any, option: Any) -> inspect.Parameter:
+def _parameter(name: str, kind: Any, option: Option) -> inspect.Parameter:
     kind = option.typed_as or kind
-    # Without a name, typer would give a switch that is off a --no- form too.
-    names = [flag(name)] if option.default is False else []
-    declared = Option(*names, metavar=option.metavar, help=option.help)
+    # Without a name, typer would give a switch that is off a --no- form too, and would spell --name as its metavar.
+    names = [] if option.default is True else [flag(name)]
+    declared = typer.Option(*names, metavar=option.metavar, help=option.help)
     annotation = Annotated[kind | None if option.default is None else kind, declared]  # type: ignore[valid-type]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=option.default, annotation=annotation)

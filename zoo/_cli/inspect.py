@@ -4,23 +4,21 @@ from typing import Annotated, Any
 from typer import Argument
 
 import zoo
-from zoo._cli import options
+from zoo._cli.declaring import cli_command
 from zoo._cli.summaries import megabytes
-from zoo._cli.terminal import Terminal, terminal
+from zoo._cli.terminal import Terminal
 from zoo._core.errors import abridge
 
 
+@cli_command()
 def command(
-    artifact: Annotated[Path, Argument(help="A model file of any format, or a build folder.")],
-    as_json: options.Json = False,
-    debug: options.Debug = False,
+    screen: Terminal, artifact: Annotated[Path, Argument(help="A model file of any format, or a build folder.")]
 ) -> None:
     """Show a model file's signature, operators and cost, and what in it will be slow or wrong."""
-    with terminal(as_json, debug) as screen:
-        found = zoo.inspect(artifact)
-        for each in found["artifacts"].values() if "artifacts" in found else [found]:
-            _show(screen, each)
-        screen.document(found)
+    found = zoo.inspect(artifact)
+    for each in found["artifacts"].values() if "artifacts" in found else [found]:
+        _show(screen, each)
+    screen.document(found)
 
 
 def _show(screen: Terminal, found: dict[str, Any]) -> None:

@@ -1,18 +1,18 @@
 from typing import Any
 
 import zoo
-from zoo._cli import options
-from zoo._cli.terminal import terminal
+from zoo._cli.declaring import cli_command
+from zoo._cli.terminal import Terminal
 
 
-def command(as_json: options.Json = False, debug: options.Debug = False) -> None:
+@cli_command()
+def command(screen: Terminal) -> None:
     """List the models."""
-    with terminal(as_json, debug) as screen:
-        models = zoo.list_models()
-        columns = ("model", "what it is", "input", "parameters", "GFLOP", "published weights", "published accuracy")
-        screen.table(columns, list(map(_row, models)))
-        screen.say("`zoo run MODEL IMAGE` uses the first weights, and the accuracy is theirs.", "dim")
-        screen.document(models)
+    models = zoo.list_models()
+    columns = ("model", "what it is", "input", "parameters", "GFLOP", "published weights", "published accuracy")
+    screen.table(columns, list(map(_row, models)))
+    screen.say("`zoo run MODEL IMAGE` uses the first weights, and the accuracy is theirs.", "dim")
+    screen.document(models)
 
 
 def _row(model: dict[str, Any]) -> tuple[str, ...]:

@@ -4,14 +4,15 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import zoo
-from zoo._cli import options
+from zoo._cli.declaring import cli_command
 from zoo._cli.summaries import build_document, megabytes, show_build
-from zoo._cli.terminal import terminal
+from zoo._cli.terminal import Terminal
 from zoo._options.groups import OverwriteOptions
 
 
-@options.flags(OverwriteOptions)
+@cli_command(OverwriteOptions)
 def command(
+    screen: Terminal,
     names: Annotated[
         list[str] | None, Argument(metavar="[NAME...]", help="Builds of the release. By default, all.")
     ] = None,
@@ -29,22 +30,19 @@ def command(
         Path | None, Option(metavar="DIR", help="With one NAME its folder, else their parent. By default artifacts/.")
     ] = None,
     only_list: Annotated[bool, Option("--list", help="Show what the source offers, and fetch nothing.")] = False,
-    as_json: options.Json = False,
-    debug: options.Debug = False,
-    **shared: Any,
+    **options: Any,
 ) -> None:
     """Download released builds, and check their checksums."""
-    with terminal(as_json, debug) as screen:
-        if only_list:
-            offered = zoo.list_release(*names or [], source=source, progress=screen.progress)
-            screen.table(("name", "task", "weights", "licence", "targets"), list(map(_row, offered)))
-            screen.document(offered)
-            return
-        builds = zoo.pull(*names or [], source=source, targets=targets, out=out, progress=screen.progress, **shared)
-        for build in builds:
-            show_build(screen, build)
-        screen.say("That parity is the publisher's. `zoo verify FOLDER` checks this machine.")
-        screen.document([build_document(build) for build in builds])
+    if only_list:
+        offered = zoo.list_release(*names or [], source=source, progress=screen.progress)
+        screen.table(("name", "task", "weights", "licence", "targets"), list(map(_row, offered)))
+        screen.document(offered)
+        return
+    builds = zoo.pull(*names or [], source=source, targets=targets, out=out, progress=screen.progress, **options)
+    for build in builds:
+        show_build(screen, build)
+    screen.say("That parity is the publisher's. `zoo verify FOLDER` checks this machine.")
+    screen.document([build_document(build) for build in builds])
 
 
 def _row(build: dict[str, Any]) -> tuple[str, ...]:

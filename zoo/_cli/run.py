@@ -8,8 +8,8 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option
 
 import zoo
-from zoo._cli import options
-from zoo._cli.terminal import Terminal, aligned, terminal
+from zoo._cli.declaring import cli_command
+from zoo._cli.terminal import Terminal, aligned
 from zoo._core.text import printable, spreadsheet_cell
 from zoo._options.groups import LoadOptions
 
@@ -17,8 +17,9 @@ _MANY = 16
 _MOST_WARNINGS = 3
 
 
-@options.flags(LoadOptions)
+@cli_command(LoadOptions)
 def command(
+    screen: Terminal,
     artifact: Annotated[
         str, Argument(help="A model file, a build folder, a name from `zoo list`, or timm:NAME and the like.")
     ],
@@ -29,50 +30,47 @@ def command(
     draw: Annotated[Path | None, Option(metavar="DIR", help="Write annotated images here.")] = None,
     as_csv: Annotated[bool, Option("--csv", help="Print CSV instead.")] = False,
     batch: Annotated[int | None, Option(metavar="N", help="Images in one run.")] = None,
-    as_json: options.Json = False,
-    debug: options.Debug = False,
-    **shared: Any,
+    **options: Any,
 ) -> None:
     """Run a model on images, and print its labels, boxes, keypoints or masks."""
-    with terminal(as_json, debug) as screen:
-        from zoo._inference.drawing import DrawingFolder
-        from zoo._inference.predictions import skipped_result
-        from zoo._media.images.image_files import find_inputs
+    from zoo._inference.drawing import DrawingFolder
+    from zoo._inference.predictions import skipped_result
+    from zoo._media.images.image_files import find_inputs
 
-        if as_json and as_csv:
-            raise zoo.ZooError("Give --json or --csv, not both.")
-        found = find_inputs(inputs)
-        predictor = zoo.load(artifact, parallel=len(found.files) >= _MANY, progress=screen.progress, **shared)
-        info, unread, doubtful = predictor.info, [], []
-        if not info["trained"]:
-            screen.warn("The weights are untrained: these answers mean nothing.")
-        if info["hardware"] or info["artifact"] != str(Path(artifact)):
-            screen.warn(f"Running {info['artifact']} with {info['runtime']} on {info['hardware'] or 'the CPU'}.", "dim")
-        album = DrawingFolder(draw, artifact, info["task"], shared["bit_depth"]) if draw else None
+    if screen.as_json and as_csv:
+        raise zoo.ZooError("Give --json or --csv, not both.")
+    found = find_inputs(inputs)
+    predictor = zoo.load(artifact, parallel=len(found.files) >= _MANY, progress=screen.progress, **options)
+    info, unread, doubtful = predictor.info, [], []
+    if not info["trained"]:
+        screen.warn("The weights are untrained: these predictions mean nothing.")
+    if info["hardware"] or info["artifact"] != str(Path(artifact)):
+        screen.warn(f"Running {info['artifact']} with {info['runtime']} on {info['hardware'] or 'the CPU'}.", "dim")
+    album = DrawingFolder(draw, artifact, info["task"], options["bit_depth"]) if draw else None
 
-        def results() -> Iterator[dict[str, Any]]:
-            for result in predictor.stream(found.files, top=top, threshold=threshold, batch=batch):
-                if "error" in result:
-                    unread.append(result["input"])
-                    screen.warn(f"Error: {printable(result['error'])}", "red")
-                if "warning" in result:
-                    doubtful.append(result["input"])
-                    if len(doubtful) <= _MOST_WARNINGS:
-                        screen.warn(printable(result["warning"]))
-                drawn = album and album.add(result)
-                result.pop("classes", None)  # An array. The masks' run lengths hold the same.
-                yield result | ({"drawn": str(drawn)} if drawn else {})
-            yield from map(skipped_result, found.skipped)
+    def results() -> Iterator[dict[str, Any]]:
+        for result in predictor.stream(found.files, top=top, threshold=threshold, batch=batch):
+            if "error" in result:
+                unread.append(result["input"])
+                screen.warn(f"Error: {printable(result['error'])}", "red")
+            if "warning" in result:
+                doubtful.append(result["input"])
+                if len(doubtful) <= _MOST_WARNINGS:
+                    screen.warn(printable(result["warning"]))
+            drawn = album and album.add(result)
+            result.pop("classes", None)  # An array. The masks' run lengths hold the same.
+            yield result | ({"drawn": str(drawn)} if drawn else {})
+        yield from map(skipped_result, found.skipped)
 
-        # Whatever stops the whole run does so before anything is printed.
-        stream = results()
-        stream = itertools.chain([next(stream)], stream)
-        (_print_json if as_json else _print_csv if as_csv else _print_table)(screen, stream, info["task"])
-        if len(doubtful) > _MOST_WARNINGS:
-            screen.warn(f"There are warnings about {len(doubtful)} images in all. --json gives each.")
-        if found.note:
-            screen.warn(printable(found.note))
-        raise Exit(zoo.ZooError.exit_status if unread else 0)
+    # Whatever stops the whole run does so before anything is printed.
+    stream = results()
+    stream = itertools.chain([next(stream)], stream)
+    (_print_json if screen.as_json else _print_csv if as_csv else _print_table)(screen, stream, info["task"])
+    if len(doubtful) > _MOST_WARNINGS:
+        screen.warn(f"There are warnings about {len(doubtful)} images in all. --json gives each.")
+    if found.note:
+        screen.warn(printable(found.note))
+    raise Exit(zoo.ZooError.exit_status if unread else 0)
 
 
 def _print_json(screen: Terminal, results: Iterator[dict[str, Any]], _task: str | None) -> None:

@@ -47,6 +47,17 @@ class Terminal:
         self.stream, self._err, self.as_json, self.has_document = out, err, as_json, False
         self._spinner: Any = None
         self._turn = threading.RLock()
+        self.failure: ZooError | None = None
+
+    def attempt(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+        """Call it, and return a failed check's result too, so that it can be shown. The failure ends the command."""
+        try:
+            return function(*arguments, **keywords)
+        except ZooError as error:
+            if error.result is None:
+                raise
+            self.failure = error
+            return error.result
 
     def progress(self, text: str) -> None:
         text = redact(text)
@@ -111,25 +122,6 @@ class Terminal:
             print(json.dumps(content, indent=2, default=str), file=self.stream)
 
 
-@contextlib.contextmanager
-def outcome() -> Iterator[Callable[..., Any]]:
-    """Yield a caller that returns a failed check's result too, so that it can be shown. The failure is raised after."""
-    failures = []
-
-    def attempt(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
-        try:
-            return function(*arguments, **keywords)
-        except ZooError as error:
-            if error.result is None:
-                raise
-            failures.append(error)
-            return error.result
-
-    yield attempt
-    if failures:
-        raise failures[0]
-
-
 def _explain(error: BaseException, interrupted: str) -> tuple[str, int]:
     if isinstance(error, KeyboardInterrupt):
         return interrupted, _INTERRUPTED
@@ -167,12 +159,7 @@ def _unwind(*_: object) -> None:
 
 
 @contextlib.contextmanager
-def terminal(
-    as_json: bool,
-    debug: bool,
-    interrupted: str = "Interrupted. Nothing unfinished was kept.",
-    can_stop_at_once: bool = False,
-) -> Iterator[Terminal]:
+def terminal(as_json: bool, debug: bool, interrupted: str, can_stop_at_once: bool) -> Iterator[Terminal]:
     """A command that `can_stop_at_once` leaves nothing to clean up, so Ctrl-C does not wait for its threads."""
     if debug:
         os.environ[DEBUG_KEY] = "1"
@@ -198,6 +185,8 @@ def terminal(
         try:
             with _on_interruption(stop if can_stop_at_once else _unwind):
                 yield screen
+            if screen.failure:
+                raise screen.failure
         except (typer.Exit, BrokenPipeError):
             raise
         except (Exception, KeyboardInterrupt) as error:

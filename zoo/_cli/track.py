@@ -4,15 +4,19 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import zoo
-from zoo._cli import options
-from zoo._cli.terminal import Terminal, outcome, terminal
+from zoo._cli.declaring import RESUMABLE, cli_command
+from zoo._cli.terminal import Terminal
+from zoo._options.commands import (
+    VideoOptions,
+)
 from zoo._options.groups import TrackOptions
 
 _FLAWS = {"unread": "with gaps", "damaged": "damaged", "truncated": "cut short"}
 
 
-@options.flags(TrackOptions)
+@cli_command(VideoOptions, TrackOptions, interrupted=RESUMABLE, can_stop_at_once=True)
 def command(
+    screen: Terminal,
     videos: Annotated[
         list[str], Argument(metavar="VIDEO...", help="Video files, folders of frames, patterns, or folders of those.")
     ],
@@ -22,41 +26,12 @@ def command(
         Option(metavar="ARTIFACT", help="Without --pipeline, one for each animal: a model file or a build folder."),
     ] = None,
     pose: Annotated[Path | None, Option(metavar="ARTIFACT", help="The pose model. It replaces a pipeline's.")] = None,
-    out: Annotated[
-        Path | None,
-        Option(metavar="DIR|FILE.json", help="Where the results go. By default here, or for MARS beside each video."),
-    ] = None,
-    view: Annotated[
-        str | None, Option(metavar="top|front", help="Only the videos that MARS takes for this view.")
-    ] = None,
-    workers: Annotated[int | None, Option(metavar="N", help="Processes on this machine.")] = None,
-    scheduler: Annotated[
-        str | None, Option(metavar="ADDRESS", help="A Dask scheduler, or the file that it wrote.")
-    ] = None,
-    piece_frames: Annotated[
-        int | None, Option(metavar="N", help="How much of a long video a worker takes at once.")
-    ] = None,
-    mean: Annotated[
-        str | None, Option(metavar="NUMBERS", help="For models that do not say it: the input is (pixel - mean) / std.")
-    ] = None,
-    std: Annotated[
-        str | None, Option(metavar="NUMBERS", help="See --mean. One number, or one for each channel.")
-    ] = None,
-    bgr: Annotated[bool, Option("--bgr", help="Those models take blue, green, red.")] = False,
-    as_json: options.Json = False,
-    debug: options.Debug = False,
-    **shared: Any,
+    **options: Any,
 ) -> None:
     """Detect animals in each frame of videos, and estimate their poses."""
-    interrupted = "Interrupted. The same command goes on from here."
-    with terminal(as_json, debug, interrupted, can_stop_at_once=True) as screen, outcome() as attempt:
-        sharing = {"workers": workers, "scheduler": scheduler, "piece_frames": piece_frames}
-        shared |= {"mean": mean, "std": std, "bgr": bgr}
-        summary = attempt(
-            zoo.track_all, videos, detector, pose, out=out, view=view, progress=screen.progress, **sharing, **shared
-        )
-        _show(screen, summary)
-        screen.document(summary)
+    summary = screen.attempt(zoo.track_all, videos, detector, pose, progress=screen.progress, **options)
+    _show(screen, summary)
+    screen.document(summary)
 
 
 def _show(screen: Terminal, summary: dict[str, Any]) -> None:

@@ -4,41 +4,36 @@ from typing import Annotated, Any
 from typer import Argument
 
 import zoo
-from zoo._cli import options
-from zoo._cli.terminal import terminal
+from zoo._cli.declaring import cli_command
+from zoo._cli.terminal import Terminal
 from zoo._options.groups import TuneOptions
 
 
-@options.flags(TuneOptions)
+@cli_command(TuneOptions)
 def command(
-    folder: Annotated[Path, Argument(metavar="BUILD_DIR", help="A build folder.")],
-    *,
-    as_json: options.Json = False,
-    debug: options.Debug = False,
-    **shared: Any,
+    screen: Terminal, folder: Annotated[Path, Argument(metavar="BUILD_DIR", help="A build folder.")], **options: Any
 ) -> None:
     """Find the fastest way to run a build on this machine, for `zoo run`, `zoo track` and `zoo.load`."""
-    with terminal(as_json, debug) as screen:
-        from zoo._store.tuned_choice import Tuned
+    from zoo._store.tuned_choice import Tuned
 
-        document = zoo.tune(folder, progress=screen.progress, **shared)
-        tuned = Tuned.model_validate(document)
-        rows = [
-            (
-                *(trial.artifact, trial.arithmetic, trial.runtime, trial.device, trial.threads or ""),
-                f"{trial.milliseconds:.3g}" if trial.milliseconds else "",
-                "chosen" if trial == tuned.choice else trial.dropped or "",
-            )
-            for trial in tuned.trials
-        ]
-        screen.table(("artifact", "precision", "runtime", "device", "threads", "ms", ""), rows)
-        if split := tuned.throughput:
-            screen.say(
-                f"For many images: {split.streams} at once in batches of {split.batch}, "
-                f"{split.inputs_per_second:.1f} a second."
-            )
-        if tuned.choice.accuracy:
-            screen.say(f"The choice: {tuned.choice.accuracy}")
-        if not any(trial.precision == "int8" for trial in tuned.trials):
-            screen.say("With --calibration IMAGES, int8 is tried too.")
-        screen.document(document)
+    document = zoo.tune(folder, progress=screen.progress, **options)
+    tuned = Tuned.model_validate(document)
+    rows = [
+        (
+            *(trial.artifact, trial.arithmetic, trial.runtime, trial.device, trial.threads or ""),
+            f"{trial.milliseconds:.3g}" if trial.milliseconds else "",
+            "chosen" if trial == tuned.choice else trial.dropped or "",
+        )
+        for trial in tuned.trials
+    ]
+    screen.table(("artifact", "precision", "runtime", "device", "threads", "ms", ""), rows)
+    if split := tuned.throughput:
+        screen.say(
+            f"For many images: {split.streams} at once in batches of {split.batch}, "
+            f"{split.inputs_per_second:.1f} a second."
+        )
+    if tuned.choice.accuracy:
+        screen.say(f"The choice: {tuned.choice.accuracy}")
+    if not any(trial.precision == "int8" for trial in tuned.trials):
+        screen.say("With --calibration IMAGES, int8 is tried too.")
+    screen.document(document)

@@ -4,14 +4,15 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import zoo
-from zoo._cli import options
+from zoo._cli.declaring import ReportOptions, cli_command
 from zoo._cli.summaries import save_report, show_parity
-from zoo._cli.terminal import outcome, terminal
+from zoo._cli.terminal import Terminal
 from zoo._options.groups import OverwriteOptions, VerifyOptions
 
 
-@options.flags(VerifyOptions, OverwriteOptions)
+@cli_command(ReportOptions, VerifyOptions, OverwriteOptions)
 def command(
+    screen: Terminal,
     reference: Annotated[
         str, Argument(metavar="BUILD_DIR|REFERENCE", help="A build folder, or the model to compare with.")
     ],
@@ -21,24 +22,13 @@ def command(
     *,
     precision: Annotated[str | None, Option(metavar="NAME", help="Judge other tools' files as fp16 or int8.")] = None,
     layers: Annotated[bool, Option("--layers", help="Measure each layer's error even where parity holds.")] = False,
-    report: options.Report = None,
-    as_json: options.Json = False,
-    debug: options.Debug = False,
-    **shared: Any,
+    **options: Any,
 ) -> None:
     """Check a build again, or compare model files and find the first layer whose output differs."""
-    with terminal(as_json, debug) as screen, outcome() as attempt:
-        overwrite = shared.pop("overwrite")
-        result = attempt(
-            zoo.verify,
-            reference,
-            *candidates or [],
-            precision=precision,
-            layers=layers,
-            progress=screen.progress,
-            **shared,
-        )
-        show_parity(screen, result)
-        if report:
-            save_report(result, report, overwrite)
-        screen.document(result)
+    report, overwrite = options.pop("report"), options.pop("overwrite")
+    options |= {"precision": precision, "layers": layers}
+    result = screen.attempt(zoo.verify, reference, *candidates or [], progress=screen.progress, **options)
+    show_parity(screen, result)
+    if report:
+        save_report(result, report, overwrite)
+    screen.document(result)
