@@ -11,7 +11,6 @@ from typing import Annotated
 
 import typer
 
-from zoo._cli.declaring import DEBUG_HELP
 from zoo._cli.examples import HELP, epilog
 from zoo._core.libraries import DEBUG_KEY, claim_process
 
@@ -40,7 +39,7 @@ def _options(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
     ] = False,
-    debug: Annotated[bool, typer.Option("--debug", help=DEBUG_HELP)] = False,
+    debug: Annotated[bool, typer.Option("--debug", help="Show tracebacks and the frameworks' logs.")] = False,
 ) -> None:
     if debug:
         os.environ[DEBUG_KEY] = "1"

@@ -14,7 +14,6 @@ from zoo._options.commands import TARGETS_HELP
 
 Command = Callable[..., None]
 
-DEBUG_HELP = "Show tracebacks and the frameworks' logs."
 RESUMABLE = "Interrupted. The same command goes on from here."
 Targets = Annotated[str, typer.Option(metavar="LIST", help=TARGETS_HELP)]
 
@@ -25,7 +24,7 @@ class ReportOptions(TypedDict):
 
 class _OutputOptions(TypedDict):
     json: Annotated[bool, Option("Print one JSON document instead.", default=False)]
-    debug: Annotated[bool, Option(DEBUG_HELP, default=False)]
+    debug: Annotated[bool, Option("Show tracebacks and the frameworks' logs.", default=False)]
 
 
 def cli_command(

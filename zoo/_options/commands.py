@@ -1,6 +1,6 @@
 """The options that only one command has, in the order of its help. Like groups.py, this imports nothing heavy."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, TypedDict
 
@@ -58,7 +58,8 @@ class ScoringOptions(TypedDict, total=False):
         Option("What to compare with: another tracking result, or with --data a model.", "MODEL|RESULT", typed_as=Path),
     ]
     animals: Annotated[
-        str | None, Option("Which animal is which, if the labels or the other result rename them.", "OWN=THEIRS,...")
+        str | Mapping[str, str] | None,
+        Option("Which animal is which, if the labels or the other result rename them.", "OWN=THEIRS,...", typed_as=str),
     ]
     within: Annotated[float, Option("Count the keypoints within this distance.", "PIXELS", default=5.0)]
     speed: Annotated[bool, Option("Also time each model.", default=True)]
@@ -79,12 +80,14 @@ class FittingOptions(TypedDict, total=False):
     weights: Annotated[
         PathLike | None, Option("An hourglass checkpoint for the pose model to start from.", "PATH", typed_as=Path)
     ]
-    targets: Annotated[str, Option(TARGETS_HELP, "LIST", default="onnx")]
+    targets: Annotated[str | Iterable[str], Option(TARGETS_HELP, "LIST", default="onnx", typed_as=str)]
     seed: Annotated[int, Option("For the first weights and the examples.", "N", default=0)]
     steps: Annotated[int | None, Option("Train each network this long instead, for the same result every time.", "N")]
     stacks: Annotated[int | None, Option("The pose model's stacks.", "N")]
     width: Annotated[float | None, Option("The pose model's channel multiplier.", "X")]
-    size: Annotated[str | None, Option("The pose model's input, in multiples of 64.", "N|HxW")]
+    size: Annotated[
+        int | str | tuple[int, int] | None, Option("The pose model's input, in multiples of 64.", "N|HxW", typed_as=str)
+    ]
     rotation: Annotated[
         float | None, Option("How far examples are turned. By default, as the labels suggest.", "DEGREES")
     ]
