@@ -4,10 +4,11 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option
 
 import zoo
-from zoo._cli.declaring import Targets, cli_command
+from zoo._cli.declaring import cli_command
 from zoo._cli.summaries import build_document, show_build
 from zoo._cli.terminal import Terminal
 from zoo._core.options import options_of
+from zoo._options.commands import TARGETS_HELP
 from zoo._options.groups import BuildOptions
 from zoo.architectures.options import Options
 
@@ -21,7 +22,7 @@ def command(
     shard: Annotated[
         str | None, Option(metavar="I/N", help="Build only the Ith of N even shares of the models.")
     ] = None,
-    targets: Targets,
+    targets: Annotated[str, Option(metavar="LIST", help=TARGETS_HELP)],
     weights: Annotated[
         str | None,
         Option(metavar="PATH|TAG", help="A checkpoint, .npz, .safetensors or model file, or a tag from `zoo info`."),

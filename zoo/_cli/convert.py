@@ -3,10 +3,11 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import zoo
-from zoo._cli.declaring import Targets, cli_command
+from zoo._cli.declaring import cli_command
 from zoo._cli.summaries import build_document, show_build
 from zoo._cli.terminal import Terminal
 from zoo._core.errors import either
+from zoo._options.commands import TARGETS_HELP
 from zoo._options.groups import ConvertOptions
 from zoo.converters.formats import FORMATS
 
@@ -18,7 +19,7 @@ def command(
     screen: Terminal,
     file: Annotated[str, Argument(help=f"A {_FORMATS} model; or timm:NAME, torchvision:NAME or hf:OWNER/REPO.")],
     *,
-    targets: Targets,
+    targets: Annotated[str, Option(metavar="LIST", help=TARGETS_HELP)],
     nhwc: Annotated[bool, Option("--nhwc", help="Move NCHW inputs and outputs to NHWC.")] = False,
     **options: Any,
 ) -> None:

@@ -10,12 +10,10 @@ import typer
 
 from zoo._cli.terminal import terminal
 from zoo._core.options import Option, flag, options_of
-from zoo._options.commands import TARGETS_HELP
 
 Command = Callable[..., None]
 
 RESUMABLE = "Interrupted. The same command goes on from here."
-Targets = Annotated[str, typer.Option(metavar="LIST", help=TARGETS_HELP)]
 
 
 class ReportOptions(TypedDict):
