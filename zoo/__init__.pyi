@@ -13,9 +13,8 @@ from ._api.pull import list_release as list_release
 from ._api.pull import pull as pull
 from ._api.release import release as release
 from ._api.report import report as report
-from ._api.track import Tracking as Tracking
 from ._api.track import track as track
-from ._api.track_all import track_all as track_all
+from ._api.track import track_all as track_all
 from ._api.train import train as train
 from ._api.tune import tune as tune
 from ._api.verify import verify as verify
@@ -23,6 +22,7 @@ from ._api.web import web as web
 from ._core.errors import CheckFailed as CheckFailed
 from ._core.errors import ZooError as ZooError
 from ._inference.predictor import Predictor as Predictor
+from ._pose.tracking.driver import Tracking as Tracking
 from ._store.build_folder import Build as Build
 
 __version__: str

@@ -37,7 +37,7 @@ def test_memory_is_the_same_for_a_longer_result(tmp_path, monkeypatch):
     # Files this short would not fill the buffers.
     monkeypatch.setattr("zoo._pose.tracking.outputs.long_json._BLOCK_ITEMS", 64)
     monkeypatch.setattr("zoo._pose.tracking.outputs.long_json._CHUNK_CHARACTERS", 2**10)
-    for module in ("_store.tracks.reading", "validation.accuracy.spool"):
+    for module in ("_pose.tracking.outputs.reading", "validation.accuracy.spool"):
         monkeypatch.setattr(f"zoo.{module}.BLOCK_ROWS", 64)
     monkeypatch.setattr("zoo._pose.tracking.outputs.mat_file._BLOCK_ROWS", 64)
     monkeypatch.setattr("zoo.validation.accuracy.labelled.keypoint_table._HEAD_CHARACTERS", 2**10)

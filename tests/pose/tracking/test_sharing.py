@@ -18,10 +18,12 @@ from tests.pose.tracking import mice, night, recordings, slurm
 from zoo._core.options import options_of
 from zoo._media.video import Video
 from zoo._options.groups import TrackOptions
-from zoo._pose.tracking import cluster, tasks
+from zoo._pose.tracking import tasks
+from zoo._pose.tracking.executors import worker
 from zoo._pose.tracking.job import TrackingJob
 from zoo._pose.tracking.outputs.layouts import Place
-from zoo._pose.tracking.tasks import Listener, VideoTask
+from zoo._pose.tracking.run import Listener
+from zoo._pose.tracking.tasks import VideoTask
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="Ctrl-C is sent as a POSIX signal")
 
@@ -98,6 +100,27 @@ def test_a_cluster_whose_worker_is_killed_half_way(command, alone, tmp_path):
             summary = json.loads(process.communicate()[0])
     assert not victim.is_running() and sum(entry["status"] == "failed" for entry in summary["videos"]) == 1
     assert night.contents(tmp_path / "out") == alone[1]
+
+
+def test_a_local_worker_that_is_killed_half_way_is_replaced(command, alone, tmp_path):
+    with started(*support.ZOO, *command, "--workers", 2, "--piece-frames", 8, "--out", tmp_path) as process:
+        wait_until(lambda: is_under_way(tmp_path, 9), process)
+        max(psutil.Process(process.pid).children(), key=lambda child: child.cpu_times().user).kill()
+        summary = json.loads(process.communicate()[0])
+    assert sum(entry["status"] == "failed" for entry in summary["videos"]) == 1
+    assert night.contents(tmp_path) == alone[1]
+
+
+def test_workers_run_no_file_of_the_callers(lab, tmp_path):
+    """The script has no `__main__` guard, and its working folder has namesakes of the standard library's modules."""
+    (folder := tmp_path / "work").mkdir()
+    for name in ("random", "signal"):
+        (folder / f"{name}.py").write_text("open('imported', 'w')")
+    video, detectors, pose = str(lab[0]), list(map(str, lab[1])), str(lab[2])
+    call = f"zoo.track_all({video!r}, {detectors!r}, {pose!r}, out='out', workers=2)"
+    (script := tmp_path / "script.py").write_text(f"import zoo\nprint({call}['frames'])")
+    done = subprocess.run([sys.executable, script], cwd=folder, capture_output=True, text=True, check=False)
+    assert (done.stdout, done.stderr) == (f"{mice.FRAMES}\n", "") and not (folder / "imported").exists()
 
 
 @pytest.mark.parametrize("sharing", [(), ("--workers", 2, "--piece-frames", 8)])
@@ -178,7 +201,7 @@ def take_a_gpu(tmp_path, monkeypatch):
 
     def take(visible, uuids=("GPU-a", "GPU-b", "GPU-c", "GPU-d")):
         nvidia.install_cards(monkeypatch, uuids, visible)
-        locks.append(cluster._take_a_gpu.__wrapped__())
+        locks.append(worker._take_a_gpu.__wrapped__())
         return os.environ.get("CUDA_VISIBLE_DEVICES")
 
     return take
@@ -219,7 +242,7 @@ def test_a_tuned_choice_of_a_gpu_is_spread_over_the_cards(lab, take_a_gpu, tmp_p
     )
     assert take_a_gpu("2,3") == "2"
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,3")
-    monkeypatch.setattr(cluster, "_take_a_gpu", cluster._take_a_gpu.__wrapped__)
+    monkeypatch.setattr(worker, "_take_a_gpu", worker._take_a_gpu.__wrapped__)
     providers = nvidia.Providers(monkeypatch)
     with in_this_process(tmp_path) as own:
         zoo.track_all(video, [build, second], pose, out=tmp_path / "out", scheduler=own)
@@ -255,7 +278,7 @@ def test_the_last_worker_is_missed_and_a_new_one_goes_on(lab, tmp_path, monkeypa
             if "No worker is left" in text:
                 own.scale(1)
 
-        monkeypatch.setattr(cluster, "_uses_a_gpu", leave_once)
+        monkeypatch.setattr(worker, "_uses_a_gpu", leave_once)
         summary = zoo.track_all(*lab, out=tmp_path / "out", scheduler=own, progress=progress)
     assert summary["frames"] == mice.FRAMES and sum("No worker is left" in text for text in said) == 1
 

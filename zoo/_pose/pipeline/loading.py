@@ -63,6 +63,10 @@ class LoadedPipeline:
         """Each animal's detector, then the pose model."""
         return [*(finder.detector for finder in self.finders if isinstance(finder.detector, Network)), self.pose]
 
+    @property
+    def untrained_notes(self) -> list[str]:
+        return [f"{each.path} is untrained: its outputs mean nothing." for each in self.networks if not each.is_trained]
+
     @functools.cached_property
     def hashes(self) -> list[str]:
         artifacts = [identify(network.path) for network in self.networks]

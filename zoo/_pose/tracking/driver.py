@@ -1,78 +1,203 @@
-"""`zoo.track_all`: a pipeline on many videos, in this process, on several, or on a cluster."""
+"""From a job and its videos to their results: one video a frame at a time, or many through an executor."""
 
 from __future__ import annotations
 
 import contextlib
-import dataclasses
-import functools
+import math
 import os
 import uuid
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
 from zoo._core.errors import ZooError, abridge, unknown
-from zoo._core.libraries import quiet, require, usable_cores
-from zoo._core.options import takes
+from zoo._core.libraries import quiet, require
 from zoo._core.records import Progress
-from zoo._inference.scaling import Numbers
 from zoo._media.video import Video
 from zoo._media.video.finding import Recording, find_recordings
-from zoo._options.groups import PathLike, TrackOptions
-from zoo._options.parsing import listed_paths
-from zoo._pose.pipeline.networks import Scaling
 from zoo._pose.tracking import tasks
+from zoo._pose.tracking.executors.base import Executor, InProcess, Step
+from zoo._pose.tracking.executors.dask_cluster import DaskCluster
 from zoo._pose.tracking.job import TrackingJob
+from zoo._pose.tracking.outputs.kinds import OUTPUTS
 from zoo._pose.tracking.outputs.layouts import MARS_PARTS, Place, mars_view, name_of, place_for
-from zoo._pose.tracking.outputs.results import is_result
+from zoo._pose.tracking.outputs.results import Results, is_result
+from zoo._pose.tracking.outputs.tables import blanked
 from zoo._pose.tracking.progress import ProgressLog
-from zoo._pose.tracking.reporting import untrained_notes
-from zoo._pose.tracking.tasks import CannotLoad, Finished, Listener, VideoTask
+from zoo._pose.tracking.run import Run, SavedRun
+from zoo._pose.tracking.tasks import Split, VideoTask
 
 _MOST_WORKERS = 256
 
 
-@takes(TrackOptions)
-def track_all(
-    videos: PathLike | Iterable[PathLike],
-    detectors: PathLike | Iterable[PathLike] | None = None,
-    pose: PathLike | None = None,
-    *,
-    out: PathLike | None = None,
-    view: str | None = None,
-    workers: int | None = None,
-    scheduler: Any = None,
-    piece_frames: int | None = None,
-    mean: Numbers = None,
-    std: Numbers = None,
-    bgr: bool = False,
-    progress: Progress | None = None,
-    **options: Unpack[TrackOptions],
-) -> dict[str, Any]:
-    """Track every video in these files, patterns and folders, and mirror their tree under `out`. Return a summary.
+class Tracking:
+    """Made by `zoo.track`: an iterator of one result for each frame.
 
-    The arguments are those of `zoo track`, and `scheduler` may also be a Dask cluster or client.
-
-    A finished video is skipped, and an unfinished one goes on. If some fail or
-    cannot be read whole, the rest is still tracked, and the ZooError has the summary as its `result`.
+    A result holds `frame` and its `time` in seconds. For each animal it has `keypoints` [x or y][part] in pixels,
+    `scores`, the normalised `bbox`, `bscores`, whether its detector ran (`detected`), and whether that `found` it.
+    One that was not found has NaN for its points, scores and box, except in MARS's layout. A frame that cannot be read
+    has a result too, in which no animal is found.
     """
-    job = TrackingJob.parse(detectors, pose, options, Scaling.parse(mean, std, bgr))
-    job = _shared_among(job, workers, scheduler, piece_frames)
-    recordings = _recordings(listed_paths(videos), view)
-    log = ProgressLog([each.path for each in recordings], progress or (lambda _: None))
-    work = _plan(job, recordings, None if out is None else Path(out).expanduser(), log)
-    with quiet():
-        if work and (scheduler or (workers or 1) > 1):
-            from zoo._pose.tracking import cluster
 
-            with cluster.connected(scheduler) if scheduler else cluster.local(workers or 1) as client:
-                cluster.run_on(client, work, log, piece_frames)
-        else:
-            _run_here(work, log)
+    def __init__(self, run: Run, files: dict[str, Path]) -> None:
+        self.animals, self.parts = list(run.names.animals), list(run.names.parts)
+        """Their names, in the order of each result."""
+        self.files: dict[str, Path] = {}
+        """What was written, once the last frame has been taken."""
+        self.notes = run.notes
+        self.truncated = False
+        """Whether the video ended early. The notes say why."""
+        self.unread: list[list[int]] = []
+        """The ranges [A, B], without B, of the frames that are missing or cannot be read."""
+        self.damaged: list[list[int]] = []
+        """Those of the frames that were decoded from damaged data."""
+        self._rows = self._all_rows(run, files)
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return self
+
+    def __next__(self) -> dict[str, Any]:
+        return next(self._rows)
+
+    def close(self) -> None:
+        """Stop early. With `out`, a later call goes on from here."""
+        self._rows.close()
+
+    def _all_rows(self, run: Run, files: dict[str, Path]) -> Generator[dict[str, Any]]:
+        with contextlib.closing(run.rows()) as rows:
+            for row in rows:
+                yield row if run.job.layout == "mars" else blanked(row, math.nan)
+        self.files = files
+        self.truncated, self.unread, self.damaged = (run.about[key] for key in ("truncated", "unread", "damaged"))
+
+
+def track_video(job: TrackingJob, path: Path, out: Path | None, progress: Progress) -> Tracking:
+    if out is None and job.layout == "mars":
+        out = path.absolute().parent
+    if out is None and (options := [option for kind in job.kinds if (option := OUTPUTS[kind].option)]):
+        raise ZooError(f"`{options[0]}` writes a file, so it needs `out`.")
+    if path.is_dir() and path not in (inside := [each.path for each in find_recordings([path], is_result)]):
+        raise ZooError(
+            f"{path} is a folder of videos ({abridge([each.name for each in inside], 3)}). Use zoo.track_all."
+        )
+    video, log = Video(path, job.bit_depth), ProgressLog([path], progress)
+    log.expect(0, _expected_frames(video, job), {})
+    if out is None:
+        return Tracking(Run(job, job.open(progress), video, log.listener(0)), {})
+    progress(f"Reading {path.name}")
+    place = place_for(path, out, job.layout)
+    Results(place.stem, video, job.kinds, job.overwrite).check_replaceable()  # Before the models are loaded.
+    run = SavedRun(job, job.open(progress), video, log.listener(0), place)
+    run.check_replaceable()
+    return Tracking(run, run.results.files)
+
+
+@dataclass(frozen=True)
+class Sharing:
+    """How the work is shared. Without a scheduler or several workers, it is done in this process."""
+
+    workers: int | None
+    scheduler: Any
+    piece_frames: int | None
+
+    def __post_init__(self) -> None:
+        if self.workers is not None and self.scheduler:
+            raise ZooError("Give --workers for this machine or --scheduler for a cluster, not both.")
+        if self.workers is not None and not 1 <= self.workers <= _MOST_WORKERS:
+            raise ZooError(f"--workers must be from 1 to {_MOST_WORKERS}, not {self.workers}.")
+        if self.piece_frames is not None and self.piece_frames < 1:
+            raise ZooError(f"--piece-frames must be 1 or more, not {self.piece_frames}.")
+        if self.scheduler:
+            require("distributed")
+
+    def executor(self, run_id: str, log: ProgressLog) -> Executor:
+        if self.scheduler:
+            return DaskCluster(self.scheduler, run_id, log)
+        if self.workers and self.workers > 1:
+            from zoo._pose.tracking.executors.local_processes import LocalProcesses
+
+            return LocalProcesses(self.workers, log)
+        return InProcess(log)
+
+
+def track_videos(
+    job: TrackingJob, paths: Sequence[Path], view: str | None, out: Path | None, sharing: Sharing, progress: Progress
+) -> dict[str, Any]:
+    """Track every video in these files, patterns and folders. Return the summary, or raise it with what went wrong."""
+    if sharing.workers or sharing.scheduler:
+        job = job.shared_among(sharing.workers)
+    recordings, run_id = _recordings(paths, view), uuid.uuid4().hex
+    log = ProgressLog([each.path for each in recordings], progress)
+    if work := _plan(job, run_id, recordings, out, log):
+        with quiet(), contextlib.closing(sharing.executor(run_id, log)) as executor:
+            _run_steps(executor, work, sharing.piece_frames, log)
     summary = log.summary()
     _check_whole(summary)
     return summary
+
+
+def _run_steps(executor: Executor, work: dict[int, VideoTask], piece_frames: int | None, log: ProgressLog) -> None:
+    """Begin each video. If that splits it, track its pieces, and after the last one join them."""
+    may_split, unfinished_pieces = not isinstance(executor, InProcess), Counter[int]()
+    for index, task in work.items():
+        executor.submit(Step(index, tasks.begin, task, (may_split, piece_frames)))
+    for step, outcome in executor.completed():
+        if step.function is tasks.track_piece:
+            unfinished_pieces[step.index] -= 1
+            if not unfinished_pieces[step.index]:
+                executor.submit(Step(step.index, tasks.join, step.task))
+        elif isinstance(outcome, Split):
+            unfinished_pieces[step.index] = len(outcome.pieces)
+            for piece in outcome.pieces:
+                executor.submit(Step(step.index, tasks.track_piece, outcome.task, (piece,)))
+        else:
+            assert outcome is not None
+            log.settle(step.index, outcome)
+
+
+def _recordings(paths: Sequence[Path], view: str | None) -> list[Recording]:
+    if view is not None and view.lower() not in MARS_PARTS:
+        raise unknown("view", view, MARS_PARTS)
+    if not paths:
+        raise ZooError("Name the videos to track, or their folders.")
+    found = find_recordings(paths, is_result)
+    if view and not (found := [each for each in found if mars_view(each.path) == view.lower()]):
+        raise ZooError(f"No video is named as MARS names its {view} view, such as NAME_{view.title()}.seq.")
+    return found
+
+
+def _plan(
+    job: TrackingJob, run_id: str, recordings: Sequence[Recording], out: Path | None, log: ProgressLog
+) -> dict[int, VideoTask]:
+    """Give each video its place. One that has none, or that cannot be opened, is settled at once."""
+    if out and out.suffix.lower() == ".json" and (len(recordings) > 1 or job.layout == "mars"):
+        raise ZooError(f"--out {out} names one file, which suits one video in zoo's layout. Give a folder.")
+    # Some file systems ignore case.
+    namesakes = Counter((each.folder, name_of(each.path).lower()) for each in recordings)
+    work, owners = {}, dict[str, Path]()
+    for index, (path, folder) in enumerate(recordings):
+        try:
+            name = name_of(path)
+            if namesakes[folder, name.lower()] > 1 and not path.is_dir():
+                name += path.suffix.replace(".", "_")
+            beside = out is None and job.layout == "mars"
+            place = place_for(path, path / ".." if beside else (out or Path()) / folder, job.layout, name)
+            place = place._replace(stem=Path(os.path.normpath(place.stem)) if beside else place.stem)
+            if (owner := owners.setdefault(str(place.stem).lower(), path)) != path:
+                raise ZooError(f"{path} and {owner} would have the same results, {place.stem}.json. Rename one.")
+            files = {kind: f"{place.stem}.{kind}" for kind in ("json", *job.kinds)}
+            log.expect(index, _expected_frames(Video(path, job.bit_depth), job), files)
+            work[index] = VideoTask(job, run_id, path.absolute(), Place(place.stem.absolute(), place.view))
+        except (ZooError, OSError) as error:
+            log.settle(index, error)
+    return work
+
+
+def _expected_frames(video: Video, job: TrackingJob) -> int:
+    expected = video.reader.expected
+    return expected and max(min(expected, job.stop or expected) - max(job.first, video.reader.first), 1)
 
 
 def _check_whole(summary: dict[str, Any]) -> None:
@@ -88,81 +213,3 @@ def _check_whole(summary: dict[str, Any]) -> None:
         )
     if said:
         raise ZooError(" ".join(said), summary)
-
-
-def _shared_among(job: TrackingJob, workers: int | None, scheduler: Any, piece_frames: int | None) -> TrackingJob:
-    if workers is not None and scheduler:
-        raise ZooError("Give --workers for this machine or --scheduler for a cluster, not both.")
-    if workers is not None and not 1 <= workers <= _MOST_WORKERS:
-        raise ZooError(f"--workers must be from 1 to {_MOST_WORKERS}, not {workers}.")
-    if piece_frames is not None and piece_frames < 1:
-        raise ZooError(f"--piece-frames must be 1 or more, not {piece_frames}.")
-    if scheduler or (workers or 1) > 1:
-        require("distributed")
-    if workers is None and not scheduler:
-        return job
-    # A cluster's worker runs a task on each of its cores.
-    return dataclasses.replace(job, cores=job.settings.threads or (max(usable_cores() // workers, 1) if workers else 1))
-
-
-def _recordings(names: Sequence[PathLike], view: str | None) -> list[Recording]:
-    if view is not None and view.lower() not in MARS_PARTS:
-        raise unknown("view", view, MARS_PARTS)
-    if not names:
-        raise ZooError("Name the videos to track, or their folders.")
-    found = find_recordings(names, is_result)
-    if view and not (found := [each for each in found if mars_view(each.path) == view.lower()]):
-        raise ZooError(f"No video is named as MARS names its {view} view, such as NAME_{view.title()}.seq.")
-    return found
-
-
-def _plan(
-    job: TrackingJob, recordings: Sequence[Recording], out: Path | None, log: ProgressLog
-) -> dict[int, VideoTask]:
-    """Give each video its place. One that has none, or that cannot be opened, is settled at once."""
-    if out and out.suffix.lower() == ".json" and (len(recordings) > 1 or job.layout == "mars"):
-        raise ZooError(f"--out {out} names one file, which suits one video in zoo's layout. Give a folder.")
-    # Some file systems ignore case.
-    namesakes = Counter((each.folder, name_of(each.path).lower()) for each in recordings)
-    run_id, work, owners = uuid.uuid4().hex, {}, dict[str, Path]()
-    for index, (path, folder) in enumerate(recordings):
-        try:
-            name = name_of(path)
-            if namesakes[folder, name.lower()] > 1 and not path.is_dir():
-                name += path.suffix.replace(".", "_")
-            beside = out is None and job.layout == "mars"
-            place = place_for(path, path / ".." if beside else (out or Path()) / folder, job.layout, name)
-            place = place._replace(stem=Path(os.path.normpath(place.stem)) if beside else place.stem)
-            if (owner := owners.setdefault(str(place.stem).lower(), path)) != path:
-                raise ZooError(f"{path} and {owner} would have the same results, {place.stem}.json. Rename one.")
-            files = {kind: f"{place.stem}.{kind}" for kind in ("json", *job.kinds)}
-            log.expect(index, _expected_frames(path, job), files)
-            work[index] = VideoTask(job, run_id, path.absolute(), Place(place.stem.absolute(), place.view))
-        except (ZooError, OSError) as error:
-            log.settle(index, error)
-    return work
-
-
-def _expected_frames(path: Path, job: TrackingJob) -> int:
-    reader = Video(path, job.bit_depth).reader
-    expected = reader.expected
-    return expected and max(min(expected, job.stop or expected) - max(job.first, reader.first), 1)
-
-
-def _run_here(work: dict[int, VideoTask], log: ProgressLog) -> None:
-    with contextlib.ExitStack() as stack:
-        stack.callback(tasks.forget)
-        for number, (index, task) in enumerate(work.items()):
-            if not number:  # Before the hours that a run may take.
-                log.progress("Loading the models")
-                for note in untrained_notes(tasks.pipeline_of(task.job, task.run_id)):
-                    log.progress(note)
-            try:
-                result = tasks.begin(task, Listener(functools.partial(log.advance, index, 1), log.progress))
-            except CannotLoad:
-                raise
-            except Exception as error:  # A decoder may raise anything on a damaged file, and the others go on.
-                log.settle(index, error)
-            else:
-                assert isinstance(result, Finished)
-                log.settle(index, result)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import cast, get_args
 
 from zoo._core.errors import ZooError, unknown
-from zoo._core.libraries import require
+from zoo._core.libraries import usable_cores
 from zoo._core.records import Progress
 from zoo._inference.runner import Settings
 from zoo._media.images.bit_depth import check_bit_depth
@@ -18,6 +18,7 @@ from zoo._options.parsing import leaves_the_choice, listed_paths, parse_frames, 
 from zoo._pose.pipeline.loading import LoadedPipeline, open_pipeline
 from zoo._pose.pipeline.networks import MARS_SCALING, Scaling
 from zoo._pose.pipeline.pipeline_file import Pipeline, mars_pipeline, read_pipeline
+from zoo._pose.tracking.outputs.kinds import requested_kinds
 from zoo._pose.tracking.outputs.layouts import Layout
 from zoo._store.opening_builds import tuning_for
 
@@ -77,10 +78,7 @@ class TrackingJob:
             raise ZooError(
                 "MARS would take the poses of --frames for those of the whole video. Leave out one of the two."
             )
-        wanted = {"csv": layout == "zoo", "mat": layout == "mars", "dlc.csv": options["deeplabcut"]}
-        kinds = tuple(kind for kind, is_wanted in (wanted | {"mp4": options["annotate"]}).items() if is_wanted)
-        if "mp4" in kinds:
-            require("av")
+        kinds = requested_kinds(layout, options)
         check_bit_depth(options["bit_depth"])
         settings = settings_of(options)
         tuned = leaves_the_choice(options) and tuning_for(pipeline.pose.model)
@@ -110,6 +108,11 @@ class TrackingJob:
     def can_split(self) -> bool:
         """Whether a frame's result is free of the frames before it, once each animal has been found."""
         return self.detect_every == 1 and self.pipeline.has_identities
+
+    def shared_among(self, workers: int | None) -> TrackingJob:
+        """Divide this machine's cores among its workers. None is a cluster, which runs a task on each core."""
+        cores = max(usable_cores() // workers, 1) if workers else 1
+        return dataclasses.replace(self, cores=self.settings.threads or cores)
 
     def open(self, progress: Progress | None = None) -> LoadedPipeline:
         # Following one animal leaves nothing to run beside it.

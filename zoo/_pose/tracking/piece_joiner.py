@@ -17,17 +17,17 @@ from zoo._media.video.reader import Anchor, NeedsWholePass
 from zoo._pose.tracking.job import TrackingJob
 from zoo._pose.tracking.outputs.journal import Journal, Line, OtherRun
 from zoo._pose.tracking.outputs.results import Results
-from zoo._pose.tracking.stretch import Piece, Stretch
+from zoo._pose.tracking.piece_tracker import Piece, PieceTracker
 
 
 @dataclass
-class Joining:
+class PieceJoiner:
     """Yields the lines that a journal still lacks. The caller appends each before it takes the next."""
 
     job: TrackingJob
     results: Results
     journal: Journal
-    stretch_of: Callable[[Piece], Stretch]
+    tracker_of: Callable[[Piece], PieceTracker]
     open_piece: Callable[[int], Journal]
     problem: str | None = None
     """After the last line: why the video ended early."""
@@ -61,9 +61,9 @@ class Joining:
             yield from self._track(None)
 
     def _track(self, stop: int | None) -> Iterator[Line]:
-        stretch = self.stretch_of(Piece(self._position, stop, self._anchor))
-        yield from stretch.lines(self.journal.state)
-        self._reached(stretch.next_mark, stretch.video.problem)
+        tracker = self.tracker_of(Piece(self._position, stop, self._anchor))
+        yield from tracker.lines(self.journal.state)
+        self._reached(tracker.next_mark, tracker.video.problem)
 
     def _reached(self, mark: str | None, problem: str | None) -> None:
         self._next_mark, self._has_ended, self.problem = mark, mark is None, None if mark else problem

@@ -1,10 +1,12 @@
-"""Tracking a stretch of consecutive frames."""
+"""Splitting a video into pieces of consecutive frames, and tracking one."""
 
 from __future__ import annotations
 
+import bisect
 import collections
 import contextlib
 import functools
+import itertools
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from zoo._core.counting import ceil_div
 from zoo._core.records import Array
 from zoo._media.video import Decoded, Video
 from zoo._media.video.reader import Anchor
@@ -20,6 +23,9 @@ from zoo._pose.pipeline.loading import LoadedPipeline
 from zoo._pose.pipeline.tracker import Inline, Mouse, Tracker
 from zoo._pose.tracking.job import TrackingJob
 from zoo._pose.tracking.outputs.journal import Line
+
+_PIECE_FRAMES, _KEY_FRAMES_IN_A_PIECE = 512, 4
+"""The frames since the last key frame are decoded for nothing, so a piece spans several."""
 
 
 class Piece(NamedTuple):
@@ -30,8 +36,27 @@ class Piece(NamedTuple):
     anchor: Anchor | None
 
 
+def split_into_pieces(job: TrackingJob, video: Video, done: int, length: int | None) -> list[Piece]:
+    """Return the pieces after the frames that are `done`. There are none if the video is not worth splitting."""
+    if not job.can_split or 0 < video.reader.expected <= (length or _PIECE_FRAMES):
+        return []
+    anchors, count = video.reader.index()
+    if not anchors:
+        return []
+    length = length or _PIECE_FRAMES * ceil_div(_KEY_FRAMES_IN_A_PIECE * count, len(anchors) * _PIECE_FRAMES)
+    starts = range(job.first, min(count, job.stop or count), ceil_div(length, job.batch) * job.batch)
+    pieces = []
+    for start, stop in itertools.pairwise([*starts, None]):
+        assert start is not None
+        before = bisect.bisect_right(anchors, start, key=lambda anchor: anchor.number)
+        # The first is read from the video's start, and vouches for the second, and so on.
+        pieces.append(Piece(start, stop, anchors[before - 1] if before and start > job.first else None))
+    pieces = [piece for piece in pieces if piece.start >= job.first + done]
+    return pieces if len(pieces) > 1 else []
+
+
 @dataclass
-class Stretch:
+class PieceTracker:
     job: TrackingJob
     pipeline: LoadedPipeline
     video: Video
@@ -57,11 +82,8 @@ class Stretch:
         with contextlib.ExitStack() as stack:
             pool = Inline() if threads == 1 else ThreadPoolExecutor(threads)
             stack.callback(pool.shutdown, cancel_futures=True)
-            tracker, frames = (
-                Tracker(self.pipeline.finders, self.pipeline.pose, pool, threads, mice),
-                self._frames(pending),
-            )
-            every = job.detect_every
+            tracker = Tracker(self.pipeline.finders, self.pipeline.pose, pool, threads, mice)
+            frames, every = self._frames(pending), job.detect_every
             results = tracker.following(frames, every) if every > 1 else tracker.every_frame(frames, job.batch)
             for row, state_after in results:
                 yield from unread()

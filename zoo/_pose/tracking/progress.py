@@ -1,4 +1,4 @@
-"""How far a night's work has come, and how each video ended."""
+"""How far the tracking has come, and how each video ended."""
 
 from __future__ import annotations
 
@@ -11,7 +11,8 @@ from typing import Any
 
 from zoo._core.errors import ZooError, summary
 from zoo._core.records import Progress
-from zoo._pose.tracking.reporting import frames_in
+from zoo._pose.tracking.outputs.journal import frames_in
+from zoo._pose.tracking.run import Listener
 from zoo._pose.tracking.tasks import Finished
 
 _REPORT_SECONDS = 2
@@ -32,6 +33,10 @@ class ProgressLog:
 
     def expect(self, index: int, frames: int, files: dict[str, str]) -> None:
         self._left[index], self.files[index] = frames, files
+
+    def listener(self, index: int) -> Listener:
+        """For a video that is tracked in this process."""
+        return Listener(lambda: self.advance(index, 1), self.progress)
 
     def advance(self, index: int, frames: int) -> None:
         with self._turn:
@@ -68,7 +73,7 @@ class ProgressLog:
             entry |= {key: about[key] for key in ("truncated", "unread", "damaged")}
             entry |= {"files": self.files[index], "notes": result.notes}
             return
-        entry |= {"status": "failed", "error": _cause(result)}
+        entry |= {"status": "failed", "error": cause_of(result)}
         if len(self.entries) > 1:
             self.progress(f"Failed: {entry['error']}")
 
@@ -84,7 +89,7 @@ class ProgressLog:
         }
 
 
-def _cause(error: Exception) -> str:
+def cause_of(error: Exception) -> str:
     if isinstance(error, ZooError):
         return str(error)
     if isinstance(error, OSError):

@@ -2,34 +2,30 @@
 
 from __future__ import annotations
 
-import bisect
 import contextlib
 import copy
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Generator, Iterator, Sequence
+from typing import Any, NamedTuple
 
-from zoo._core.counting import ceil_div
 from zoo._core.errors import ZooError
+from zoo._core.options import flag
 from zoo._core.records import Progress
 from zoo._media.video import Video
 from zoo._media.video.reader import NeedsWholePass
 from zoo._pose.pipeline.loading import LoadedPipeline
 from zoo._pose.pipeline.networks import MARS_SCALING
-from zoo._pose.tracking import reporting
 from zoo._pose.tracking.job import TrackingJob
-from zoo._pose.tracking.joining import Joining
-from zoo._pose.tracking.outputs import tables
-from zoo._pose.tracking.outputs.journal import Flaws, Journal, OtherRun, unfinished_range
-from zoo._pose.tracking.outputs.layouts import Place
-from zoo._pose.tracking.outputs.results import Results, Writers
-from zoo._pose.tracking.stretch import Piece, Stretch
+from zoo._pose.tracking.outputs.journal import Flaws, Journal, OtherRun, frames_in, unfinished_range
+from zoo._pose.tracking.outputs.kinds import OUTPUTS
+from zoo._pose.tracking.outputs.layouts import MARS_PARTS, MARS_TOP_EDGES, MARS_TOP_PARTS, Place
+from zoo._pose.tracking.outputs.results import Results
+from zoo._pose.tracking.outputs.tables import RESULT_VERSION, Names, Row, Rows, TrackedVideo, stored_rows
+from zoo._pose.tracking.piece_joiner import PieceJoiner
+from zoo._pose.tracking.piece_tracker import Piece, PieceTracker
 from zoo._store.overwriting import SEAL_KEY, WouldOverwrite
 
-_PIECE_FRAMES, _KEY_FRAMES_IN_A_PIECE = 512, 4
-"""The frames since the last key frame are decoded for nothing, so a piece spans several."""
 _IDENTITY = {
     "video_sha256": "of another video",
     "reading": "of another reading of this video",
@@ -43,25 +39,72 @@ _IDENTITY = {
 """What makes a result the same, apart from its frames, and how to say that it differs."""
 
 
+class Listener(NamedTuple):
+    on_frame: Callable[[], None]
+    """Called for each frame that the networks have seen."""
+    progress: Progress
+
+
 class Run:
-    def __init__(self, job: TrackingJob, pipeline: LoadedPipeline, video: Video, place: Place | None) -> None:
-        reporting.check_view(pipeline, video, place)
+    """Tracks a video, and writes nothing."""
+
+    def __init__(self, job: TrackingJob, pipeline: LoadedPipeline, video: Video, listener: Listener) -> None:
         self._asked = None if (job.first, job.stop) == (0, None) else [job.first, job.stop]
         self._is_red_first = video.reader.is_colour_jpeg_seq and pipeline.has_mars_models
         self.job = dataclasses.replace(job, first=max(job.first, video.reader.first))
-        self.pipeline, self.video, self.place = pipeline.red_first() if self._is_red_first else pipeline, video, place
-        self.results = place and Results(place.stem, video, job.kinds, job.overwrite)
-        self.on_frame: Callable[[], None] = lambda: None
-        """Called for each frame that the networks have seen."""
-        self.progress: Progress = lambda _: None
-        self.notes = reporting.first_notes(pipeline, video)
+        self.pipeline = pipeline.red_first() if self._is_red_first else pipeline
+        self.video, self._listener = video, listener
+        self.names = Names(pipeline.animals, pipeline.parts)
+        self.notes = [*pipeline.untrained_notes, *pipeline.notes, *filter(None, [video.reader.note])]
         self.about: dict[str, Any] = {}
         """Once it is finished: what its .json says of itself."""
 
-    @property
-    def _results(self) -> Results:
-        assert self.results
-        return self.results
+    def rows(self) -> Generator[Row]:
+        """Yield each frame's result, from the first."""
+        tracker, count, flaws = self._tracker(Piece(self.job.first, None, None)), 0, Flaws()
+        for line in tracker.lines(None):
+            count += 1
+            flaws.add(line)
+            yield line["row"]
+        self._conclude(count, flaws, tracker.video.warning, tracker.video.problem)
+
+    def _tracker(self, piece: Piece) -> PieceTracker:
+        """Each gets a video of its own, in which it finds its own end and its own first warning."""
+        return PieceTracker(self.job, self.pipeline, copy.copy(self.video), piece, self._listener.on_frame)
+
+    def _conclude(self, count: int, flaws: Flaws, warning: str | None, problem: str | None) -> None:
+        if count == frames_in(flaws.unread):
+            first, stop = self._asked or (0, None)
+            asked = f" from {first} to {stop - 1}" if stop else f" from {first} on" if first else ""
+            raise ZooError(problem or flaws.cause or f"{self.video.path} has no frames{asked}.")
+        self.notes += filter(None, [warning, *flaws.notes(self.video.path.name), problem])
+        self.about = {"truncated": problem is not None, "unread": flaws.unread, "damaged": flaws.damaged}
+
+
+class SavedRun(Run):
+    """Keeps a journal, from which it can go on, and in the end writes the video's files."""
+
+    def __init__(
+        self, job: TrackingJob, pipeline: LoadedPipeline, video: Video, listener: Listener, place: Place
+    ) -> None:
+        super().__init__(job, pipeline, video, listener)
+        self.results = Results(place.stem, video, job.kinds, job.overwrite)
+        self._edges: Sequence[tuple[int, int]] = pipeline.edges
+        view, count = place.view, len(pipeline.parts)
+        if view and count != MARS_PARTS[view] and count in MARS_PARTS.values():
+            raise ZooError(
+                f"{video.path} is a {view} view, for which MARS has {MARS_PARTS[view]} parts, and this pose model "
+                f"gives the other view's {count}. --view keeps to the videos of one view."
+            )
+        # A top view's seven parts are MARS's, unless the pipeline names them.
+        if view == "top" and count == len(MARS_TOP_PARTS) and not (pipeline.description.parts or pipeline.pose.labels):
+            self.names, self._edges = Names(pipeline.animals, MARS_TOP_PARTS), MARS_TOP_EDGES
+
+    def rows(self) -> Generator[Row]:
+        with self.results.locked():
+            journal = self.open_journal()
+            yield from journal.rows()
+            yield from self._remaining_rows(journal)
 
     def _identity(self) -> dict[str, Any]:
         job = self.job
@@ -84,26 +127,6 @@ class Run:
         identity = self._identity() | {"first_frame": self.job.first}
         return {key: identity.get(key) for key in (*_IDENTITY, "range", "first_frame")}
 
-    def _stretch(self, piece: Piece) -> Stretch:
-        """Each gets a video of its own, in which it finds its own end and its own first warning."""
-        return Stretch(self.job, self.pipeline, copy.copy(self.video), piece, self.on_frame)
-
-    def unrecorded_rows(self) -> Iterator[tables.Row]:
-        stretch, count, flaws = self._stretch(Piece(self.job.first, None, None)), 0, Flaws()
-        for line in stretch.lines(None):
-            count += 1
-            flaws.add(line)
-            yield line["row"]
-        self._conclude(count, flaws, stretch.video.warning, stretch.video.problem)
-
-    def _conclude(self, count: int, flaws: Flaws, warning: str | None, problem: str | None) -> None:
-        if count == reporting.frames_in(flaws.unread):
-            first, stop = self._asked or (0, None)
-            asked = f" from {first} to {stop - 1}" if stop else f" from {first} on" if first else ""
-            raise ZooError(problem or flaws.cause or f"{self.video.path} has no frames{asked}.")
-        self.notes += filter(None, [warning, *reporting.flaw_notes(self.video, flaws), problem])
-        self.about = {"truncated": problem is not None, "unread": flaws.unread, "damaged": flaws.damaged}
-
     def _misreading(self, about: dict[str, Any]) -> str | None:
         """Say what is wrong with a result of the releases that did not record `unread`."""
         if not about or "unread" in about:
@@ -122,7 +145,7 @@ class Run:
 
     def _loss(self) -> str | None:
         """Say what the result that is there holds, and tracking again would not."""
-        about = self._results.about
+        about = self.results.about
         if mistake := self._misreading(about):
             return f"results of an earlier zoo, which {mistake}"
         ours = self._same_result()
@@ -138,14 +161,14 @@ class Run:
         return reaches and self.job.first <= max(first, self.video.reader.first)
 
     def check_replaceable(self) -> None:
-        self._results.check_replaceable(self._loss)
-        journal = self._results.journal
+        self.results.check_replaceable(self._loss)
+        journal = self.results.journal
         if not self.job.overwrite and (asked := unfinished_range(journal)) and not self._covers(*asked):
             raise WouldOverwrite(f"{journal} holds an unfinished run of more frames, which would be lost.")
 
     def reuse(self) -> bool:
         """Return whether the result is there already. Files that it lacks are then made from it."""
-        results, about = self._results, self._results.about
+        results, about = self.results, self.results.about
         results.check_replaceable()
         if self.job.restart or any(about.get(key) != value for key, value in self._same_result().items()):
             return False
@@ -162,45 +185,26 @@ class Run:
         if present >= set(self.job.kinds) and about["low_confidence"]["min_score"] == self.job.min_score:
             results.discard_unfinished()
         else:
-            self._write(tables.stored_rows(results.files["json"]), is_new=False)
+            self._write(stored_rows(results.files["json"]), is_new=False)
         return True
 
     def open_journal(self) -> Journal:
         self.check_replaceable()
         if self.job.restart:
-            self._results.discard_unfinished()
+            self.results.discard_unfinished()
         return self._journal()
 
     def _journal(self) -> Journal:
         try:
-            return Journal(self._results.journal, self._identity(), self.job.restart)
+            return Journal(self.results.journal, self._identity(), self.job.restart)
         except (OtherRun, WouldOverwrite):
             if not self.job.overwrite:
                 raise
-        self._results.discard_unfinished()
-        return Journal(self._results.journal, self._identity(), restart=True)
-
-    def plan(self, journal: Journal, length: int | None) -> list[Piece]:
-        """Return the pieces that workers can track at the same time. None for a video that is not worth splitting."""
-        job = self.job
-        if not job.can_split or 0 < self.video.reader.expected <= (length or _PIECE_FRAMES):
-            return []
-        anchors, count = self.video.reader.index()
-        if not anchors:
-            return []
-        length = length or _PIECE_FRAMES * ceil_div(_KEY_FRAMES_IN_A_PIECE * count, len(anchors) * _PIECE_FRAMES)
-        starts = range(job.first, min(count, job.stop or count), ceil_div(length, job.batch) * job.batch)
-        pieces = []
-        for start, stop in itertools.pairwise([*starts, None]):
-            assert start is not None
-            before = bisect.bisect_right(anchors, start, key=lambda anchor: anchor.number)
-            # The first is read from the video's start, and vouches for the second, and so on.
-            pieces.append(Piece(start, stop, anchors[before - 1] if before and start > job.first else None))
-        pieces = [piece for piece in pieces if piece.start >= job.first + journal.count]
-        return pieces if len(pieces) > 1 else []
+        self.results.discard_unfinished()
+        return Journal(self.results.journal, self._identity(), restart=True)
 
     def _piece_journal(self, start: int, restart: bool = False) -> Journal:
-        return Journal(self._results.piece(start), self._identity(), restart)
+        return Journal(self.results.piece(start), self._identity(), restart)
 
     def track_piece(self, piece: Piece) -> None:
         try:
@@ -208,57 +212,61 @@ class Run:
         except OtherRun:  # As from a worker that chose another artifact of a build.
             journal = self._piece_journal(piece.start, restart=True)
         if journal.end is None:
-            stretch = self._stretch(piece._replace(start=piece.start + journal.count))
-            with journal.appending() as append, contextlib.suppress(NeedsWholePass):  # Joining goes on from there.
-                for line in stretch.lines(journal.state):
+            tracker = self._tracker(piece._replace(start=piece.start + journal.count))
+            with journal.appending() as append, contextlib.suppress(NeedsWholePass):  # The join goes on from there.
+                for line in tracker.lines(journal.state):
                     append(line)
-                append({"end": {"mark": stretch.next_mark, "problem": stretch.video.problem, "anchor": piece.anchor}})
+                append({"end": {"mark": tracker.next_mark, "problem": tracker.video.problem, "anchor": piece.anchor}})
 
-    def recorded_rows(self, journal: Journal) -> Iterator[tables.Row]:
+    def finish(self, journal: Journal) -> None:
+        for _ in self._remaining_rows(journal):
+            pass
+
+    def _remaining_rows(self, journal: Journal) -> Iterator[Row]:
         """Go on from the journal's end to the video's, with the pieces that fit, and then write the files."""
         resumed = journal.count
         with journal.appending() as append:
-            lines = Joining(self.job, self._results, journal, self._stretch, self._piece_journal)
+            lines = PieceJoiner(self.job, self.results, journal, self._tracker, self._piece_journal)
             for line in lines:
                 append({key: value for key, value in line.items() if key != "mark"})
                 yield line["row"]
-        if journal.count == reporting.frames_in(journal.flaws.unread):
-            self._results.discard_unfinished()
+        if journal.count == frames_in(journal.flaws.unread):
+            self.results.discard_unfinished()
         self._conclude(journal.count, journal.flaws, journal.warning, lines.problem)
         self._write(journal.rows, is_new=True)
         if resumed:
             self.notes.append(f"Resumed after {resumed} frames.")
 
-    def _write(self, rows: tables.Rows, is_new: bool) -> None:
+    def _write(self, rows: Rows, is_new: bool) -> None:
         """The files hold nothing of how the work was shared or interrupted."""
-        results, outdated = self._results, self._results.outdated(self._same_result())
-        names, edges = reporting.names_and_edges(self.pipeline, self.place)
-        summary = reporting.summary(rows, self.job.min_score)
+        results, outdated = self.results, self.results.outdated(self._same_result())
+        summary = _confidence_summary(rows, self.job.min_score)
         self.about = self._identity() | {
             "video": self.video.path.resolve().name,
             "first_frame": self.job.first,
             **summary,
             "started": self.video.reader.started,
-            **names._asdict(),
+            **self.names._asdict(),
             **{key: self.about[key] for key in ("truncated", "unread", "damaged")},
             "notes": list(self.notes),
             "outdated": list(outdated),
         }
-
-        def draw(path: Path) -> None:
-            self.progress(f"Drawing {results.files['mp4'].name}")
-            reporting.write_annotated(rows, path, copy.copy(self.video), self.job, names, edges)
-
-        writers: Writers = {
-            "csv": lambda path: tables.write_csv(rows, path, names),
-            "dlc.csv": lambda path: tables.write_deeplabcut(rows, path, names),
-            "mat": lambda path: tables.write_mat(rows, path),
-            "mp4": draw,
-        }
+        video, progress = copy.copy(self.video), self._listener.progress
+        tracked = TrackedVideo(rows, self.names, self._edges, video, self.job.first, self.job.min_score, progress)
         if is_new:
-            results.write(rows, self.about, writers, self._loss)
+            results.write(tracked, self.about, self._loss)
         else:
-            results.amend(summary | {"outdated": list(outdated), "tables_version": tables.RESULT_VERSION}, writers)
+            results.amend(tracked, summary | {"outdated": list(outdated), "tables_version": RESULT_VERSION})
         for kind, path in outdated.items():
-            remedy = {"mp4": " Give --annotate to draw it again.", "dlc.csv": " Give --deeplabcut to write it again."}
-            self.notes.append(f"{path} shows an earlier run.{remedy.get(kind, '')}")
+            option = OUTPUTS[kind].option if kind in OUTPUTS else None  # A later zoo may have more kinds.
+            remedy = f" Give {flag(option)} to write it again." if option else ""
+            self.notes.append(f"{path} shows an earlier run.{remedy}")
+
+
+def _confidence_summary(rows: Rows, min_score: float) -> dict[str, Any]:
+    """A frame is of low confidence if an animal was not found in it, or the mean of its parts' scores is low."""
+    count = low = 0
+    for row in rows():
+        count += 1
+        low += not all(row["found"]) or any(sum(scores) < min_score * len(scores) for scores in row["scores"])
+    return {"frames": count, "low_confidence": {"min_score": min_score, "share": low / count}}

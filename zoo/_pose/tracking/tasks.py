@@ -1,4 +1,4 @@
-"""The steps of a night's work, which run in this process or on a worker. Each can be repeated without harm."""
+"""The steps of tracking a video, which run in this process or on a worker. Each can be repeated without harm."""
 
 from __future__ import annotations
 
@@ -6,21 +6,19 @@ import copy
 import dataclasses
 import functools
 import threading
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from zoo._core.errors import NotInstalled, ZooError
 from zoo._core.installed import not_installed
-from zoo._core.records import Progress
 from zoo._media.video import Video
 from zoo._pose.pipeline.loading import LoadedPipeline
 from zoo._pose.tracking.job import TrackingJob
 from zoo._pose.tracking.outputs.layouts import Place
 from zoo._pose.tracking.outputs.results import Results
-from zoo._pose.tracking.run import Run
-from zoo._pose.tracking.stretch import Piece
+from zoo._pose.tracking.piece_tracker import Piece, split_into_pieces
+from zoo._pose.tracking.run import Listener, SavedRun
 
 _LOCK_SECONDS = 5
 _loading = threading.Lock()
@@ -39,11 +37,6 @@ class VideoTask:
     place: Place
     known: dict[str, Any] = dataclasses.field(default_factory=dict)
     """The video's hashes, once one worker has read it whole."""
-
-
-class Listener(NamedTuple):
-    on_frame: Callable[[], None]
-    progress: Progress
 
 
 class Split(NamedTuple):
@@ -87,14 +80,12 @@ def _opened(path: Path, bit_depth: int | None, _run_id: str) -> Video:
         raise CannotLoad(str(error)) from error
 
 
-def _run_of(task: VideoTask, listener: Listener) -> Run:
+def _run_of(task: VideoTask, listener: Listener) -> SavedRun:
     video = copy.copy(_opened(task.video, task.job.bit_depth, task.run_id))
     vars(video).update(task.known)
     if not task.known:  # Before the models are loaded, which takes longer.
         Results(task.place.stem, video, task.job.kinds, task.job.overwrite).check_replaceable()
-    run = Run(task.job, pipeline_of(task.job, task.run_id), video, task.place)
-    run.on_frame, run.progress = listener
-    return run
+    return SavedRun(task.job, pipeline_of(task.job, task.run_id), video, listener, task.place)
 
 
 def begin(
@@ -102,24 +93,20 @@ def begin(
 ) -> Finished | Split:
     """Finish the video, unless it is better shared among the workers."""
     run = _run_of(task, listener)
-    assert run.results
     with run.results.locked(seconds=_LOCK_SECONDS):
         if run.reuse():
             return Finished(run.about, run.notes, was_there=True)
         journal = run.open_journal()
-        if may_split and (pieces := run.plan(journal, piece_frames)):
+        if may_split and (pieces := split_into_pieces(run.job, run.video, journal.count, piece_frames)):
             known = {"sha256": run.video.sha256, "outline": run.video.outline, "reading": run.video.reading}
-            return Split(
-                dataclasses.replace(task, job=dataclasses.replace(task.job, restart=False), known=known), pieces
-            )
-        for _ in run.recorded_rows(journal):
-            pass
+            job = dataclasses.replace(task.job, restart=False)
+            return Split(dataclasses.replace(task, job=job, known=known), pieces)
+        run.finish(journal)
     return Finished(run.about, run.notes, was_there=False)
 
 
 def track_piece(task: VideoTask, listener: Listener, piece: Piece) -> None:
     run = _run_of(task, listener)
-    assert run.results
     with run.results.locked(piece.start, _LOCK_SECONDS):
         run.track_piece(piece)
 
@@ -127,10 +114,8 @@ def track_piece(task: VideoTask, listener: Listener, piece: Piece) -> None:
 def join(task: VideoTask, listener: Listener) -> Finished:
     """What a piece lacks is tracked here, so a piece that failed fails here too, in its turn."""
     run = _run_of(task, listener)
-    assert run.results
     with run.results.locked(seconds=_LOCK_SECONDS):
         # Without its journal, a worker that was lost has written the files already.
         if run.results.journal.exists() or not run.reuse():
-            for _ in run.recorded_rows(run.open_journal()):
-                pass
+            run.finish(run.open_journal())
     return Finished(run.about, run.notes, was_there=False)

@@ -1,1 +1,1 @@
-"""The files of a tracking run. `tables.py` has a writer for each kind."""
+"""The files of a tracking run. `kinds.py` lists those that are written beside the .json."""

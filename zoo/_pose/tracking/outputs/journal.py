@@ -5,12 +5,12 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from zoo._core.errors import ZooError
+from zoo._core.errors import ZooError, abridge
 from zoo._core.limits import TEXT_BYTES
 from zoo._media.video import Video
 from zoo._store.overwriting import WouldOverwrite
@@ -45,6 +45,20 @@ class Flaws:
             ranges[-1][1] += 1
         else:
             ranges.append([frame, frame + 1])
+
+    def notes(self, video_name: str) -> Iterator[str]:
+        def listed(ranges: Sequence[Sequence[int]]) -> str:
+            names = [str(start) if stop == start + 1 else f"{start} to {stop - 1}" for start, stop in ranges]
+            return f"{frames_in(ranges)} of the frames of {video_name} ({abridge(names)})"
+
+        if self.unread:
+            yield f"{listed(self.unread)} are missing or unreadable, and have no poses. {self.cause or ''}".strip()
+        if self.damaged:
+            yield f"{listed(self.damaged)} were decoded from damaged data, so their poses may be wrong."
+
+
+def frames_in(ranges: Sequence[Sequence[int]]) -> int:
+    return sum(stop - start for start, stop in ranges)
 
 
 class Journal:

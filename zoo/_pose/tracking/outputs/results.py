@@ -7,7 +7,7 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +18,14 @@ from zoo._core.files import exclusive, file_hash
 from zoo._core.limits import TEXT_BYTES
 from zoo._media.video import Video
 from zoo._pose.tracking.outputs.journal import check_journal
+from zoo._pose.tracking.outputs.kinds import OUTPUTS
 from zoo._pose.tracking.outputs.layouts import MARS_FOLDER
-from zoo._pose.tracking.outputs.tables import Rows, write_json
+from zoo._pose.tracking.outputs.tables import TrackedVideo, write_json
 from zoo._store.overwriting import BLANK_SEAL, SEAL_KEY, Earlier, check_replaceable, has_hash, seal, seal_holds
 
 _OPENING = b'{"zoo": '
 _WORK = "unfinished"
 _OWN_WORK = re.compile(r"\d+\.(jsonl|lock)|new\..+")
-Writers = Mapping[str, Callable[[Path], None]]
 
 
 class Results:
@@ -106,16 +106,16 @@ class Results:
             if _OWN_WORK.fullmatch(path.name):
                 path.unlink(missing_ok=True)
 
-    def write(self, rows: Rows, about: dict[str, Any], writers: Writers, lost: Callable[[], str | None]) -> None:
-        """`writers` makes each file beside the .json. Wherever this stops, the same command can finish the job."""
+    def write(self, tracked: TrackedVideo, about: dict[str, Any], lost: Callable[[], str | None]) -> None:
+        """Write the .json and the files beside it. Wherever this stops, the same command can finish the job."""
 
         def write_main(path: Path, hashes: dict[str, str]) -> None:
-            write_json(rows, path, {SEAL_KEY: BLANK_SEAL, **about, "files": hashes})
+            write_json(tracked.rows, path, {SEAL_KEY: BLANK_SEAL, **about, "files": hashes})
             seal(path)
 
-        self._publish(writers, write_main, lost)
+        self._publish(tracked, write_main, lost)
 
-    def amend(self, changes: dict[str, Any], writers: Writers) -> None:
+    def amend(self, tracked: TrackedVideo, changes: dict[str, Any]) -> None:
         """Add files to a finished result. Of its .json, only the key `zoo` changes."""
 
         def write_main(path: Path, hashes: dict[str, str]) -> None:
@@ -128,18 +128,18 @@ class Results:
             if SEAL_KEY in about:
                 seal(path)
 
-        self._publish(writers, write_main, None)
+        self._publish(tracked, write_main, None)
 
     def _publish(
         self,
-        writers: Writers,
+        tracked: TrackedVideo,
         write_main: Callable[[Path, dict[str, str]], None],
         lost: Callable[[], str | None] | None,
     ) -> None:
         made = {kind: self._work / f"new.{kind}" for kind in self.files}
         try:
             for kind in self.files.keys() - {"json"}:
-                writers[kind](made[kind])
+                OUTPUTS[kind].write(tracked, made[kind])
             written = {kind: file_hash(path) for kind, path in made.items() if kind != "json"}
             write_main(made["json"], dict(sorted((self.unchanged() | written).items())))
             self.check_replaceable(lost)  # Hours may have passed since the first check.

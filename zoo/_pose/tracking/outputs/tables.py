@@ -10,8 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from zoo._core.records import Progress
 from zoo._core.text import spreadsheet_cell
 from zoo._inference.predictions import CORNERS
+from zoo._media.video import Video
 from zoo._pose.tracking.outputs.long_json import LongJson
 from zoo._pose.tracking.outputs.mat_file import write_arrays
 
@@ -31,6 +33,19 @@ class Names(NamedTuple):
 
     def part(self, index: int) -> Any:
         return spreadsheet_cell(self.parts[index]) if index < len(self.parts) else index
+
+
+class TrackedVideo(NamedTuple):
+    """All that an output may be made from."""
+
+    rows: Rows
+    names: Names
+    edges: Sequence[tuple[int, int]]
+    """The skeleton, as pairs of parts."""
+    video: Video
+    first_frame: int
+    min_score: float
+    progress: Progress
 
 
 def blanked(row: Row, missing: float | None = None) -> Row:
@@ -57,7 +72,7 @@ def write_json(rows: Rows, path: Path, about: dict[str, Any]) -> None:
         for name, key in _ARRAYS.items():
             file.write(f',\n"{name}": [')
             for number, row in enumerate(rows() if is_for_mars else map(blanked, rows())):
-                file.write("," * bool(number) + json.dumps(row[key]))
+                file.write(("," if number else "") + json.dumps(row[key]))
             file.write("]")
         file.write("}\n")
 
@@ -81,12 +96,11 @@ def write_csv(rows: Rows, path: Path, names: Names) -> None:
         animals = list(map(spreadsheet_cell, names.animals))
         for row in map(blanked, rows()):
             time = "" if row["time"] is None else f"{row['time']:.6f}"
-            for mouse, (points, scores, box, box_score) in enumerate(
-                zip(*(row[key] for key in MARS_KEYS), strict=True)
-            ):
-                shared = (*map(_cell, (*box, box_score)), time, animals[mouse])
+            for number, animal in enumerate(animals):
+                points, scores, box, box_score = (row[key][number] for key in MARS_KEYS)
+                shared = (*map(_cell, (*box, box_score)), time, animal)
                 for part, values in enumerate(zip(*points, scores, strict=True)):
-                    table.writerow((row["frame"], mouse, names.part(part), *map(_cell, values), *shared))
+                    table.writerow((row["frame"], number, names.part(part), *map(_cell, values), *shared))
 
 
 def write_deeplabcut(rows: Rows, path: Path, names: Names) -> None:
