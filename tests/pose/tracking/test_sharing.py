@@ -21,7 +21,7 @@ from zoo._options.groups import TrackOptions
 from zoo._pose.tracking import tasks
 from zoo._pose.tracking.executors import worker
 from zoo._pose.tracking.job import TrackingJob
-from zoo._pose.tracking.outputs.layouts import Place
+from zoo._pose.tracking.outputs.layouts import Destination
 from zoo._pose.tracking.run import Listener
 from zoo._pose.tracking.tasks import VideoTask
 
@@ -161,7 +161,7 @@ class Night:
         )
         self.seen, self.listener = [], Listener(lambda: self.seen.append(1), lambda _: None)
         self.task, self.pieces = tasks.begin(
-            VideoTask(job, "night", video, Place(out / "a_pose")), self.listener, True, 8
+            VideoTask(job, "night", video, Destination(out / "a_pose")), self.listener, True, 8
         )
 
     def finish(self, pieces):

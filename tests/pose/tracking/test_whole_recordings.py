@@ -18,7 +18,7 @@ from zoo._media.video import Video
 from zoo._options.groups import TrackOptions
 from zoo._pose.tracking import tasks
 from zoo._pose.tracking.job import TrackingJob
-from zoo._pose.tracking.outputs.layouts import Place
+from zoo._pose.tracking.outputs.layouts import Destination
 
 FAULTS = support.ROOT / "tests" / "faults" / "tracking"
 DOT = {"pipeline": FAULTS / "dot"}
@@ -154,7 +154,7 @@ def test_pieces_and_resuming_give_the_same_files(name, tmp_path):
     tracked(video, tmp_path / "resumed" / "a.json")
 
     options = {key: option.default for key, (_, option) in options_of(TrackOptions).items()} | DOT | {"batch": 2}
-    task = tasks.VideoTask(TrackingJob.parse(None, None, options), name, video, Place(tmp_path / "shared" / "a"))
+    task = tasks.VideoTask(TrackingJob.parse(None, None, options), name, video, Destination(tmp_path / "shared" / "a"))
     listener = tasks.Listener(lambda: None, lambda _: None)
     task, pieces = tasks.begin(task, listener, True, 4 if name == "gap" else 16)
     for piece in reversed(pieces):

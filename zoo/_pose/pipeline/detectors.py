@@ -19,7 +19,7 @@ from zoo._media.images.framing import fit
 from zoo._pose.pipeline import centred_geometry, mars_geometry
 from zoo._pose.pipeline.networks import HeatmapNetwork, Network, Scaling
 
-Found: TypeAlias = tuple[Array, float] | None
+Detection: TypeAlias = tuple[Array, float] | None
 """A normalised box and its score."""
 _MOST_BOXES = 100
 _SAME_PLACE = 0.3
@@ -30,12 +30,12 @@ _MOST_LOG_FACTOR = 3.0
 
 
 class Detector(Protocol):
-    def detect(self, frames: Sequence[Array]) -> list[list[Found]]:
+    def detect(self, frames: Sequence[Array]) -> list[list[Detection]]:
         """For each frame, what was found of each animal that it serves."""
 
 
 class WholeFrame:
-    def detect(self, frames: Sequence[Array]) -> list[list[Found]]:
+    def detect(self, frames: Sequence[Array]) -> list[list[Detection]]:
         return [[(np.array([0.0, 0.0, 1.0, 1.0]), 1.0)] for _ in frames]
 
 
@@ -53,7 +53,7 @@ class MarsDetector(Network):
                 "A heatmap locator needs `channel` and `size` in a pipeline file."
             )
 
-    def detect(self, frames: Sequence[Array]) -> list[list[Found]]:
+    def detect(self, frames: Sequence[Array]) -> list[list[Detection]]:
         confidences, locations = sorted(self._run(frames), key=np.size)
         return [
             [mars_geometry.best_box(boxes.reshape(-1, 4), scores.ravel())] * self._animals
@@ -81,14 +81,14 @@ class BoxDetector(Network):
             raise ZooError(f"{self.path}: {unknown('label', label, self.labels)} A class's number serves too.")
         return self.labels.index(label)
 
-    def detect(self, frames: Sequence[Array]) -> list[list[Found]]:
+    def detect(self, frames: Sequence[Array]) -> list[list[Detection]]:
         found = []
         for frame, outputs in zip(frames, self._decoder.items(self._run(frames)), strict=True):
             boxes = self._decoder.decode(outputs, mars_geometry.LEAST_CONFIDENCE, _MOST_BOXES)
             assert isinstance(boxes, Boxes)
             left, top, width, height = fit(frame, self.preprocessing)[1]
             corners = (boxes.corners * ((width, height) * 2) + (left, top) * 2) / (frame.shape[1::-1] * 2)
-            free, own = list(range(len(corners))), list[Found]()
+            free, own = list(range(len(corners))), list[Detection]()
             for wanted in self._classes:
                 best = next((index for index in free if wanted in (None, boxes.classes[index])), None)
                 free = [index for index in free if index != best]
@@ -111,7 +111,7 @@ def box_detector(
     return detector
 
 
-class Sought(NamedTuple):
+class LocatorChannels(NamedTuple):
     """An animal in a locator's maps, as the pipeline file gives it."""
 
     channel: int
@@ -122,30 +122,30 @@ class Sought(NamedTuple):
 class Locator(HeatmapNetwork):
     """A whole-frame network with a peak at each animal's centre."""
 
-    def __init__(self, runner: Runner, path: Path, scaling: Scaling | None, sought: Sequence[Sought]) -> None:
+    def __init__(self, runner: Runner, path: Path, scaling: Scaling | None, animals: Sequence[LocatorChannels]) -> None:
         super().__init__(runner, path, scaling, "locator")
-        self._sought = sought
-        highest = max(max(animal.channel, animal.size_channel or 0) for animal in sought)
+        self._animals = animals
+        highest = max(max(animal.channel, animal.size_channel or 0) for animal in animals)
         if self.channels and highest >= self.channels:
             raise ZooError(f"{path} has channels 0 to {self.channels - 1}, and the pipeline file asks for {highest}.")
 
     def _fitted(self, image: Array) -> Array:
         return self._smoothly_fitted(image)
 
-    def detect(self, frames: Sequence[Array]) -> list[list[Found]]:
+    def detect(self, frames: Sequence[Array]) -> list[list[Detection]]:
         maps = np.nan_to_num(self._heatmaps(frames))
         return [self._in_frame(own, np.array(frame.shape[1::-1])) for own, frame in zip(maps, frames, strict=True)]
 
-    def _in_frame(self, maps: Array, frame_size: Array) -> list[Found]:
-        centres, longer = maps[[animal.channel for animal in self._sought]], int(frame_size.max())
+    def _in_frame(self, maps: Array, frame_size: Array) -> list[Detection]:
+        centres, longer = maps[[animal.channel for animal in self._animals]], int(frame_size.max())
         reaches = [
-            _SAME_PLACE * animal.size * longer * np.array(maps.shape[:0:-1]) / frame_size for animal in self._sought
+            _SAME_PLACE * animal.size * longer * np.array(maps.shape[:0:-1]) / frame_size for animal in self._animals
         ]
         rows, columns = _distinct_peaks(centres, reaches)
-        places, found = centred_geometry.refined(centres, rows, columns) * frame_size, list[Found]()
+        places, found = centred_geometry.refined(centres, rows, columns) * frame_size, list[Detection]()
         taken = set()
-        for animal, place, row, column in zip(self._sought, places, rows, columns, strict=True):
-            # One peak of one map is one animal. A second that is sought there is not in the frame.
+        for animal, place, row, column in zip(self._animals, places, rows, columns, strict=True):
+            # One peak of one map is one animal. A second that would be there is not in the frame.
             score = 0.0 if (animal.channel, row, column) in taken else min(float(maps[animal.channel, row, column]), 1)
             taken.add((animal.channel, row, column))
             logarithm = 0.0 if animal.size_channel is None else float(maps[animal.size_channel, row, column])

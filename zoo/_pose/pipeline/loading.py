@@ -15,11 +15,11 @@ from zoo._core.errors import ZooError
 from zoo._core.files import content_hash
 from zoo._core.records import Array, Progress
 from zoo._inference.runner import Runner, Settings
-from zoo._pose.pipeline.detectors import Detector, Locator, Sought, WholeFrame, box_detector
+from zoo._pose.pipeline.detectors import Detector, Locator, LocatorChannels, WholeFrame, box_detector
 from zoo._pose.pipeline.networks import MARS_SCALING, Network, Scaling
 from zoo._pose.pipeline.pipeline_file import Animal, Pipeline, read_pipeline
 from zoo._pose.pipeline.pose_models import CentredPose, MarsPose, PoseModel
-from zoo._pose.pipeline.tracker import Finder, Mouse
+from zoo._pose.pipeline.tracker import AnimalSlot, Track
 from zoo._store.opening_builds import open_for_use
 from zoo.converters.formats.detection import identify
 
@@ -40,7 +40,7 @@ class LoadedPipeline:
     """For `zoo track`, for a teacher, and for evaluate: see `open_pipeline` and `estimate`. Threads may share it."""
 
     description: Pipeline
-    finders: Sequence[Finder]
+    slots: Sequence[AnimalSlot]
     """One for each animal."""
     pose: PoseModel
     notes: Sequence[str] = ()
@@ -61,7 +61,7 @@ class LoadedPipeline:
     @property
     def networks(self) -> list[Network]:
         """Each animal's detector, then the pose model."""
-        return [*(finder.detector for finder in self.finders if isinstance(finder.detector, Network)), self.pose]
+        return [*(slot.detector for slot in self.slots if isinstance(slot.detector, Network)), self.pose]
 
     @property
     def untrained_notes(self) -> list[str]:
@@ -79,26 +79,26 @@ class LoadedPipeline:
     def red_first(self) -> LoadedPipeline:
         """For a colour JPEG .seq, which MARS decodes with Pillow and not with OpenCV."""
         own: dict[Any, Any] = {each: each.red_first() for each in self.networks if each.is_scaled_as_in_mars}
-        finders = [finder._replace(detector=own.get(finder.detector, finder.detector)) for finder in self.finders]
+        slots = [slot._replace(detector=own.get(slot.detector, slot.detector)) for slot in self.slots]
         changed = copy.copy(self)
-        vars(changed).update(finders=finders, pose=own.get(self.pose, self.pose), hashes=self.hashes)
+        vars(changed).update(slots=slots, pose=own.get(self.pose, self.pose), hashes=self.hashes)
         return changed
 
     def crops(self, image: Array) -> list[Array]:
         """Return what the pose model sees of each animal that is found."""
-        detections = {detector: detector.detect([image])[0] for detector in {each.detector for each in self.finders}}
-        found = filter(None, (detections[finder.detector][finder.place] for finder in self.finders))
+        detections = {detector: detector.detect([image])[0] for detector in {each.detector for each in self.slots}}
+        found = filter(None, (detections[slot.detector][slot.row] for slot in self.slots))
         return [self.pose.crop(image, self.pose.window(box, image)) for box, _ in found]
 
     def estimate(self, images: Sequence[Array]) -> Estimates:
         """Run everything on one or more RGB uint8 images of any sizes. No image's result depends on another."""
-        detections = {detector: detector.detect(images) for detector in {finder.detector for finder in self.finders}}
+        detections = {detector: detector.detect(images) for detector in {slot.detector for slot in self.slots}}
         animals = []
-        for finder in self.finders:
-            found = [each[finder.place] for each in detections[finder.detector]]
-            windows = [self.pose.window(Mouse().detected(each), x) for each, x in zip(found, images, strict=True)]
+        for slot in self.slots:
+            found = [each[slot.row] for each in detections[slot.detector]]
+            windows = [self.pose.window(Track().detected(each), x) for each, x in zip(found, images, strict=True)]
             places = list(zip(images, windows, strict=True))
-            points, scores = zip(*self.pose.estimate(places, finder.maps), strict=True)
+            points, scores = zip(*self.pose.estimate(places, slot.maps), strict=True)
             boxes = [box.clip(0, 1) * (image.shape[1::-1] * 2) for image, box in places]
             animals.append((points, scores, boxes, [each[1] if each else 0.0 for each in found]))
         return Estimates(*(np.stack(field, axis=1) for field in zip(*animals, strict=True)))
@@ -128,22 +128,22 @@ def open_pipeline(
         runner, artifact = open_for_use(path, settings or Settings(), may_tune, parallel)
         return runner, artifact, MARS_SCALING if path in of_version_1 else scaling
 
-    places: dict[str, tuple[Detector, int]] = {}
+    rows: dict[str, tuple[Detector, int]] = {}
     for path in dict.fromkeys(animal.detector for animal in pipeline.animals):
         served = [animal for animal in pipeline.animals if animal.detector == path]
         detector = _detector(*opened(path), served) if path else WholeFrame()
-        places |= {animal.name: (detector, place) for place, animal in enumerate(served)}
+        rows |= {animal.name: (detector, row) for row, animal in enumerate(served)}
     model = opened(pipeline.pose.model)
     margin = pipeline.pose.margin if pipeline.animals[0].detector else None
     pose = MarsPose(*model) if pipeline.pose.geometry == "mars" else CentredPose(*model, margin)
-    finders = [
-        Finder(*places[animal.name], kind, _maps_of(animal, len(pipeline.parts), pose))
+    slots = [
+        AnimalSlot(*rows[animal.name], kind, _maps_of(animal, len(pipeline.parts), pose))
         for animal, kind in zip(pipeline.animals, pipeline.kinds, strict=True)
     ]
-    loaded = LoadedPipeline(pipeline, finders, pose)
+    loaded = LoadedPipeline(pipeline, slots, pose)
     if not scaling and (names := dict.fromkeys(each.path.name for each in loaded.networks if not each.states_scaling)):
         note = f"{', '.join(names)}: scaled as in MARS ({MARS_SCALING}), which version 1 of the pipeline file defines."
-        return LoadedPipeline(pipeline, finders, pose, [note])
+        return LoadedPipeline(pipeline, slots, pose, [note])
     return loaded
 
 
@@ -161,7 +161,7 @@ def _maps_of(animal: Animal, parts: int, pose: PoseModel) -> slice:
 
 
 def _detector(runner: Runner, path: Path, scaling: Scaling | None, animals: Sequence[Animal]) -> Detector:
-    sought = [Sought(a.channel, a.size, a.size_channel) for a in animals if a.channel is not None and a.size]
-    if len(sought) == len(animals):
-        return Locator(runner, path, scaling, sought)
+    channels = [LocatorChannels(a.channel, a.size, a.size_channel) for a in animals if a.channel is not None and a.size]
+    if len(channels) == len(animals):
+        return Locator(runner, path, scaling, channels)
     return box_detector(runner, path, scaling, [animal.label for animal in animals])

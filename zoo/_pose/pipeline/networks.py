@@ -52,14 +52,10 @@ def _stated(runner: Runner) -> Preprocessing | None:
     card = runner.card
     if not card or not (preprocessing := card.preprocessing):
         return Usage({}, None, None).preprocessing(runner.signature, card)
-    if card.model in _LAB_MODELS and (preprocessing.channels, preprocessing.resize, preprocessing.mean) == (
-        "RGB",
-        "nearest",
-        MARS_SCALING.mean,
-    ):
-        return preprocessing.model_copy(
-            update={"channels": "BGR"}
-        )  # Earlier releases wrote RGB in these two models' cards.
+    stated = (preprocessing.channels, preprocessing.resize, preprocessing.mean)
+    if card.model in _LAB_MODELS and stated == ("RGB", "nearest", MARS_SCALING.mean):
+        # Earlier releases wrote RGB in these two models' cards.
+        return preprocessing.model_copy(update={"channels": "BGR"})
     return preprocessing
 
 
@@ -113,14 +109,14 @@ class Network:
     def _run(self, images: Sequence[Array]) -> list[Array]:
         """Return each output with a row for each image, whatever batch the file is fixed at."""
         spec = self.runner.signature.inputs[0]
-        size, answers = spec.shape[0] or len(images), []
+        size, outputs = spec.shape[0] or len(images), []
         for start in range(0, len(images), size):
             fitted = [self._fitted(image) for image in images[start : start + size]]
             batch = self.preprocessing.apply(np.stack(fitted + fitted[-1:] * (size - len(fitted))), spec.dtype)
-            answers.append(
+            outputs.append(
                 [x.reshape(size, *x.shape[x.shape[0] == size :])[: len(fitted)] for x in self.runner.run([batch])]
             )
-        return [np.concatenate(parts) for parts in zip(*answers, strict=True)]
+        return [np.concatenate(parts) for parts in zip(*outputs, strict=True)]
 
 
 def _has_channels_first(maps: Sequence[int | None], given: Preprocessing) -> bool:

@@ -62,7 +62,7 @@ class Pipeline(_Table):
     """Without them, the pose model's own labels, or else numbers."""
     skeleton: tuple[tuple[str, str], ...] = ()
     model_labelled: bool = False
-    """It learned from another pipeline's answers, not from people's labels."""
+    """It learned from another pipeline's predictions, not from people's labels."""
     pose: Pose
     animals: Annotated[tuple[Animal, ...], Field(min_length=1, max_length=_MOST_ANIMALS)]
 
@@ -73,12 +73,12 @@ class Pipeline(_Table):
 
     @property
     def has_identities(self) -> bool:
-        """False where several animals are sought in the same way, so that only their order tells them apart."""
+        """False where several animals are detected in the same way, so that only their order tells them apart."""
         return len(set(self.kinds)) == len(self.animals)
 
     @property
     def kinds(self) -> list[int]:
-        """For each animal, the first that is sought in the same way."""
+        """For each animal, the first that is detected in the same way."""
         ways = [(animal.detector, animal.label, animal.channel) for animal in self.animals]
         return [ways.index(way) for way in ways]
 

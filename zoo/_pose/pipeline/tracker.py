@@ -15,33 +15,36 @@ import numpy as np
 
 from zoo._core.records import Array
 from zoo._pose.pipeline import mars_geometry
-from zoo._pose.pipeline.detectors import Detector, Found
+from zoo._pose.pipeline.detectors import Detection, Detector
 from zoo._pose.pipeline.pose_models import PoseModel
 
 Item = TypeVar("Item")
 _LEAD_FRAMES = 4
 _DROP = 0.5
-"""Of a mouse's mean keypoint score when it was last detected: below that, it is detected again."""
+"""Of an animal's mean keypoint score when it was last detected: below that, it is detected again."""
 
 
-class Finder(NamedTuple):
-    """An animal's detector, and its place among the animals that this detector serves."""
+class AnimalSlot(NamedTuple):
+    """Where an animal is in the networks' outputs."""
 
     detector: Detector
-    place: int
+    row: int
+    """Its number among the animals that this detector serves."""
     kind: int
-    """Animals of one kind are sought in the same way, so the detector cannot say which is which."""
+    """Animals of one kind are detected in the same way, so the detector cannot say which is which."""
     maps: slice
     """The pose model's channels that hold its parts."""
 
 
-def _found_by(finders: Sequence[Finder], detections: Mapping[Detector, list[list[Found]]]) -> Iterator[Sequence[Found]]:
+def _found_by(
+    slots: Sequence[AnimalSlot], detections: Mapping[Detector, list[list[Detection]]]
+) -> Iterator[Sequence[Detection]]:
     """Yield for each frame what was found of each animal."""
-    return zip(*([found[each.place] for found in detections[each.detector]] for each in finders), strict=True)
+    return zip(*([found[each.row] for found in detections[each.detector]] for each in slots), strict=True)
 
 
 @dataclass
-class Mouse:
+class Track:
     """All that one frame passes to the next. Plain lists, so that it can be stored for resuming."""
 
     box: Sequence[float] = mars_geometry.FIRST_BOX
@@ -56,30 +59,32 @@ class Mouse:
     age: int | None = None
     """Frames since the detector ran."""
 
-    def detected(self, found: Found) -> Array:
+    def detected(self, found: Detection) -> Array:
         if found:
             self.box, self.box_score = found[0].tolist(), found[1]
         self.age, self.is_missed = 0, found is None
         return np.array(self.box)
 
 
-def _continuing(found: Sequence[Found], finders: Sequence[Finder], mice: Sequence[Mouse]) -> list[Found]:
+def _match_to_tracks(
+    found: Sequence[Detection], slots: Sequence[AnimalSlot], tracks: Sequence[Track]
+) -> list[Detection]:
     """Among animals of one kind, each takes the box nearest to its last one, the nearest pairs first."""
 
     def distance(animal: int, box: int) -> float:
-        if (each := found[box]) is None or tuple(mice[animal].box) == mars_geometry.FIRST_BOX:
+        if (each := found[box]) is None or tuple(tracks[animal].box) == mars_geometry.FIRST_BOX:
             return math.inf
-        return math.dist(each[0].tolist(), mice[animal].box)
+        return math.dist(each[0].tolist(), tracks[animal].box)
 
-    pairs = [(a, b) for a, b in itertools.product(range(len(mice)), repeat=2) if finders[a].kind == finders[b].kind]
+    pairs = [(a, b) for a, b in itertools.product(range(len(tracks)), repeat=2) if slots[a].kind == slots[b].kind]
     taken: dict[int, int] = {}
     for animal, box in sorted(pairs, key=lambda pair: distance(*pair)):
         if animal not in taken and box not in taken.values():
             taken[animal] = box
-    return [found[taken[animal]] for animal in range(len(mice))]
+    return [found[taken[animal]] for animal in range(len(tracks))]
 
 
-def _ahead(futures: Iterator[Item], count: int) -> Iterator[Item]:
+def _prefetch(futures: Iterator[Item], count: int) -> Iterator[Item]:
     """Keep this many under way."""
     pending = collections.deque(itertools.islice(futures, count))
     for future in futures:
@@ -88,7 +93,7 @@ def _ahead(futures: Iterator[Item], count: int) -> Iterator[Item]:
     yield from pending
 
 
-class Inline(Executor):
+class InlineExecutor(Executor):
     """Runs each call at once, so that a worker with one core uses no second thread."""
 
     def submit(self, function: Any, /, *arguments: Any, **keywords: Any) -> Future[Any]:
@@ -99,11 +104,11 @@ class Inline(Executor):
 
 @dataclass
 class Tracker:
-    finders: Sequence[Finder]
+    slots: Sequence[AnimalSlot]
     pose: PoseModel
     pool: Executor
     threads: int
-    mice: list[Mouse]
+    tracks: list[Track]
 
     def _row(
         self, boxes: Sequence[Array], poses: Sequence[tuple[Array, Array]], state: Sequence[Any]
@@ -114,70 +119,70 @@ class Tracker:
             "scores": [scores.tolist() for _, scores in poses],
             "bbox": [box.clip(0, 1).tolist() for box in boxes],
             "bscores": scores,
-            "detected": [mouse["age"] == 0 for mouse in state],
-            "found": [not mouse["is_missed"] for mouse in state],
+            "detected": [track["age"] == 0 for track in state],
+            "found": [not track["is_missed"] for track in state],
         }
 
     def every_frame(self, frames: Iterator[Array], batch: int) -> Iterator[tuple[dict[str, Any], list[dict[str, Any]]]]:
         """Yield each frame's results, with the state after it."""
 
         def detecting() -> Iterator[tuple[list[Array], dict[Detector, Future[Any]]]]:
-            detectors = dict.fromkeys(finder.detector for finder in self.finders)
+            detectors = dict.fromkeys(slot.detector for slot in self.slots)
             while chunk := list(itertools.islice(frames, batch)):
                 yield chunk, {detector: self.pool.submit(detector.detect, chunk) for detector in detectors}
 
         def posing() -> Iterator[tuple[list[list[Array]], list[list[dict[str, Any]]], list[Future[Any]]]]:
-            maps = [finder.maps for finder in self.finders]
-            for chunk, detections in _ahead(detecting(), self.threads):
+            maps = [slot.maps for slot in self.slots]
+            for chunk, detections in _prefetch(detecting(), self.threads):
                 boxes, states = [], []
                 results = {detector: future.result() for detector, future in detections.items()}
-                for frame, found in zip(chunk, _found_by(self.finders, results), strict=True):
-                    found = _continuing(found, self.finders, self.mice)
-                    own = [mouse.detected(each) for mouse, each in zip(self.mice, found, strict=True)]
+                for frame, found in zip(chunk, _found_by(self.slots, results), strict=True):
+                    found = _match_to_tracks(found, self.slots, self.tracks)
+                    own = [track.detected(each) for track, each in zip(self.tracks, found, strict=True)]
                     boxes.append([self.pose.window(box, frame) for box in own])
-                    states.append([dict(vars(mouse)) for mouse in self.mice])
-                by_mouse = [list(zip(chunk, own, strict=True)) for own in zip(*boxes, strict=True)]
+                    states.append([dict(vars(track)) for track in self.tracks])
+                by_animal = [list(zip(chunk, own, strict=True)) for own in zip(*boxes, strict=True)]
                 yield (
                     boxes,
                     states,
-                    [self.pool.submit(self.pose.estimate, *each) for each in zip(by_mouse, maps, strict=True)],
+                    [self.pool.submit(self.pose.estimate, *each) for each in zip(by_animal, maps, strict=True)],
                 )
 
-        for boxes, states, poses in _ahead(posing(), 1):
+        for boxes, states, poses in _prefetch(posing(), 1):
             for own, state, found in zip(boxes, states, zip(*(p.result() for p in poses), strict=True), strict=True):
                 yield self._row(own, found, state), state
 
     def following(self, frames: Iterator[Array], every: int) -> Iterator[tuple[dict[str, Any], list[dict[str, Any]]]]:
-        """Each crop depends on the frame before, so here each mouse has a thread, and none waits for another."""
+        """Each crop depends on the frame before, so here each animal has a thread, and none waits for another."""
 
-        def step(mouse: Mouse, finder: Finder, frame: Array) -> tuple[Array, tuple[Array, Array], dict[str, Any]]:
-            return *self._follow(mouse, finder, frame, every), dict(vars(mouse))
+        def step(track: Track, slot: AnimalSlot, frame: Array) -> tuple[Array, tuple[Array, Array], dict[str, Any]]:
+            return *self._follow(track, slot, frame, every), dict(vars(track))
 
         with contextlib.ExitStack() as stack:
-            own_threads = [Inline() if self.threads == 1 else ThreadPoolExecutor(1) for _ in self.mice]
+            own_threads = [InlineExecutor() if self.threads == 1 else ThreadPoolExecutor(1) for _ in self.tracks]
             for thread in own_threads:
                 stack.callback(thread.shutdown, cancel_futures=True)
-            threads = list(zip(own_threads, self.mice, self.finders, strict=True))
-            steps = ([own.submit(step, mouse, finder, frame) for own, mouse, finder in threads] for frame in frames)
-            for futures in _ahead(steps, _LEAD_FRAMES):
+            threads = list(zip(own_threads, self.tracks, self.slots, strict=True))
+            steps = ([own.submit(step, track, slot, frame) for own, track, slot in threads] for frame in frames)
+            for futures in _prefetch(steps, _LEAD_FRAMES):
                 boxes, poses, state = zip(*(future.result() for future in futures), strict=True)
                 yield self._row(boxes, poses, state), list(state)
 
-    def _follow(self, mouse: Mouse, finder: Finder, frame: Array, every: int) -> tuple[Array, tuple[Array, Array]]:
+    def _follow(self, track: Track, slot: AnimalSlot, frame: Array, every: int) -> tuple[Array, tuple[Array, Array]]:
         def estimate(box: Array) -> tuple[Array, Array]:
-            ((points, scores),) = self.pose.estimate([(frame, box)], finder.maps)
-            mouse.centre = (points.mean(axis=0) / frame.shape[1::-1]).tolist()
+            ((points, scores),) = self.pose.estimate([(frame, box)], slot.maps)
+            track.centre = (points.mean(axis=0) / frame.shape[1::-1]).tolist()
             return points, scores
 
-        if mouse.age is not None and mouse.age + 1 < every and mouse.box_score and not mouse.is_missed:
+        if track.age is not None and track.age + 1 < every and track.box_score and not track.is_missed:
             box = self.pose.window(
-                mars_geometry.moved(np.array(mouse.box), np.subtract(mouse.centre, mouse.anchor)), frame
+                mars_geometry.moved(np.array(track.box), np.subtract(track.centre, track.anchor)), frame
             )
             pose = estimate(box)
-            if pose[1].mean() >= _DROP * mouse.anchor_score:
-                mouse.age += 1
+            if pose[1].mean() >= _DROP * track.anchor_score:
+                track.age += 1
                 return box, pose
-        box = self.pose.window(mouse.detected(finder.detector.detect([frame])[0][finder.place]), frame)
+        box = self.pose.window(track.detected(slot.detector.detect([frame])[0][slot.row]), frame)
         pose = estimate(box)
-        mouse.anchor, mouse.anchor_score = mouse.centre, float(pose[1].mean())
+        track.anchor, track.anchor_score = track.centre, float(pose[1].mean())
         return box, pose

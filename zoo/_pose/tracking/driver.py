@@ -22,7 +22,7 @@ from zoo._pose.tracking.executors.base import Executor, InProcess, Step
 from zoo._pose.tracking.executors.dask_cluster import DaskCluster
 from zoo._pose.tracking.job import TrackingJob
 from zoo._pose.tracking.outputs.kinds import OUTPUTS
-from zoo._pose.tracking.outputs.layouts import MARS_PARTS, Place, mars_view, name_of, place_for
+from zoo._pose.tracking.outputs.layouts import MARS_PARTS, Destination, destination_for, mars_view, name_of
 from zoo._pose.tracking.outputs.results import Results, is_result
 from zoo._pose.tracking.outputs.tables import blanked
 from zoo._pose.tracking.progress import ProgressLog
@@ -87,9 +87,9 @@ def track_video(job: TrackingJob, path: Path, out: Path | None, progress: Progre
     if out is None:
         return Tracking(Run(job, job.open(progress), video, log.listener(0)), {})
     progress(f"Reading {path.name}")
-    place = place_for(path, out, job.layout)
-    Results(place.stem, video, job.kinds, job.overwrite).check_replaceable()  # Before the models are loaded.
-    run = SavedRun(job, job.open(progress), video, log.listener(0), place)
+    destination = destination_for(path, out, job.layout)
+    Results(destination.stem, video, job.kinds, job.overwrite).check_replaceable()  # Before the models are loaded.
+    run = SavedRun(job, job.open(progress), video, log.listener(0), destination)
     run.check_replaceable()
     return Tracking(run, run.results.files)
 
@@ -171,7 +171,7 @@ def _recordings(paths: Sequence[Path], view: str | None) -> list[Recording]:
 def _plan(
     job: TrackingJob, run_id: str, recordings: Sequence[Recording], out: Path | None, log: ProgressLog
 ) -> dict[int, VideoTask]:
-    """Give each video its place. One that has none, or that cannot be opened, is settled at once."""
+    """Give each video its destination. One that has none, or that cannot be opened, is settled at once."""
     if out and out.suffix.lower() == ".json" and (len(recordings) > 1 or job.layout == "mars"):
         raise ZooError(f"--out {out} names one file, which suits one video in zoo's layout. Give a folder.")
     # Some file systems ignore case.
@@ -183,13 +183,17 @@ def _plan(
             if namesakes[folder, name.lower()] > 1 and not path.is_dir():
                 name += path.suffix.replace(".", "_")
             beside = out is None and job.layout == "mars"
-            place = place_for(path, path / ".." if beside else (out or Path()) / folder, job.layout, name)
-            place = place._replace(stem=Path(os.path.normpath(place.stem)) if beside else place.stem)
-            if (owner := owners.setdefault(str(place.stem).lower(), path)) != path:
-                raise ZooError(f"{path} and {owner} would have the same results, {place.stem}.json. Rename one.")
-            files = {kind: f"{place.stem}.{kind}" for kind in ("json", *job.kinds)}
+            destination = destination_for(path, path / ".." if beside else (out or Path()) / folder, job.layout, name)
+            destination = destination._replace(
+                stem=Path(os.path.normpath(destination.stem)) if beside else destination.stem
+            )
+            if (owner := owners.setdefault(str(destination.stem).lower(), path)) != path:
+                raise ZooError(f"{path} and {owner} would have the same results, {destination.stem}.json. Rename one.")
+            files = {kind: f"{destination.stem}.{kind}" for kind in ("json", *job.kinds)}
             log.expect(index, _expected_frames(Video(path, job.bit_depth), job), files)
-            work[index] = VideoTask(job, run_id, path.absolute(), Place(place.stem.absolute(), place.view))
+            work[index] = VideoTask(
+                job, run_id, path.absolute(), Destination(destination.stem.absolute(), destination.view)
+            )
         except (ZooError, OSError) as error:
             log.settle(index, error)
     return work

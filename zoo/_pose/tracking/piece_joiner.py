@@ -77,10 +77,10 @@ class PieceJoiner:
             return
         if piece.end and piece.end["anchor"]:
             self._anchor = Anchor(*piece.end["anchor"])
-        was_seen = [bool(mouse["box_score"]) for mouse in self.journal.state or []]
+        was_seen = [bool(track["box_score"]) for track in self.journal.state or []]
 
         def lacks_an_animal(line: Line) -> bool:
-            return any(seen and not mouse["box_score"] for seen, mouse in zip(was_seen, line["state"], strict=False))
+            return any(seen and not track["box_score"] for seen, track in zip(was_seen, line["state"], strict=False))
 
         batch = self.job.batch
         stale = sum(1 for _ in itertools.takewhile(lacks_an_animal, piece.lines()))

@@ -20,7 +20,7 @@ from zoo._core.records import Array
 from zoo._media.video import Decoded, Video
 from zoo._media.video.reader import Anchor
 from zoo._pose.pipeline.loading import LoadedPipeline
-from zoo._pose.pipeline.tracker import Inline, Mouse, Tracker
+from zoo._pose.pipeline.tracker import InlineExecutor, Track, Tracker
 from zoo._pose.tracking.job import TrackingJob
 from zoo._pose.tracking.outputs.journal import Line
 
@@ -68,11 +68,11 @@ class PieceTracker:
     def lines(self, state: Sequence[dict[str, Any]] | None) -> Iterator[Line]:
         """`state` is that after the frame before. The first line has its frame's `mark`."""
         job, settings = self.job, self.pipeline.pose.runner.settings
-        mice = [Mouse(**saved) for saved in state or [{}] * len(self.pipeline.animals)]
+        tracks = [Track(**saved) for saved in state or [{}] * len(self.pipeline.animals)]
         # A GPU needs a second thread, which prepares the next frames meanwhile.
         threads = 1 if job.cores == 1 and settings.device == "cpu" else max(settings.streams, 2)
         pending: collections.deque[tuple[Decoded, Line]] = collections.deque()
-        after = [dict(vars(mouse)) for mouse in mice]
+        after = [dict(vars(track)) for track in tracks]
 
         def unread() -> Iterator[Line]:
             while pending and pending[0][0].pixels is None:
@@ -80,9 +80,9 @@ class PieceTracker:
                 yield {"row": {"frame": frame.number, "time": None, **self._empty_row}, "state": after, **extra}
 
         with contextlib.ExitStack() as stack:
-            pool = Inline() if threads == 1 else ThreadPoolExecutor(threads)
+            pool = InlineExecutor() if threads == 1 else ThreadPoolExecutor(threads)
             stack.callback(pool.shutdown, cancel_futures=True)
-            tracker = Tracker(self.pipeline.finders, self.pipeline.pose, pool, threads, mice)
+            tracker = Tracker(self.pipeline.slots, self.pipeline.pose, pool, threads, tracks)
             frames, every = self._frames(pending), job.detect_every
             results = tracker.following(frames, every) if every > 1 else tracker.every_frame(frames, job.batch)
             for row, state_after in results:

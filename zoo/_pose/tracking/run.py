@@ -19,7 +19,7 @@ from zoo._pose.pipeline.networks import MARS_SCALING
 from zoo._pose.tracking.job import TrackingJob
 from zoo._pose.tracking.outputs.journal import Flaws, Journal, OtherRun, frames_in, unfinished_range
 from zoo._pose.tracking.outputs.kinds import OUTPUTS
-from zoo._pose.tracking.outputs.layouts import MARS_PARTS, MARS_TOP_EDGES, MARS_TOP_PARTS, Place
+from zoo._pose.tracking.outputs.layouts import MARS_PARTS, MARS_TOP_EDGES, MARS_TOP_PARTS, Destination
 from zoo._pose.tracking.outputs.results import Results
 from zoo._pose.tracking.outputs.tables import RESULT_VERSION, Names, Row, Rows, TrackedVideo, stored_rows
 from zoo._pose.tracking.piece_joiner import PieceJoiner
@@ -85,12 +85,12 @@ class SavedRun(Run):
     """Keeps a journal, from which it can go on, and in the end writes the video's files."""
 
     def __init__(
-        self, job: TrackingJob, pipeline: LoadedPipeline, video: Video, listener: Listener, place: Place
+        self, job: TrackingJob, pipeline: LoadedPipeline, video: Video, listener: Listener, destination: Destination
     ) -> None:
         super().__init__(job, pipeline, video, listener)
-        self.results = Results(place.stem, video, job.kinds, job.overwrite)
+        self.results = Results(destination.stem, video, job.kinds, job.overwrite)
         self._edges: Sequence[tuple[int, int]] = pipeline.edges
-        view, count = place.view, len(pipeline.parts)
+        view, count = destination.view, len(pipeline.parts)
         if view and count != MARS_PARTS[view] and count in MARS_PARTS.values():
             raise ZooError(
                 f"{video.path} is a {view} view, for which MARS has {MARS_PARTS[view]} parts, and this pose model "

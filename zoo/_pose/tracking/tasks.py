@@ -15,7 +15,7 @@ from zoo._core.installed import not_installed
 from zoo._media.video import Video
 from zoo._pose.pipeline.loading import LoadedPipeline
 from zoo._pose.tracking.job import TrackingJob
-from zoo._pose.tracking.outputs.layouts import Place
+from zoo._pose.tracking.outputs.layouts import Destination
 from zoo._pose.tracking.outputs.results import Results
 from zoo._pose.tracking.piece_tracker import Piece, split_into_pieces
 from zoo._pose.tracking.run import Listener, SavedRun
@@ -34,7 +34,7 @@ class VideoTask:
     run_id: str
     """Tells this command from an earlier one, whose models a worker may still hold."""
     video: Path
-    place: Place
+    destination: Destination
     known: dict[str, Any] = dataclasses.field(default_factory=dict)
     """The video's hashes, once one worker has read it whole."""
 
@@ -84,8 +84,8 @@ def _run_of(task: VideoTask, listener: Listener) -> SavedRun:
     video = copy.copy(_opened(task.video, task.job.bit_depth, task.run_id))
     vars(video).update(task.known)
     if not task.known:  # Before the models are loaded, which takes longer.
-        Results(task.place.stem, video, task.job.kinds, task.job.overwrite).check_replaceable()
-    return SavedRun(task.job, pipeline_of(task.job, task.run_id), video, listener, task.place)
+        Results(task.destination.stem, video, task.job.kinds, task.job.overwrite).check_replaceable()
+    return SavedRun(task.job, pipeline_of(task.job, task.run_id), video, listener, task.destination)
 
 
 def begin(

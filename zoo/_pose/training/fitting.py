@@ -56,7 +56,7 @@ def fit(
     save: Callable[[dict[str, Any]], None],
     progress: Progress,
 ) -> None:
-    """`done` is the share of the schedule behind it. The rest is spread over what is left of the allowance."""
+    """`done` is the share of the schedule behind it. The rest is spread over what is left of the budget."""
     clock, loss = budget.clock, None
     peak = _RATE * rate_factor * math.sqrt(min(plan.lanes * plan.batch, 8) / 4)
     began = reported = saved = clock.seconds

@@ -2,7 +2,7 @@
 
 TensorFlow gives the gradient of the very graph that `zoo build` exports, whose variables are placeholders. Their values
 and AdamW's moments are flat NumPy arrays. A small network gains little from sharing one batch between cores, so each
-lane takes a batch of its own, and their gradients are averaged.
+thread takes a batch of its own, and their gradients are averaged.
 """
 
 from __future__ import annotations

@@ -31,17 +31,17 @@ def label(
     if untrained := [network.path for network in teacher.networks if not network.is_trained]:
         raise ZooError(f"{untrained[0]} is untrained, so the teacher has nothing to teach. Build it with --weights.")
     waiting = most_different_first(footage.candidates(_CANDIDATES, progress))
-    chosen, answers = list[CandidateFrame](), []
+    chosen, estimates = list[CandidateFrame](), []
     while len(chosen) < _LEAST_FRAMES or (len(chosen) < _MOST_FRAMES and has_time()):
         if not (chunk := [candidate for _, candidate in zip(range(_AT_ONCE), waiting, strict=False)]):
             break
-        answers.append(teacher.estimate([np.asarray(Image.open(io.BytesIO(each.jpeg))) for each in chunk]))
+        estimates.append(teacher.estimate([np.asarray(Image.open(io.BytesIO(each.jpeg))) for each in chunk]))
         chosen += chunk
         if len(chosen) % 100 == 0 or len(chosen) == _AT_ONCE:
             progress(f"The teacher has labelled {len(chosen)} frames")
     if not chosen:
         raise ZooError("The data holds no frame for --teacher to label, other than those of --test.")
-    points, scores, _, box_scores = (np.concatenate(each) for each in zip(*answers, strict=True))
+    points, scores, _, box_scores = (np.concatenate(each) for each in zip(*estimates, strict=True))
     is_sure = scores >= np.maximum(_SURE_SHARE * np.median(scores, axis=(0, 1)), _LEAST_SCORE)
     # An animal that is there and unlabelled would be taught as background, so such a frame goes whole.
     is_usable = ((box_scores > 0) & (is_sure.mean(axis=2) >= 0.5)).all(axis=1)

@@ -16,7 +16,7 @@ MARS_TOP_PARTS = ("nose", "right ear", "left ear", "neck", "right hip", "left hi
 MARS_TOP_EDGES = ((0, 1), (0, 2), (1, 3), (2, 3), (3, 4), (3, 5), (4, 6), (5, 6))
 
 
-class Place(NamedTuple):
+class Destination(NamedTuple):
     stem: Path
     """The path of each file, but for its suffix."""
     view: str | None = None
@@ -33,14 +33,16 @@ def mars_view(video: Path) -> str | None:
     return match and ("top" if match["top"] else "front")
 
 
-def place_for(video: Path, out: Path, layout: Layout, name: str | None = None) -> Place:
+def destination_for(video: Path, out: Path, layout: Layout, name: str | None = None) -> Destination:
     """`out` is a folder, or in zoo's layout also the .json itself. `name` stands in for the video's."""
     if layout == "zoo":
-        return Place(out.with_suffix("") if out.suffix.lower() == ".json" else out / f"{name or name_of(video)}_pose")
+        return Destination(
+            out.with_suffix("") if out.suffix.lower() == ".json" else out / f"{name or name_of(video)}_pose"
+        )
     if (match := _MARS_NAME.fullmatch(name_of(video))) is None:
         raise ZooError(
             f"MARS would not find {video}: its name must end in _Top, _Top_J85 or _t, or for a front view in _Front, "
             "_Front_J85 or _s, with these capitals. Rename it, or leave out --layout mars."
         )
     view = mars_view(video)
-    return Place(out / MARS_FOLDER / match["name"] / f"{match['name']}_pose_{view}_v1_8", view)
+    return Destination(out / MARS_FOLDER / match["name"] / f"{match['name']}_pose_{view}_v1_8", view)
