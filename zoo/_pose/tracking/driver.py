@@ -182,18 +182,14 @@ def _plan(
             name = name_of(path)
             if namesakes[folder, name.lower()] > 1 and not path.is_dir():
                 name += path.suffix.replace(".", "_")
-            beside = out is None and job.layout == "mars"
-            destination = destination_for(path, path / ".." if beside else (out or Path()) / folder, job.layout, name)
-            destination = destination._replace(
-                stem=Path(os.path.normpath(destination.stem)) if beside else destination.stem
-            )
-            if (owner := owners.setdefault(str(destination.stem).lower(), path)) != path:
-                raise ZooError(f"{path} and {owner} would have the same results, {destination.stem}.json. Rename one.")
-            files = {kind: f"{destination.stem}.{kind}" for kind in ("json", *job.kinds)}
+            is_beside = out is None and job.layout == "mars"
+            parent = Path(os.path.normpath(path / "..")) if is_beside else (out or Path()) / folder
+            stem, view = destination_for(path, parent, job.layout, name)
+            if (owner := owners.setdefault(str(stem).lower(), path)) != path:
+                raise ZooError(f"{path} and {owner} would have the same results, {stem}.json. Rename one.")
+            files = {kind: f"{stem}.{kind}" for kind in ("json", *job.kinds)}
             log.expect(index, _expected_frames(Video(path, job.bit_depth), job), files)
-            work[index] = VideoTask(
-                job, run_id, path.absolute(), Destination(destination.stem.absolute(), destination.view)
-            )
+            work[index] = VideoTask(job, run_id, path.absolute(), Destination(stem.absolute(), view))
         except (ZooError, OSError) as error:
             log.settle(index, error)
     return work
