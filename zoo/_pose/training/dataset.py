@@ -102,9 +102,7 @@ class Dataset:
             if unlabelled[:, index].all() and labels.has_identities:
                 raise ZooError(f"'{animal}' is labelled only in the last frames, which are held out. Label it in more.")
         if never_seen := [labels.parts[index] for index in np.flatnonzero(unlabelled.all(axis=(0, 1, 3)))]:
-            notes.append(
-                f"No training frame has a label for {abridge(never_seen)}: the predictions there mean nothing."
-            )
+            notes.append(f"No training frame has a label for {abridge(never_seen)}: the outputs there mean nothing.")
         test = self._test and held_out.in_order_of(
             _without_unlabelled_animals(self._test, []), labels.animals, labels.parts
         )

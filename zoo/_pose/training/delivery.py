@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from zoo._api.build import build
 from zoo._core.errors import ZooError
 from zoo._core.libraries import library
 from zoo._core.records import Array
 from zoo._media.labels import read_labels
 from zoo._pose.pipeline.pipeline_file import Animal, Pipeline, Pose
 from zoo._pose.training.folder import Plan, TrainingFolder
+from zoo._store.build_folder import Build
 from zoo.validation.accuracy.labelled import LabelledPoses
 
 
@@ -28,8 +28,10 @@ def save_checkpoint(folder: TrainingFolder, name: str, variables: dict[str, Arra
     folder.publish()
 
 
-def build_network(folder: TrainingFolder, name: str, targets: Sequence[str], parts: Sequence[str]) -> None:
-    """Build it as `zoo build --weights` does, and check each artifact on the network's own inputs."""
+def build_network(
+    build: Callable[..., Build], folder: TrainingFolder, name: str, targets: Sequence[str], parts: Sequence[str]
+) -> None:
+    """Build it with `zoo.build`, which the caller hands in, and check each artifact on the network's own inputs."""
     names_file, labels = folder.scratch("labels") / "parts.json", None
     names_file.write_text(json.dumps(list(parts)), "utf-8")
     # The pipeline file has the names in any case, also those that a list of labels would change, as by trimming spaces.

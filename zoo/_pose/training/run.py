@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from zoo._core.errors import ZooError
+from zoo._core.files import content_hash
+from zoo._core.libraries import quiet
 from zoo._core.machine import this_machine
 from zoo._core.records import Progress
 from zoo._inference.runner import Settings
@@ -18,11 +22,15 @@ from zoo._pose.training.dataset import Dataset, Splits
 from zoo._pose.training.examples import examples_for
 from zoo._pose.training.fitting import Budget, Clock, fit
 from zoo._pose.training.folder import TRAINING, HeldOut, Plan, Training, TrainingFolder, UnfinishedRun
-from zoo._pose.training.planning import Resources, make_plan, pose_maps
+from zoo._pose.training.planning import SIDE_STEP, Resources, make_plan, pose_maps
 from zoo._pose.training.start import Start, read_start
+from zoo._store.build_folder import Build
 from zoo._store.json_files import write_record
+from zoo._store.staging import staged
 from zoo.architectures.options import Options
 
+_MOST_MINUTES = 7 * 24 * 60
+_MOST_SIDE = 1024
 _TEACHER_SHARE = 0.3
 """Of the budget, at most, for finding and labelling frames."""
 _SECONDS_TO_BUILD = 6
@@ -31,6 +39,19 @@ _FURTHER_TRAINING_RATE = 0.1
 _SAVED_INPUTS = 96
 _FEW_EXAMPLES = 4000
 _MANY_SWAPS = 0.1
+
+
+def check_request(minutes: float, steps: int | None, seed: int, rotation: float | None, asked: Options) -> None:
+    if not 0 < minutes <= _MOST_MINUTES:
+        raise ZooError(f"--minutes must be above 0 and at most {_MOST_MINUTES}, not {minutes:g}.")
+    if seed < 0 or (steps is not None and steps < 1):
+        raise ZooError("--seed must be 0 or more, and --steps 1 or more.")
+    if rotation is not None and not 0 <= rotation <= 180:
+        raise ZooError(f"--rotation is in degrees, from 0 to 180, not {rotation:g}.")
+    if any(side % SIDE_STEP or side > _MOST_SIDE for side in asked.size):
+        raise ZooError(
+            f"For training, --size takes multiples of {SIDE_STEP} up to {_MOST_SIDE}, such as 128 or 192x256."
+        )
 
 
 @dataclass(frozen=True)
@@ -48,6 +69,37 @@ class TrainingJob:
     threads: int
     bit_depth: int | None
     progress: Progress
+    build: Callable[..., Build]
+    """`zoo.build`, which lies in a layer above."""
+
+    def request(self) -> dict[str, Any]:
+        """Return what makes a run the same, as training.json records it."""
+        request = dict(self.dataset.identity)
+        for name in ("minutes", "steps", "seed", "rotation", "mirror", "targets", "bit_depth"):
+            request[name] = getattr(self, name)
+        request |= {
+            "stacks": self.asked.stacks or None,
+            "width": self.asked.width or None,
+            "size": list(self.asked.size),
+        }
+        return request | {"weights": content_hash(self.weights.files) if self.weights.files else None}
+
+
+def train_into(out: Path, job: TrainingJob, clock: Clock, restart: bool, overwrite: bool) -> dict[str, Any]:
+    """Train, or go on training, unless `out` holds this run already. Return its record and its pipeline's path."""
+    request = job.request()
+    with staged(out, overwrite) as staging, quiet():
+        folder = TrainingFolder(staging)
+        if training := folder.finished(request):
+            job.progress(f"{folder.path} holds this very run, finished")
+        else:
+            run = folder.begin(request, restart, [*job.dataset.files, *job.weights.files])
+            try:
+                training = Trainer(job, folder, run, clock).train()
+            except BaseException:
+                folder.discard_if_empty()
+                raise
+    return {"pipeline": str(folder.pipeline), **training.model_dump(mode="json")}
 
 
 class Trainer:
@@ -73,9 +125,8 @@ class Trainer:
         steps = {name: self._train_network(name, splits, plan, start, end) for name in names}
         for name in names:
             job.progress(f"Building and checking the {name} network")
-            delivery.build_network(
-                self._folder, name, job.targets, delivery.map_names(labels, plan) if name == "pose" else ()
-            )
+            parts = delivery.map_names(labels, plan) if name == "pose" else ()
+            delivery.build_network(job.build, self._folder, name, job.targets, parts)
         errors = self._measure(splits, plan)
         training = Training(
             request=self._run.request,
