@@ -25,14 +25,7 @@ from zoo.architectures.inception_blocks import (
     mixed,
     pointwise,
 )
-from zoo.architectures.layers import (
-    classes_from,
-    conv_classifier,
-    dense_classifier,
-    global_pool,
-    normalized,
-    slim,
-)
+from zoo.architectures.layers import classes_from, conv_classifier, dense_classifier, global_pool, normalized, slim
 from zoo.architectures.options import Options
 from zoo.architectures.torch_weights import as_slim_variables, biased_layer_names, normalized_conv_names, without_gammas
 

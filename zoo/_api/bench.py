@@ -15,7 +15,8 @@ from zoo._core.machine import this_machine
 from zoo._core.options import takes
 from zoo._core.records import Progress
 from zoo._inference.opening import parse_settings
-from zoo._options.groups import BenchOptions, PathLike
+from zoo._options.commands import BenchOptions, Counts
+from zoo._options.groups import PathLike
 from zoo._store import timing_files
 from zoo._store.opening_builds import ways_to_time
 from zoo._store.overwriting import WouldOverwrite
@@ -23,22 +24,10 @@ from zoo.validation.benchmark import comparing
 from zoo.validation.benchmark.contest import Contender, run_contest
 from zoo.validation.benchmark.results import BenchmarkReport
 
-Counts = int | str | Sequence[int] | None
-
 
 @takes(BenchOptions)
 def bench(
     *artifacts: PathLike,
-    runtime: str | Sequence[str] | None = None,
-    batch: Counts = None,
-    threads: Counts = None,
-    in_flight: int = 1,
-    against: PathLike | None = None,
-    threshold: float = 5.0,
-    processes: int = 6,
-    seconds: float = 3.0,
-    profile: bool = False,
-    out: PathLike | None = None,
     progress: Progress | None = None,
     **options: Unpack[BenchOptions],
 ) -> dict[str, Any]:
@@ -49,6 +38,8 @@ def bench(
     """
     if not artifacts:
         raise ZooError("Name the artifacts or build folders to time.")
+    processes, seconds, in_flight = options["processes"], options["seconds"], options["in_flight"]
+    threshold, against, out, runtime = options["threshold"], options["against"], options["out"], options["runtime"]
     if not (processes >= 2 and 0 < seconds < 1e6 and threshold >= 0 and 1 <= in_flight <= 256):
         raise ZooError("--processes must be 2 or more, --seconds above 0, --threshold 0 or more, --in-flight 1 to 256.")
     device, require_gpu = options["device"] or "cpu", options["require_gpu"]
@@ -70,14 +61,14 @@ def bench(
     if out:
         timing_files.check_before_timing(out, {path for path, _ in (*entries, *baselines)}, options["overwrite"])
     measurements, comparisons = [], []
-    for size, count in itertools.product(_counts("batch", batch), _counts("threads", threads)):
+    for size, count in itertools.product(_counts("batch", options["batch"]), _counts("threads", options["threads"])):
         count = count or (max(usable_cores() // in_flight, 1) if in_flight > 1 else 0)
         ours, theirs = (
             [Contender(path, dataclasses.replace(way, threads=count, streams=in_flight), size) for path, way in group]
             for group in (entries, baselines)
         )
         with quiet():
-            run_contest([*ours, *theirs], processes, seconds, profile, progress)
+            run_contest([*ours, *theirs], processes, seconds, options["profile"], progress)
             measured = [contender.measurement() for contender in (*ours, *theirs)]
         measurements += measured
         if saved:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
@@ -20,7 +19,8 @@ from zoo._evaluation.on_tracks import evaluate_tracks
 from zoo._evaluation.opening import UNTRAINED_NOTE, OpenedModel, open_models
 from zoo._inference.runtimes import can_be_timed
 from zoo._media.images.bit_depth import check_bit_depth
-from zoo._options.groups import EvaluateOptions, LoadOptions, PathLike
+from zoo._options.commands import EvaluateOptions
+from zoo._options.groups import LoadOptions, PathLike
 from zoo._options.labelled_data import LabelledData
 from zoo._options.parsing import leaves_the_choice, settings_of
 from zoo._pose.pipeline.loading import open_pipeline
@@ -31,18 +31,12 @@ from zoo._pose.training.folder import TRAINING
 from zoo._store import accuracy_files
 from zoo.converters.formats.detection import identify
 from zoo.validation.accuracy.loss import MaxLoss
-from zoo.validation.accuracy.pixel_error import WITHIN_PIXELS
 from zoo.validation.reports import evaluation_page
 
 
 @takes(EvaluateOptions)
 def evaluate(
     *models: PathLike,
-    against: PathLike | None = None,
-    animals: str | Mapping[str, str] | None = None,
-    within: float = WITHIN_PIXELS,
-    speed: bool = True,
-    report: PathLike | None = None,
     progress: Progress | None = None,
     **options: Unpack[EvaluateOptions],
 ) -> dict[str, Any]:
@@ -51,15 +45,19 @@ def evaluate(
     Each is compared with `against`, or else with the first. Without `data`, all are tracking results of one video. The
     arguments are those of `zoo evaluate`. A loss over `max_loss` raises CheckFailed, with the figures as its `result`.
     """
+    against, report, speed = options["against"], options["report"], options["speed"]
     if not models:
         raise ZooError("Name the artifacts, build folders or pipelines to evaluate.")
     if not options["data"] and against is None:
         raise ZooError("Give labelled images with --data PATH, or another tracking result with --against RESULT.")
     check_bit_depth(options["bit_depth"])
-    labels, progress = LabelledData.parse(options, options["bit_depth"], within), progress or (lambda _: None)
+    labels, progress = (
+        LabelledData.parse(options, options["bit_depth"], options["within"]),
+        progress or (lambda _: None),
+    )
     paths = [Path(path).expanduser() for path in ([] if against is None else [against]) + list(models)]
     folder = Path(report).expanduser() if report is not None else None
-    names, overwrite = AnimalNames.parse(animals), options["overwrite"]
+    names, overwrite = AnimalNames.parse(options["animals"]), options["overwrite"]
     with quiet():
         if labels.paths:
             max_loss = None if options["max_loss"] is None else MaxLoss.parse(options["max_loss"])

@@ -9,6 +9,7 @@ from typing import Any, Unpack
 from zoo._core.options import takes
 from zoo._core.records import Progress
 from zoo._inference.scaling import Numbers
+from zoo._options.commands import TrackAllOptions
 from zoo._options.groups import PathLike, TrackOptions
 from zoo._options.parsing import listed_paths
 from zoo._pose.pipeline.networks import Scaling
@@ -40,30 +41,24 @@ def track(
     return track_video(job, Path(video).expanduser(), folder, progress or (lambda _: None))
 
 
-@takes(TrackOptions)
+@takes(TrackAllOptions)
 def track_all(
     videos: PathLike | Iterable[PathLike],
     detectors: PathLike | Iterable[PathLike] | None = None,
     pose: PathLike | None = None,
     *,
-    out: PathLike | None = None,
-    view: str | None = None,
-    workers: int | None = None,
-    scheduler: Any = None,
-    piece_frames: int | None = None,
-    mean: Numbers = None,
-    std: Numbers = None,
-    bgr: bool = False,
     progress: Progress | None = None,
-    **options: Unpack[TrackOptions],
+    **options: Unpack[TrackAllOptions],
 ) -> dict[str, Any]:
     """Track every video in these files, patterns and folders, and mirror their tree under `out`. Return a summary.
 
     The arguments are those of `zoo track`, and `scheduler` may also be a Dask cluster or client.
 
-    A finished video is skipped, and an unfinished one goes on. If some fail or
-    cannot be read whole, the rest is still tracked, and the ZooError has the summary as its `result`.
+    A finished video is skipped, and an unfinished one goes on. If some fail or cannot be read whole, the rest is still
+    tracked, and the ZooError has the summary as its `result`.
     """
-    job = TrackingJob.parse(detectors, pose, options, Scaling.parse(mean, std, bgr))
-    folder, sharing = None if out is None else Path(out).expanduser(), Sharing(workers, scheduler, piece_frames)
-    return track_videos(job, listed_paths(videos), view, folder, sharing, progress or (lambda _: None))
+    scaling = Scaling.parse(options["mean"], options["std"], options["bgr"])
+    job = TrackingJob.parse(detectors, pose, options, scaling)
+    folder = None if options["out"] is None else Path(options["out"]).expanduser()
+    sharing = Sharing(options["workers"], options["scheduler"], options["piece_frames"])
+    return track_videos(job, listed_paths(videos), options["view"], folder, sharing, progress or (lambda _: None))

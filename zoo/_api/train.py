@@ -15,12 +15,15 @@ from zoo._media.images.bit_depth import check_bit_depth
 from zoo._models.catalog import entry_named
 from zoo._models.options import check_options
 from zoo._models.weights import locate_weights
-from zoo._options.groups import Files, PathLike, TrainOptions
+from zoo._options.commands import TrainOptions
+from zoo._options.groups import PathLike
 from zoo._options.parsing import listed_paths
 from zoo._pose.training.dataset import Dataset
 from zoo._pose.training.fitting import Clock
 from zoo._pose.training.run import TrainingJob, check_request, train_into
 from zoo.converters.formats import parse_targets
+
+_CHOICES = ("minutes", "steps", "seed", "rotation", "mirror", "bf16", "bit_depth")
 
 
 @takes(TrainOptions)
@@ -28,21 +31,6 @@ def train(
     data: PathLike | Iterable[PathLike],
     out: PathLike,
     *,
-    minutes: float = 10,
-    test: Files = None,
-    teacher: PathLike | None = None,
-    weights: PathLike | None = None,
-    targets: str | Iterable[str] = "onnx",
-    seed: int = 0,
-    steps: int | None = None,
-    stacks: int | None = None,
-    width: float | None = None,
-    size: int | str | tuple[int, int] | None = None,
-    rotation: float | None = None,
-    mirror: bool = True,
-    bf16: bool = True,
-    threads: int | None = None,
-    restart: bool = False,
     progress: Progress | None = None,
     **options: Unpack[TrainOptions],
 ) -> dict[str, Any]:
@@ -52,20 +40,20 @@ def train(
     A run that was interrupted goes on where it stopped. Only `overwrite` replaces another run's pipeline.
     """
     clock, progress, entry = Clock(), progress or (lambda _: None), entry_named("hourglass")
-    asked = check_options(entry, {"stacks": stacks, "width": width, "size": size})
-    check_request(minutes, steps, seed, rotation, asked)
+    asked = check_options(entry, {name: options.get(name) for name in ("stacks", "width", "size")})
+    check_request(options["minutes"], options["steps"], options["seed"], options["rotation"], asked)
     check_bit_depth(options["bit_depth"])
-    formats = parse_targets(targets)
+    formats = parse_targets(options["targets"])
     for target in formats:
         target.check_writable()
     require("tensorflow")
-    start = locate_weights(entry, weights, {}, False, None, progress)
+    start = locate_weights(entry, options["weights"], {}, False, None, progress)
     start.screen()
     progress("Reading the data")
-    out, teacher_path = Path(out).expanduser(), Path(teacher).expanduser() if teacher else None
-    dataset = Dataset(listed_paths(data), listed_paths(test), teacher_path, out, options["bit_depth"])
-    choices: dict[str, Any] = {"minutes": minutes, "steps": steps, "seed": seed, "rotation": rotation, "mirror": mirror}
-    choices |= {"targets": [target.name for target in formats], "bit_depth": options["bit_depth"]}
-    cores = parse_settings(None, None, threads, False).threads or usable_cores()
-    job = TrainingJob(dataset, start, asked, bf16=bf16, threads=cores, progress=progress, build=build, **choices)
-    return train_into(out, job, clock, restart, options["overwrite"])
+    out, teacher_path = Path(out).expanduser(), Path(options["teacher"]).expanduser() if options["teacher"] else None
+    dataset = Dataset(listed_paths(data), listed_paths(options["test"]), teacher_path, out, options["bit_depth"])
+    choices: dict[str, Any] = {name: options.get(name) for name in _CHOICES}
+    choices["targets"] = [target.name for target in formats]
+    cores = parse_settings(None, None, options["threads"], False).threads or usable_cores()
+    job = TrainingJob(dataset, start, asked, threads=cores, progress=progress, build=build, **choices)
+    return train_into(out, job, clock, options["restart"], options["overwrite"])

@@ -7,13 +7,10 @@ import zoo
 from zoo._cli.declaring import ReportOptions, cli_command
 from zoo._cli.summaries import megabytes, save_report
 from zoo._cli.terminal import Terminal
-from zoo._options.commands import (
-    TimingOptions,
-)
-from zoo._options.groups import BenchOptions
+from zoo._options.commands import BenchOptions
 
 
-@cli_command(TimingOptions, ReportOptions, BenchOptions)
+@cli_command(BenchOptions, ReportOptions)
 def command(
     screen: Terminal,
     artifacts: Annotated[

@@ -6,13 +6,10 @@ from typer import Argument
 import zoo
 from zoo._cli.declaring import cli_command
 from zoo._cli.terminal import Terminal
-from zoo._options.commands import (
-    ScoringOptions,
-)
-from zoo._options.groups import EvaluateOptions
+from zoo._options.commands import EvaluateOptions
 
 
-@cli_command(ScoringOptions, EvaluateOptions)
+@cli_command(EvaluateOptions)
 def command(
     screen: Terminal,
     models: Annotated[

@@ -7,9 +7,7 @@ import zoo
 from zoo._cli.declaring import cli_command
 from zoo._cli.summaries import megabytes
 from zoo._cli.terminal import Terminal
-from zoo._options.commands import (
-    PackingOptions,
-)
+from zoo._options.commands import PackingOptions
 from zoo._options.groups import OverwriteOptions
 
 

@@ -6,15 +6,12 @@ from typer import Argument, Option
 import zoo
 from zoo._cli.declaring import RESUMABLE, cli_command
 from zoo._cli.terminal import Terminal
-from zoo._options.commands import (
-    VideoOptions,
-)
-from zoo._options.groups import TrackOptions
+from zoo._options.commands import TrackAllOptions
 
 _FLAWS = {"unread": "with gaps", "damaged": "damaged", "truncated": "cut short"}
 
 
-@cli_command(VideoOptions, TrackOptions, interrupted=RESUMABLE, can_stop_at_once=True)
+@cli_command(TrackAllOptions, interrupted=RESUMABLE, can_stop_at_once=True)
 def command(
     screen: Terminal,
     videos: Annotated[

@@ -6,13 +6,10 @@ from typer import Argument, Option
 import zoo
 from zoo._cli.declaring import RESUMABLE, cli_command
 from zoo._cli.terminal import Terminal
-from zoo._options.commands import (
-    FittingOptions,
-)
-from zoo._options.groups import TrainOptions
+from zoo._options.commands import TrainOptions
 
 
-@cli_command(FittingOptions, TrainOptions, interrupted=RESUMABLE)
+@cli_command(TrainOptions, interrupted=RESUMABLE)
 def command(
     screen: Terminal,
     data: Annotated[

@@ -18,7 +18,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator
-from typing import IO, Any, TypeVar
+from typing import IO, Any, NamedTuple, TypeVar
 
 from zoo._core.errors import ZooError, summary
 from zoo._core.libraries import DEBUG_KEY, claim_process, quiet
@@ -28,10 +28,20 @@ _Requests = queue.SimpleQueue[tuple[bool, bytes]]
 _IDLE_SECONDS = 30
 # Writers copy the weights several times, and with small pages half of their time goes to page faults.
 _HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
+_replies: IO[bytes]
+"""In a worker: the pipe to its parent."""
 
 
 class Crashed(RuntimeError):
     """The worker's process ended in the middle of a call."""
+
+
+class _Notification(NamedTuple):
+    content: Any
+
+
+def _ignore(_content: Any) -> None:
+    pass
 
 
 class Worker:
@@ -49,15 +59,19 @@ class Worker:
         with contextlib.suppress(OSError):  # The next call reports a crash.
             self._send(function, arguments, wants_reply=False)
 
-    def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
-        """Paths among the arguments must be absolute."""
+    def call(
+        self, function: Callable[..., Result], *arguments: Any, listener: Callable[[Any], None] = _ignore
+    ) -> Result:
+        """Paths among the arguments must be absolute. `listener` gets what the function gives to `notify`."""
         assert self._process.stdout
         try:
             self._send(function, arguments, wants_reply=True)
-            result: Result
-            result, error = pickle.load(self._process.stdout)
+            while isinstance(reply := pickle.load(self._process.stdout), _Notification):
+                listener(reply.content)
         except (EOFError, OSError, ValueError, pickle.UnpicklingError):
             raise Crashed(_cause_of_death(self._process.wait())) from None
+        result: Result
+        result, error = reply
         if error is not None:
             raise error
         return result
@@ -125,9 +139,10 @@ def retire_idle(seconds: float = 0) -> None:
 
 
 def serve() -> None:
+    global _replies
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides what an interruption ends.
     claim_process()
-    replies = os.fdopen(os.dup(1), "wb")
+    _replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     requests: _Requests = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(os.fdopen(os.dup(0), "rb"), requests), daemon=True).start()
@@ -135,7 +150,7 @@ def serve() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     with quiet():
         while True:
-            _serve_one(requests, replies)
+            _serve_one(requests)
 
 
 def _listen(stream: IO[bytes], requests: _Requests) -> None:
@@ -146,7 +161,7 @@ def _listen(stream: IO[bytes], requests: _Requests) -> None:
         os._exit(0)  # The parent is gone.
 
 
-def _serve_one(requests: _Requests, replies: IO[bytes]) -> None:
+def _serve_one(requests: _Requests) -> None:
     wants_reply, message = requests.get()
     try:
         function, arguments = pickle.loads(message)
@@ -158,5 +173,14 @@ def _serve_one(requests: _Requests, replies: IO[bytes]) -> None:
         result, portable = None, error if is_portable else RuntimeError(summary(error))
         portable.add_note(traceback.format_exc())
     if wants_reply:
-        pickle.dump((result, portable), replies, 5)
-        replies.flush()
+        _reply((result, portable))
+
+
+def notify(content: Any) -> None:
+    """In a worker: tell the caller of a call's progress."""
+    _reply(_Notification(content))
+
+
+def _reply(message: object) -> None:
+    pickle.dump(message, _replies, 5)
+    _replies.flush()

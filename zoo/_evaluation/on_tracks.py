@@ -13,13 +13,15 @@ from zoo._core.options import flag
 from zoo._evaluation.animals import AnimalNames
 from zoo._inference.tasks import TASKS
 from zoo._media.labels import read_labels
-from zoo._options.groups import EvaluateOptions, PathLike
+from zoo._options.commands import EvaluateOptions, ScoringOptions
+from zoo._options.groups import PathLike
 from zoo._options.labelled_data import LabelledData
 from zoo.validation.accuracy.labelled.public_names import public_paths
 from zoo.validation.accuracy.results import Data, Evaluation
 from zoo.validation.accuracy.scoring import Score, evaluation_of
 from zoo.validation.accuracy.tracks import Tracks, compare_tracks
 
+_FOR_TRACKS = ("frames", "only", "data", "labels", "overwrite")
 _AGREEMENT = "These are distances between two results. They do not say which is right: that takes labels."
 
 
@@ -32,7 +34,7 @@ def evaluate_tracks(
 ) -> tuple[Evaluation, list[Score]]:
     """Compare the other results with the first."""
     given = [name for name, value in options.items() if value is not None and value is not False]
-    if idle := [name for name in given if name not in ("frames", "only", "data", "labels", "overwrite")]:
+    if idle := [name for name in given if name not in (*ScoringOptions.__annotations__, *_FOR_TRACKS)]:
         raise ZooError(f"{flag(idle[0])} is for models on labelled images, which --data names.")
     named = [paths[0], *dict.fromkeys(paths[1:])]
     reference, *others = _with_parts(list(map(read_tracks, named)), options["labels"])

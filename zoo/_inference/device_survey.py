@@ -26,7 +26,7 @@ _SHAPE = (1, 1, 4, 4)
 _OTHER_NEEDS = {
     "tf_slim": "zoo build",
     "av": "video files",
-    "distributed": "--workers and --scheduler",
+    "distributed": "--scheduler",
     "pycocotools": "AP on COCO's labels",
 }
 

@@ -6,7 +6,18 @@ from typing import Annotated, Any, TypedDict
 
 from zoo._core.options import Option
 from zoo._inference.runtimes import RUNTIMES
-from zoo._options.groups import Files, Names, Numbers, OverwriteOptions, PathLike
+from zoo._options.groups import (
+    Files,
+    ImageOptions,
+    LoadOptions,
+    LossOptions,
+    Names,
+    Numbers,
+    OverwriteOptions,
+    PathLike,
+    PlacementOptions,
+    TrackOptions,
+)
 from zoo.converters.formats import TARGETS
 
 Counts = int | str | Sequence[int] | None
@@ -111,3 +122,19 @@ class VideoOptions(TypedDict, total=False):
     ]
     std: Annotated[Numbers, Option("See --mean. One number, or one for each channel.", "NUMBERS", typed_as=str)]
     bgr: Annotated[bool, Option("Those models take blue, green, red.", default=False)]
+
+
+class BenchOptions(TimingOptions, PlacementOptions, OverwriteOptions):
+    pass
+
+
+class EvaluateOptions(ScoringOptions, LossOptions, LoadOptions, OverwriteOptions):
+    pass
+
+
+class TrainOptions(FittingOptions, ImageOptions, OverwriteOptions):
+    pass
+
+
+class TrackAllOptions(VideoOptions, TrackOptions):
+    pass

@@ -165,10 +165,6 @@ class InferenceOptions(RuntimeOptions, ImageOptions, total=False):
     threads: Annotated[int | None, Option("CPU threads for one run.", "N")]
 
 
-class BenchOptions(PlacementOptions, OverwriteOptions):
-    pass
-
-
 class BuildOptions(LabelOptions, ExportOptions):
     pass
 
@@ -182,14 +178,6 @@ class VerifyOptions(ParityOptions, CutOptions, UsageOptions, RuntimeOptions, Pla
 
 
 class LoadOptions(InferenceOptions, UsageOptions, FramingOptions, LabelOptions):
-    pass
-
-
-class EvaluateOptions(LossOptions, LoadOptions, OverwriteOptions):
-    pass
-
-
-class TrainOptions(ImageOptions, OverwriteOptions):
     pass
 
 

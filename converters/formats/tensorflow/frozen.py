@@ -17,15 +17,7 @@ from zoo.converters.formats.tensorflow.weights import restore_weights
 from zoo.converters.ir.geometry import trial_shape
 from zoo.converters.ir.model import TensorFlowModel
 from zoo.converters.ir.tensorflow import topology
-from zoo.converters.ir.tensorflow.graph import (
-    Graph,
-    attribute,
-    full_name,
-    import_graph,
-    node_name,
-    static_shape,
-    tf,
-)
+from zoo.converters.ir.tensorflow.graph import Graph, attribute, full_name, import_graph, node_name, static_shape, tf
 from zoo.converters.ir.tensorflow.passes.expand_batch_norm import BATCH_NORMS
 from zoo.converters.selection import Selection
 

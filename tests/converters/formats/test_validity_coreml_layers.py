@@ -1,15 +1,6 @@
 import pytest
 
-from tests.converters.formats.coreml_models import (
-    BIAS,
-    FOUR,
-    HALVES,
-    RELU,
-    TWO,
-    assert_caught,
-    convolution,
-    model,
-)
+from tests.converters.formats.coreml_models import BIAS, FOUR, HALVES, RELU, TWO, assert_caught, convolution, model
 
 SCALES = "linearQuantization { scale: [1, 2] bias: [0, 0] }"
 BYTES = f'rawValue: "abcd" quantization {{ numberOfBits: 8 {SCALES} }}'

@@ -10,15 +10,7 @@ from PIL import Image
 
 import zoo
 from tests import support
-from tests.pose.tracking.mice import (
-    FRAMES,
-    HIDDEN,
-    assert_same,
-    assert_stored,
-    image,
-    nose,
-    write_video,
-)
+from tests.pose.tracking.mice import FRAMES, HIDDEN, assert_same, assert_stored, image, nose, write_video
 
 
 @pytest.fixture(scope="module")
