@@ -5,7 +5,7 @@ import pytest
 import typer
 
 from tests import support
-from zoo._cli.examples import HELP
+from zoo._cli.commands import HELP
 
 
 def test_no_summary_is_cut_off_or_wrapped():

@@ -15,7 +15,7 @@ from tests import support
 from tests.nets import classifier
 from tests.pose.training.scenes import FACE, Scene
 from tests.validation.accuracy.scenes import RAW, class_folders, colour_classifier
-from zoo._cli.examples import HELP
+from zoo._cli.commands import HELP
 from zoo._store.overwriting import WouldOverwrite
 
 HEAD = Scene(FACE, length=80, sizes=((96, 96),), view="fixed")

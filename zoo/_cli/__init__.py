@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from zoo._cli.examples import HELP, epilog
+from zoo._cli.commands import HELP, epilog
 from zoo._core.libraries import DEBUG_KEY, claim_process
 
 app = typer.Typer(
