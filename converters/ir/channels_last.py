@@ -6,15 +6,14 @@ import onnx_ir as ir
 
 from zoo._core.errors import ZooError
 from zoo._core.records import Signature, TensorSpec
+from zoo.converters.ir.geometry import to_first, to_last
 from zoo.converters.ir.model import Model, OnnxModel
 from zoo.converters.ir.onnx import editing
-
-_TO_LAST, _TO_FIRST = (0, 2, 3, 1), (0, 3, 1, 2)
 
 
 def _moved(spec: TensorSpec) -> TensorSpec:
     return (
-        spec.model_copy(update={"shape": tuple(spec.shape[axis] for axis in _TO_LAST)})
+        spec.model_copy(update={"shape": tuple(spec.shape[axis] for axis in to_last(4))})
         if len(spec.shape) == 4
         else spec
     )
@@ -36,14 +35,16 @@ def to_channels_last(source: Model) -> Model:
         if len(spec.shape) == 4:
             graph.inputs[index] = ir.Value(name=spec.name)
             editing.declare(graph.inputs[index], spec)
-            node = ir.node("Transpose", [graph.inputs[index]], {"perm": _TO_FIRST})
+            node = ir.node("Transpose", [graph.inputs[index]], {"perm": to_first(4)})
             graph.insert_before(graph[0], node)
             node.outputs[0].name = f"{spec.name}_nchw"
             value.replace_all_uses_with(node.outputs[0])
     for index, (value, spec) in enumerate(zip(list(graph.outputs), signature.outputs, strict=True)):
         if len(spec.shape) == 4:
             value.name = f"{spec.name}_nchw"
-            graph.append(node := ir.node("Transpose", [value], {"perm": _TO_LAST}, outputs=[ir.Value(name=spec.name)]))
+            graph.append(
+                node := ir.node("Transpose", [value], {"perm": to_last(4)}, outputs=[ir.Value(name=spec.name)])
+            )
             graph.outputs[index] = node.outputs[0]
             editing.declare(node.outputs[0], spec)
     moved = ir.serde.serialize_model(model)

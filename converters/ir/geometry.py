@@ -31,6 +31,15 @@ def trial_shape(name: str, shape: Shape) -> list[int]:
     return sizes
 
 
+def to_last(rank: int) -> list[int]:
+    """Return the permutation that moves the channels from axis 1 to the end."""
+    return [0, *range(2, rank), 1]
+
+
+def to_first(rank: int) -> list[int]:
+    return [0, rank - 1, *range(1, rank - 1)]
+
+
 def pairs(onnx_pads: Sequence[int]) -> Pads:
     half = len(onnx_pads) // 2
     return [(int(before), int(after)) for before, after in zip(onnx_pads[:half], onnx_pads[half:], strict=True)]

@@ -5,7 +5,6 @@ Each form is made on first use, so a conversion takes the shortest way.
 
 from __future__ import annotations
 
-import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
@@ -19,6 +18,7 @@ from zoo.converters.refusal import Untranslatable
 if TYPE_CHECKING:
     from onnx import ModelProto
 
+    from zoo.converters.ir.simplify.node import Native
     from zoo.converters.ir.tensorflow.graph import Graph
 
 Form: TypeAlias = Literal["graph", "plain_graph", "onnx", "simplified"]
@@ -84,9 +84,9 @@ class Model(ABC):
     @cached_property
     def simplified(self) -> ModelProto:
         """`onnx` in the few operators that Core ML is written from."""
-        return self._simplified_for("Core ML")
+        return self._simplified_for("Core ML", native=["padded AveragePool"])
 
-    def _simplified_for(self, target: str, native: Collection[str] = ()) -> ModelProto:
+    def _simplified_for(self, target: str, native: Collection[Native]) -> ModelProto:
         from zoo.converters.ir.simplify import simplify
 
         try:
@@ -177,22 +177,17 @@ class OnnxModel(Model):
     @cached_property
     def lowered(self) -> tuple[Graph, dict[str, str]]:
         """With the node of `source` that each top name scope came from."""
-        from zoo.converters.ir.lowering import lower
+        from zoo.converters.ir.lowering import NATIVE, NATIVE_EXCEPT_IN_TFLITE
 
-        with contextlib.suppress(Untranslatable):
-            return lower(self.source, self.signature, is_simplified=False)
-        return self._lowered_simply()
+        return self._lower(NATIVE + NATIVE_EXCEPT_IN_TFLITE)
 
-    def _lowered_simply(self) -> tuple[Graph, dict[str, str]]:
+    def _lower(self, native: Collection[Native]) -> tuple[Graph, dict[str, str]]:
         from zoo.converters.ir.lowering import TARGET, lower
-        from zoo.converters.ir.simplify import source_name
 
-        simplified = self._simplified_for(TARGET, native=["NonMaxSuppression", "Conv3D"])
         try:
-            graph, origins = lower(simplified, self.signature, is_simplified=True)
+            return lower(self._simplified_for(TARGET, native), self.signature)
         except Untranslatable as error:
             raise self.refusal_in("simplified", error.problems, error.target) from None
-        return graph, {scope: source_name(name) for scope, name in origins.items()}
 
     @cached_property
     def graph(self) -> Graph:
@@ -202,9 +197,12 @@ class OnnxModel(Model):
 
     @cached_property
     def plain_graph(self) -> Graph:
+        from zoo.converters.ir.lowering import NATIVE
+        from zoo.converters.ir.tensorflow.graph import tf
         from zoo.converters.ir.tensorflow.passes import optimize
 
-        return self.graph if _is_plain(self.graph) else optimize(self._lowered_simply()[0])
+        has_doubles = any(node.attrs["T"].type == tf.float64 for node in self.graph if "T" in node.attrs)
+        return self.graph if _is_plain(self.graph) and not has_doubles else optimize(self._lower(NATIVE)[0])
 
     @property
     def onnx(self) -> ModelProto:

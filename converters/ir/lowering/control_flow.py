@@ -1,4 +1,4 @@
-"""Branches and loops of a simplified model, as TensorFlow 1's own nodes, which a frozen graph can hold."""
+"""Branches and loops, as TensorFlow 1's own nodes, which a frozen graph can hold."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from typing import Any
 from zoo._core.libraries import library
 from zoo.converters.ir.lowering.value import Node, Translations, Value
 from zoo.converters.ir.tensorflow.graph import tf
-from zoo.converters.refusal import require
 
 _toggle = library("tensorflow.python.ops.control_flow_util")
 
@@ -32,13 +31,11 @@ def hide_static_shape(x: Any, shape: Any) -> Any:
 
 
 def branch(node: Node) -> list[Value]:
-    require(node.body, "bodies that are not simplified")
     then, otherwise = (lambda name=name: node.run(name, []) for name in ("then_branch", "else_branch"))
     return _as_plain_nodes(lambda: tf.cond(node.x.plain(), then, otherwise, strict=True))
 
 
 def loop(node: Node) -> list[Value]:
-    require(node.body, "a body that is not simplified")
     declared = [value.type.tensor_type.shape.dim for value in node.attrs["body"].input[1:]]
     shapes = [
         tf.TensorShape([dim.dim_value if dim.HasField("dim_value") else None for dim in dims]) for dims in declared

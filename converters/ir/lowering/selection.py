@@ -7,23 +7,19 @@ from typing import Any
 import numpy as np
 
 from zoo.converters.ir.geometry import fixed
+from zoo.converters.ir.lowering.movement import sizes_in
 from zoo.converters.ir.lowering.value import Node, Translations, Value, permute
 from zoo.converters.ir.tensorflow.graph import tf
 from zoo.converters.refusal import require
 
 
-def _wrapped(indices: Value, size: Any) -> Any:
-    """ONNX counts negative indices from the end; TensorFlow does not."""
-    if indices.is_constant and (indices.data >= 0).all():
-        return tf.constant(indices.data.astype(np.int32))
-    tensor = tf.cast(indices.plain(), tf.int32)
-    return tensor + tf.cast(tensor < 0, tf.int32) * size
+def _int32(indices: Value) -> Any:
+    return tf.constant(indices.data.astype(np.int32)) if indices.is_constant else tf.cast(indices.plain(), tf.int32)
 
 
 def gather(node: Node) -> Value:
     x, indices = node.given
-    axis = node.attrs.get("axis", 0) % x.rank
-    chosen = _wrapped(indices, x.size(axis))
+    axis, chosen = node.attrs.get("axis", 0), _int32(indices)
     if indices.rank == 1:
         return x.like(tf.gather(x.tensor, chosen, axis=x.axis(axis)))
     return Value(tf.gather(x.plain(), chosen, axis=axis))
@@ -31,33 +27,19 @@ def gather(node: Node) -> Value:
 
 def gather_elements(node: Node) -> Value:
     x, indices = node.given
-    axis = node.attrs.get("axis", 0) % x.rank
     grid = tf.meshgrid(*(tf.range(indices.size(n)) for n in range(x.rank)), indexing="ij")
-    grid[axis] = _wrapped(indices, x.size(axis))
+    grid[node.attrs["axis"]] = _int32(indices)
     return Value(tf.gather_nd(x.plain(), tf.stack(grid, -1)))
-
-
-def _coordinates(x: Value, indices: Value, first_axis: int = 0) -> Any:
-    (count,) = fixed(indices.shape[-1:])
-    return _wrapped(indices, tf.stack([x.size(first_axis + axis) for axis in range(count)]))
-
-
-def gather_nd(node: Node) -> Value:
-    x, indices = node.given
-    batch = node.attrs.get("batch_dims", 0)
-    return Value(tf.gather_nd(x.plain(), _coordinates(x, indices, batch), batch_dims=batch))
 
 
 def scatter_nd(node: Node) -> Value:
     x, indices, updates = node.given
-    reduction = node.attrs.get("reduction", "none")
-    require(reduction in ("none", "add"), f"reduction {reduction}")
-    data, places, values = x.plain(), _coordinates(x, indices), updates.plain()
+    data, places, values = x.plain(), _int32(indices), updates.plain()
     if indices.rank > 2:  # LiteRT takes only a list of places.
         (count,) = fixed(indices.shape[-1:])
         places = tf.reshape(places, [-1, count])
         values = tf.reshape(values, [-1, *(x.size(axis) for axis in range(count, x.rank))])
-    if reduction == "add":
+    if node.attrs.get("reduction") == "add":
         return Value(data + tf.scatter_nd(places, values, tf.shape(data)))
     if None not in updates.shape:
         return Value(tf.tensor_scatter_nd_update(data, places, values))
@@ -68,13 +50,11 @@ def scatter_nd(node: Node) -> Value:
 
 
 def top_k(node: Node) -> list[Value]:
-    x, largest = node.x, node.attrs.get("largest", 1)
+    x, largest = node.x, node.attrs["largest"]
     require(largest or not x.dtype.is_unsigned, "the smallest of unsigned integers")
-    count = node.attrs["k"] if "k" in node.attrs else tf.cast(tf.reshape(node.given[1].tensor, []), tf.int32)
-    if node.optional(1) and node.given[1].is_constant:
-        count = node.given[1].data.item()
+    (count,) = sizes_in(node.given[1])
     swap = list(range(x.rank))
-    axis = x.axis(node.attrs.get("axis", -1))
+    axis = x.axis(node.attrs["axis"])
     swap[axis], swap[-1] = swap[-1], swap[axis]
     values, indices = tf.math.top_k(permute(x.tensor if largest else -x.tensor, swap), count)
     return [x.like(permute(values if largest else -values, swap)), x.like(permute(tf.cast(indices, tf.int64), swap))]
@@ -82,8 +62,6 @@ def top_k(node: Node) -> list[Value]:
 
 def non_max_suppression(node: Node) -> Value:
     boxes, scores = node.given[0].plain(), node.given[1].plain()
-    batches, classes = node.given[1].shape[:2]
-    require(batches is not None and classes is not None, "a free batch (fix it with --inputs NAME:SHAPE)")
     # The limits may be given at run time.
     most, overlap, threshold = (
         tf.reshape(given.tensor, []) if (given := node.optional(index)) else tf.constant(default)
@@ -95,7 +73,7 @@ def non_max_suppression(node: Node) -> Value:
     if node.attrs.get("center_point_box"):
         boxes = tf.concat([boxes[..., :2] - boxes[..., 2:] * 0.5, boxes[..., :2] + boxes[..., 2:] * 0.5], -1)
     rows = []
-    for batch, label in np.ndindex(batches or 0, classes or 0):
+    for batch, label in np.ndindex(*fixed(node.given[1].shape[:2])):
         kept, count = tf.raw_ops.NonMaxSuppressionV4(
             boxes=boxes[batch],
             scores=scores[batch, label],
@@ -111,7 +89,7 @@ def non_max_suppression(node: Node) -> Value:
 OPERATORS: Translations = {
     "Gather": gather,
     "GatherElements": gather_elements,
-    "GatherND": gather_nd,
+    "GatherND": lambda node: Value(tf.gather_nd(node.x.plain(), _int32(node.given[1]))),
     "NonMaxSuppression": non_max_suppression,
     "NonZero": lambda node: Value(tf.transpose(tf.where(node.x.plain()))),
     "ScatterND": scatter_nd,

@@ -10,19 +10,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from zoo._core.records import Array, Shape
+from zoo.converters.ir.geometry import to_first, to_last
 from zoo.converters.ir.tensorflow.graph import tf
-from zoo.converters.refusal import Unsupported, require
+from zoo.converters.refusal import Unsupported
 
 # In a shape, a free size is written as a number from here up, which no real size reaches.
 FIRST_STAND_IN = 2**40
-
-
-def to_last(rank: int) -> list[int]:
-    return [0, *range(2, rank), 1]
-
-
-def to_first(rank: int) -> list[int]:
-    return [0, rank - 1, *range(1, rank - 1)]
 
 
 @dataclass(eq=False)
@@ -35,9 +28,8 @@ class Value:
     """For a shape that is partly known: the tensor that each stand-in in `data` means."""
 
     @classmethod
-    def of_array(cls, array: Array, free: Mapping[int, Any] | None = None) -> Value:
-        present = {key: size for key, size in (free or {}).items() if (array == key).any()}
-        return cls(array.astype(np.float32) if array.dtype == np.float16 else array, free=present)
+    def of_sizes(cls, array: Array, free: Mapping[int, Any]) -> Value:
+        return cls(array, free={key: size for key, size in free.items() if (array == key).any()})
 
     @property
     def is_constant(self) -> bool:
@@ -106,7 +98,10 @@ class Value:
 
 
 def permute(tensor: Any, order: Sequence[int]) -> Any:
-    """Transpose, or only reshape where just axes of size 1 move."""
+    """Transpose, or only reshape where just axes of size 1 move. Two transposes in a row become one."""
+    if tensor.op.type == "Transpose":
+        earlier = tf.get_static_value(tensor.op.inputs[1])
+        return permute(tensor.op.inputs[0], earlier[list(order)].tolist())
     sizes = [tensor.shape[axis] for axis in order]
     moved = [axis for axis, size in zip(order, sizes, strict=True) if size != 1]
     if list(order) == sorted(order):
@@ -127,13 +122,11 @@ def aligned(values: Sequence[Value]) -> tuple[list[Any], bool]:
 class Node:
     inputs: list[Value | None]
     attrs: dict[str, Any]
-    opset: int
-    outputs: list[str]
-    body: Callable[[Any, list[Value]], list[Value]] | None = None
-    """Lowers a graph inside this node. Only in a simplified model."""
+    outputs: Sequence[str]
+    body: Callable[[Any, list[Value]], list[Value]]
+    """Lowers a graph inside this node."""
 
     def run(self, attribute: str, inputs: list[Any]) -> list[Any]:
-        assert self.body
         return [value.plain() for value in self.body(self.attrs[attribute], list(map(Value, inputs)))]
 
     @property
@@ -147,19 +140,10 @@ class Node:
     def optional(self, index: int) -> Value | None:
         return self.inputs[index] if index < len(self.inputs) else None
 
-    def known(self, index: int, name: str, default: Any = None) -> Any:
-        """Return a setting, which old opsets keep in an attribute and new ones in an input, as plain numbers."""
+    def known(self, index: int, default: Any = None) -> Any:
+        """Return a setting as plain numbers. `simplify` leaves only constants there."""
         value = self.optional(index)
-        if value is None:
-            return self.attrs.get(name, default)
-        require(value.is_constant, f"{name} computed at run time")
-        return value.data.tolist()
-
-    def weights(self, index: int) -> Array:
-        value = self.optional(index)
-        if value is None or not value.is_constant:
-            raise Unsupported("weights that are computed at run time")
-        return np.asarray(value.data)
+        return default if value is None else value.data.tolist()
 
 
 Translations: TypeAlias = dict[str, Callable[[Node], Value | list[Value]]]

@@ -1,7 +1,9 @@
 """Any ONNX model in a few plain operators of one opset, with every size that can be known.
 
-Core ML is written from this form. TensorFlow takes it where the model has more than the lowering knows. Tensors keep
-their names, and each node's name starts with that of the node that it came from.
+TensorFlow, TFLite and Core ML are written from this form. To add an ONNX operator to them all, write it in terms of
+plainer ones in the file of its family here, and list it in that file's `REWRITES`. Old opsets' forms end here too.
+
+Tensors keep their names, and each node's name starts with that of the node that it came from.
 """
 
 from __future__ import annotations
@@ -36,8 +38,8 @@ from zoo.converters.ir.simplify import (
     suppression,
     windows,
 )
-from zoo.converters.ir.simplify.node import Rewrites
-from zoo.converters.ir.simplify.walk import Walk, computed_type
+from zoo.converters.ir.simplify.node import Native, Rewrites
+from zoo.converters.ir.simplify.walk import Walk
 from zoo.converters.refusal import Unsupported, Untranslatable
 
 _PLAIN: Rewrites = {
@@ -54,18 +56,17 @@ _PLAIN: Rewrites = {
     **windows.REWRITES,
 }
 REWRITES = _PLAIN | quantization.rewrites_over(_PLAIN)
+_PASSES = (sink_transposes, absorb_pads, fuse_biases, fold_scales, merge_clips)
 
 
-def simplify(
-    model: onnx.ModelProto, signature: Signature, target: str, native: Collection[str] = ()
-) -> onnx.ModelProto:
+def simplify(model: onnx.ModelProto, signature: Signature, target: str, native: Collection[Native]) -> onnx.ModelProto:
     """Raises Untranslatable, which names `target`."""
     walk = Walk(REWRITES, editing.opset_of(model), native)
     b, ends = walk.b, {}
     b.reserved = {*signature.input_names, *(name for node in model.graph.node for name in node.output)}
     for spec in (*signature.inputs, *signature.outputs):
         try:
-            ends[spec.name] = computed_type(spec.dtype)
+            ends[spec.name] = walk.computed_type(spec.dtype)
         except (Unsupported, TypeError):
             raise ZooError(f"Cannot convert to {target}: '{spec.name}' is of type {spec.dtype}.") from None
     for declared, spec in zip(model.graph.input, signature.inputs, strict=True):
@@ -75,12 +76,13 @@ def simplify(
     for declared in model.graph.output:
         b.output(declared.name, walk.values[declared.name])
     b.describe()
-    return _tidied(ir.serde.deserialize_model(b.model), signature)
+    return _tidied(ir.serde.deserialize_model(b.model), signature, native)
 
 
-def _tidied(model: ir.Model, signature: Signature) -> onnx.ModelProto:
+def _tidied(model: ir.Model, signature: Signature, native: Collection[Native]) -> onnx.ModelProto:
     common.RemoveUnusedNodesPass()(model)
-    for rewrite in (sink_transposes, absorb_pads, fuse_biases, fold_scales, merge_clips):
+    # The lowering places transposes itself, and TensorFlow's graph has passes of its own for the rest.
+    for rewrite in (absorb_pads,) if "channels last" in native else _PASSES:
         rewrite(model.graph)
         common.RemoveUnusedNodesPass()(model)
     editing.set_names(model, signature)

@@ -12,14 +12,13 @@ import onnx
 
 from zoo.converters.ir.onnx.builder import Builder, Tensor
 from zoo.converters.ir.simplify.node import Node, Rewrites, positions, unchanged, where
-from zoo.converters.ir.simplify.walk import computed_type
 from zoo.converters.refusal import require
 
 LARGEST = float(np.finfo(np.float32).max)
 
 
 def _each(function: Callable[..., Tensor], **defaults: Any) -> Callable[[Node], Tensor]:
-    return lambda node: function(node.x, **(defaults | node.attrs))
+    return lambda node: unchanged(node) if node.is_native else function(node.x, **(defaults | node.attrs))
 
 
 def _chained(op: str) -> Callable[[Node], Tensor]:
@@ -38,7 +37,7 @@ def clip(node: Node) -> Tensor:
     low, high = (node.optional(index) or node.attrs.get(name) for index, name in ((1, "min"), (2, "max")))
     if x.is_float and all(not isinstance(bound, Tensor) or bound.value is not None for bound in (low, high)):
         bounds = [bound.known.item() if isinstance(bound, Tensor) else bound for bound in (low, high)]
-        return b("Clip", x, *(None if n is None or abs(n) >= LARGEST else float(n) for n in bounds))
+        return b("Clip", x, *(None if n is None or abs(n) >= LARGEST else b.constant(n, x.dtype) for n in bounds))
     x = x if low is None else x.apply("Max", low)
     return x if high is None else x.apply("Min", high)
 
@@ -53,6 +52,8 @@ def prelu(node: Node) -> Tensor:
     x, slope = node.given
     if slope.value is not None and slope.value.size == 1 and slope.rank <= x.rank and x.is_float:
         return node.b("LeakyRelu", x, alpha=float(slope.value.item()))
+    if node.is_native and x.is_float:
+        return unchanged(node)
     if slope.value is not None and x.rank == 4 and (1, 1, *slope.shape)[-4:] == (1, x.shape[1], 1, 1):
         return node.b("PRelu", x, slope.value.reshape(-1, 1, 1))
     return x.apply("Max", 0) + x.apply("Min", 0) * slope
@@ -71,6 +72,8 @@ def divide(b: Builder, x: Tensor, y: Tensor) -> Tensor:
 
 def mod(node: Node) -> Tensor:
     x, y = node.given
+    if node.is_native and np.dtype(x.dtype).name in ("float32", "float64", "int32", "int64"):
+        return unchanged(node)
     rest = x - (_truncated(x / y) if x.is_float else divide(node.b, x, y)) * y
     if x.is_float:  # An infinite divisor would give NaN.
         rest = where(x.apply("Abs") < y.apply("Abs"), x, rest)
@@ -85,6 +88,8 @@ def power(node: Node) -> Tensor:
         if y.value.item() == 2:
             return x * x
         y = b.constant(y.value.reshape(()))
+    if node.is_native and (x.is_float or x.dtype == y.dtype):
+        return b("Pow", x, b.cast(y, x.dtype))
     base, exponent = b.cast(x, np.float32), b.cast(y, np.float32)
     if y.value is not None and y.rank:  # A neural network takes one constant exponent, or else a computed tensor.
         exponent = exponent + base.apply("Sign") * 0
@@ -94,11 +99,8 @@ def power(node: Node) -> Tensor:
 
 def cast(node: Node) -> Tensor:
     like = node.optional(1)
-    return node.b.cast(node.x, like.dtype if like else computed_type(_numpy_type(node.attrs["to"])))
-
-
-def _numpy_type(element: int) -> Any:
-    return onnx.helper.tensor_dtype_to_np_dtype(element)
+    dtype = like.dtype if like else onnx.helper.tensor_dtype_to_np_dtype(node.attrs["to"])
+    return node.b.cast(node.x, node.walk.computed_type(dtype))
 
 
 def is_inf(x: Tensor, detect_negative: int, detect_positive: int) -> Tensor:
@@ -106,9 +108,9 @@ def is_inf(x: Tensor, detect_negative: int, detect_positive: int) -> Tensor:
     return above.apply("Or", below)
 
 
-def _log_sum_exp(x: Tensor, total: Callable[[str, Tensor, bool | None], Tensor]) -> Tensor:
-    shifted = (x - total("Max", x, True)).apply("Exp")
-    return total("Sum", shifted, None).apply("Log") + total("Max", x, None)
+def _log_sum_exp(x: Tensor, total: Callable[[str, Tensor, bool | None], Tensor], keep: bool) -> Tensor:
+    peak = total("Max", x, True)
+    return total("Sum", (x - peak).apply("Exp"), None).apply("Log") + (peak if keep else total("Max", peak, None))
 
 
 def reduce(node: Node) -> Tensor:
@@ -127,7 +129,7 @@ def reduce(node: Node) -> Tensor:
         "L1": lambda: total("Sum", x.apply("Abs")),
         "L2": lambda: total("Sum", x * x).apply("Sqrt"),
         "LogSum": lambda: total("Sum", x).apply("Log"),
-        "LogSumExp": lambda: _log_sum_exp(x, total),
+        "LogSumExp": lambda: _log_sum_exp(x, total, keep),
         "SumSquare": lambda: total("Sum", x * x),
     }
     return compound[name]() if name in compound else total(name, x)
@@ -182,7 +184,7 @@ def with_fused_activation(node: Node, result: Tensor) -> Tensor:
 
 
 def _hard_swish(node: Node) -> Tensor:
-    return node.x * node.b("HardSigmoid", node.x, alpha=1 / 6, beta=0.5)
+    return unchanged(node) if node.is_native else node.x * node.b("HardSigmoid", node.x, alpha=1 / 6, beta=0.5)
 
 
 _UNCHANGED = (

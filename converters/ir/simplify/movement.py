@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 
 from zoo.converters.ir import geometry
-from zoo.converters.ir.geometry import fixed
+from zoo.converters.ir.geometry import Pads, fixed
 from zoo.converters.ir.onnx.builder import FAR, Builder, Tensor
 from zoo.converters.ir.onnx.sizes import whole_items
 from zoo.converters.ir.simplify.node import Node, Rewrites, positions, unchanged, where
@@ -35,7 +35,9 @@ def flatten(node: Node) -> Tensor:
 
 def reshape(node: Node) -> Tensor:
     x, target = node.given
-    require(not node.attrs.get("allowzero") or 0 not in (whole_items(target) or []), "an empty result")
+    if node.attrs.get("allowzero") and 0 in (whole_items(target) or []):
+        require("empty tensors" in node.walk.native, "an empty result")
+        return unchanged(node)
     b, twins, result = node.b, node.walk.twins, node.b.reshape(x, target)
     if result.value is not None or (x not in twins and result.rank <= MOST_DIMENSIONS):
         return result
@@ -93,7 +95,8 @@ def split(node: Node) -> list[Tensor]:
         most = (b.size(x, axis) + (count - 1)) / count
         given = b.vector([*[most] * (count - 1), b.size(x, axis) - most * (count - 1)])
     sizes = given or b.vector(node.attrs["split"])
-    if sizes.value is not None and sizes.value.all() and x.shape[axis] and count > 1:
+    is_known = sizes.value is not None and count > 1
+    if is_known and ("empty tensors" in node.walk.native or (sizes.known.all() and x.shape[axis])):
         return b.many("Split", count, x, sizes, axis=axis)
     ends = [b.vector([0])]
     for index in range(count):
@@ -120,24 +123,37 @@ def _bound(b: Builder, bound: Tensor) -> Tensor:
 
 
 def pad(node: Node) -> Tensor:
-    b, x, mode = node.b, node.x, node.attrs.get("mode", "constant")
+    b, x = node.b, node.x
     amounts, axes = node.setting(1, "pads", None), [axis % x.rank for axis in node.known(3, "axes", range(x.rank))]
     fill = b.cast(b.reshape(node.setting(2, "value", 0), []), x.dtype)
-    if amounts.value is not None and fill.value is not None and amounts.value.min() >= 0 and x.rank > 1:
+    if amounts.value is not None and fill.value is not None:
         by_axis = dict(zip(axes, geometry.pairs(amounts.value.tolist()), strict=True))
-        pads = [by_axis.get(axis, (0, 0)) for axis in range(x.rank)]
-        fits = all(size is None or max(pad) < size for pad, size in zip(pads, x.shape, strict=True))
-        if not np.any(pads):
-            return x
-        if mode == "constant" and x.is_float:
-            return b("Pad", x, geometry.onnx_order(pads), fill)
-        if mode == "reflect" and fits and x.is_float and not np.any(pads[:-2]):
-            return b("Pad", x, geometry.onnx_order(pads), mode=mode)
+        if padded := _plain_pad(node, [by_axis.get(axis, (0, 0)) for axis in range(x.rank)], fill):
+            return padded
     for index, axis in enumerate(axes):
         before, after = (b.cut(amounts, 0, at, at + 1) for at in (index, index + len(axes)))
         if before.value != 0 or after.value != 0:
             x = _pad_axis(node, x, axis, (before, after), fill)
     return x
+
+
+def _plain_pad(node: Node, amounts: Pads, fill: Tensor) -> Tensor | None:
+    """Return a Slice for the negative amounts and a Pad for the others, if the target has such a Pad."""
+    b, x, mode = node.b, node.x, node.attrs.get("mode", "constant")
+    pads = [(max(before, 0), max(after, 0)) for before, after in amounts]
+    if np.min(amounts, initial=0) < 0:
+        starts, ends = zip(*((max(-before, 0), min(after, 0) or FAR) for before, after in amounts), strict=True)
+        x = b("Slice", x, starts, ends, list(range(x.rank)), [1] * x.rank)
+    if not np.any(pads):
+        return x
+    if 0 in x.shape or not (node.is_native or (x.is_float and x.rank > 1)):
+        return None
+    if mode == "constant":
+        return b("Pad", x, geometry.onnx_order(pads), fill)
+    fits = all(size is None or max(pad) < size for pad, size in zip(pads, x.shape, strict=True))
+    if mode == "reflect" and fits and (node.is_native or not np.any(pads[:-2])):
+        return b("Pad", x, geometry.onnx_order(pads), mode=mode)
+    return None
 
 
 def _pad_axis(node: Node, x: Tensor, axis: int, amounts: tuple[Tensor, Tensor], fill: Tensor) -> Tensor:

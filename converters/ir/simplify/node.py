@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy as np
 import onnx
@@ -13,17 +13,40 @@ from zoo._core.records import Array
 from zoo.converters.ir.onnx.builder import Builder, Tensor
 from zoo.converters.ir.simplify.wide import Twin
 
+Native: TypeAlias = Literal[
+    # Operators that the target has whole, in more settings than every target does.
+    "Conv3D",
+    "ConvTranspose",
+    "GatherElements",
+    "HardSwish",
+    "Mod",
+    "Neg",
+    "NonMaxSuppression",
+    "PRelu",
+    "Pad",
+    "Pool3D",
+    "Pow",
+    "Resize",
+    "Round",
+    "padded AveragePool",  # With any padding, counted or not. Every target has SAME, not counted.
+    "channels last",  # It holds maps as NHWC, so a transpose to that is free.
+    "empty tensors",
+    "float64",
+]
+"""What a target can do itself, which a rewrite then leaves to it."""
+
 
 class Walker(Protocol):
     """What a rewrite may use of the walk through the graph."""
 
     b: Builder
     opset: int
-    native: Collection[str]
-    """Operators that the target has in a form of its own, which a rewrite may then leave."""
+    native: Collection[Native]
     integers: dict[Tensor, Any]
     """For a tensor of a quantised model: the whole numbers that it stands for."""
     twins: dict[Tensor, Twin]
+
+    def computed_type(self, dtype: Any) -> np.dtype[Any]: ...
 
     def constant(self, array: Array) -> Tensor: ...
 
@@ -59,6 +82,10 @@ class Node:
 
     def optional(self, index: int) -> Tensor | None:
         return self.inputs[index] if index < len(self.inputs) else None
+
+    @property
+    def is_native(self) -> bool:
+        return self.kind in self.walk.native
 
     def wants(self, index: int) -> bool:
         return index < len(self.outputs) and bool(self.outputs[index])

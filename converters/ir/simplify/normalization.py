@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from zoo.converters.ir import geometry
 from zoo.converters.ir.geometry import fixed
 from zoo.converters.ir.onnx.builder import Tensor
 from zoo.converters.ir.onnx.editing import FIRST_OPSET_WITH_ONE_SOFTMAX_AXIS
@@ -31,8 +32,10 @@ def batch_normalization(node: Node) -> Tensor:
     x, gamma, beta, mean, variance = node.given
     if node.attrs.get("training_mode"):  # PyTorch standardises weights this way, as in NFNet and BiT.
         return _per_channel(node, _statistics(node, x, [0, *range(2, x.rank)])[0], gamma, beta)
+    if all(t.value is not None for t in node.given[1:]):  # Folded in double precision, and rounded once.
+        gamma, beta, mean, variance = (node.b.constant(t.known, np.float64) for t in node.given[1:])
     scale = gamma / (variance + node.attrs.get("epsilon", 1e-5)).apply("Sqrt")
-    return _per_channel(node, x, scale, beta - mean * scale)
+    return _per_channel(node, x, node.b.cast(scale, x.dtype), node.b.cast(beta - mean * scale, x.dtype))
 
 
 def instance_normalization(node: Node) -> Tensor:
@@ -41,11 +44,16 @@ def instance_normalization(node: Node) -> Tensor:
 
 def group_normalization(node: Node) -> Tensor:
     b, x, groups = node.b, node.x, node.attrs["num_groups"]
-    grouped = _statistics(node, b.reshape(x, [b.size(x, 0), groups, -1]), [2])[0]
-    # Before opset 21 there is one scale for each group.
     (channels,) = fixed(x.shape[1:2])
-    scale, shift = (b.constant(np.repeat(t.known, channels // t.known.size)) for t in node.given[1:])
-    return _per_channel(node, b.reshape(grouped, b.shape(x)), scale, shift)
+    if "channels last" in node.walk.native:
+        x = b.transpose(x, geometry.to_last(x.rank))
+        grouped = _statistics(node, b.reshape(x, [b.size(x, 0), -1, groups, channels // groups]), [1, 3])[0]
+        normalized = b.transpose(b.reshape(grouped, b.shape(x)), geometry.to_first(x.rank))
+    else:
+        normalized = b.reshape(_statistics(node, b.reshape(x, [b.size(x, 0), groups, -1]), [2])[0], b.shape(x))
+    # Before opset 21 there is one scale for each group.
+    scale, shift = (b.constant(np.repeat(t.known, channels // t.known.size), x.dtype) for t in node.given[1:])
+    return _per_channel(node, normalized, scale, shift)
 
 
 def layer_normalization(node: Node) -> list[Tensor]:

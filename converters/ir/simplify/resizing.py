@@ -18,20 +18,25 @@ _FIRST_OPSET_WITH_MODES = 11
 _TRIAL_SIZE = 7
 
 
+def _given_sizes(node: Node) -> Tensor | None:
+    sizes = node.optional(3)
+    return sizes if sizes and sizes.shape != (0,) else None
+
+
 def _settings(node: Node) -> tuple[Resampling, dict[int, tuple[Tensor, Tensor]]]:
     """Return how to sample, and the new size and the scale of each axis that may change."""
     b, x, attrs = node.b, node.x, node.attrs
     axes = [axis % x.rank for axis in attrs.get("axes", range(x.rank))]
     if node.opset < _FIRST_OPSET_WITH_MODES:
-        scales, sizes = node.setting(1, "scales", None), None
+        scales = node.setting(1, "scales", None)
         shrinks = scales.value is not None and scales.value.min() < 1
         resampling = Resampling.before_modes(attrs, shrinks)
     else:
-        scales, sizes, resampling = node.setting(2, "scales", []), node.optional(3), Resampling.of(attrs)
+        scales, resampling = node.setting(2, "scales", []), Resampling.of(attrs)
     found = {}
     for index, axis in enumerate(axes):
         before = b.size(x, axis)
-        if sizes and sizes.shape != (0,):
+        if sizes := _given_sizes(node):
             after = b.cut(sizes, 0, index, index + 1)
             # A free batch is never resized, whatever computes its size.
             if _symbol(after) != x.sizes[axis] and (axis or x.shape[0] or x.rank < 3):
@@ -50,35 +55,42 @@ def resize(node: Node) -> Tensor:
     b, x = node.b, node.x
     resampling, changes = _settings(node)
     require(x.is_float or resampling.mode == "nearest", f"{np.dtype(x.dtype).name} values")
+    has_type = x.dtype == np.float32 or (node.is_native and resampling.mode == "nearest")
     # A graph that came from TensorFlow may resize axes 1 and 2 of NHWC data.
     for order, back in (([0, 1, 2, 3], [0, 1, 2, 3]), ([0, 3, 1, 2], [0, 2, 3, 1])):
-        if x.rank == 4 and x.is_float and changes and changes.keys() <= set(order[2:]):
+        if x.rank == 4 and has_type and changes and changes.keys() <= set(order[2:]):
             axes = [changes.get(axis) or (b.size(x, axis), b.constant([1.0])) for axis in order[2:]]
-            if native := _native(b, b.transpose(x, order), resampling, axes):
-                return b.transpose(native, back)
+            if resized := _plain_resize(node, b.transpose(x, order), resampling, axes):
+                return b.transpose(resized, back)
     for axis, (size, scale) in changes.items():
         x = _sample(b, x, axis, resampling, size, scale)
     return x
 
 
-def _native(b: Builder, x: Tensor, resampling: Resampling, axes: list[tuple[Tensor, Tensor]]) -> Tensor | None:
-    if any(scale.value is None for _, scale in axes):
+def _plain_resize(node: Node, x: Tensor, resampling: Resampling, axes: list[tuple[Tensor, Tensor]]) -> Tensor | None:
+    """Return a Resize of height and width, if the target has one that samples the same points."""
+    b, sizes = node.b, [size for size, _ in axes]
+    scales = [None if scale.value is None else scale.value.item() for _, scale in axes]
+    is_whole, is_free = all(scale is not None and scale % 1 == 0 for scale in scales), None in x.shape[2:]
+    before = [size or _TRIAL_SIZE for size in x.shape[2:]]
+    candidates = [geometry.REPEAT, geometry.HALF_PIXEL_BILINEAR, geometry.LEGACY_BILINEAR, geometry.ALIGNED_BILINEAR]
+    if is_whole:
+        after = [int(size * (scale or 1)) for size, scale in zip(before, scales, strict=True)]
+    elif not is_free and None not in scales:
+        after = [size.known.item() for size in sizes]
+        candidates.remove(geometry.REPEAT)  # Runtimes break its ties differently.
+    elif node.is_native and _given_sizes(node) and all(size.value != 1 for size in sizes):
+        before, after, scales = [_TRIAL_SIZE] * 2, [_TRIAL_SIZE - 2, _TRIAL_SIZE + 4], [None, None]
+    else:
         return None
-    scales, before = [scale.known.item() for _, scale in axes], [size or _TRIAL_SIZE for size in x.shape[2:]]
-    is_whole, is_free = all(scale % 1 == 0 for scale in scales), None in x.shape[2:]
-    if is_free and not is_whole:
-        return None
-    after = [
-        int(n * s) if is_whole else size.known.item() for n, s, (size, _) in zip(before, scales, axes, strict=True)
-    ]
+    # Core ML samples pixel centres only by a whole factor, and in the legacy way only to a fixed size.
+    lacking = {geometry.HALF_PIXEL_BILINEAR: not is_whole, geometry.LEGACY_BILINEAR: is_free}
     taps = list(map(resampling.taps, before, after, scales))
-    candidates = [geometry.REPEAT, geometry.HALF_PIXEL_BILINEAR] if is_whole else []
-    candidates += [geometry.ALIGNED_BILINEAR] if is_free else [geometry.LEGACY_BILINEAR, geometry.ALIGNED_BILINEAR]
     for candidate in candidates:
-        if geometry.reproduces(candidate, taps, before):
+        if (node.is_native or not lacking.get(candidate)) and geometry.reproduces(candidate, taps, before):
             if is_whole:
                 return b("Resize", x, None, [1.0, 1.0, *scales], **candidate.attributes)
-            return b("Resize", x, None, None, b.vector([b.size(x, 0), b.size(x, 1), *after]), **candidate.attributes)
+            return b("Resize", x, None, None, b.vector([b.size(x, 0), b.size(x, 1), *sizes]), **candidate.attributes)
     return None
 
 
@@ -92,7 +104,9 @@ def _sample(b: Builder, x: Tensor, axis: int, resampling: Resampling, size: Tens
     picked = [b("Gather", x, index, axis=axis) for index, _ in pairs]
     if resampling.mode == "nearest":
         return picked[0]
-    terms = (term * along(b, weight, axis, x.rank) for term, (_, weight) in zip(picked, pairs, strict=True))
+    terms = (
+        term * along(b, b.cast(weight, x.dtype), axis, x.rank) for term, (_, weight) in zip(picked, pairs, strict=True)
+    )
     return functools.reduce(operator.add, terms)
 
 

@@ -35,7 +35,7 @@ def _overlaps(b: Builder, corners: tuple[Tensor, Tensor], best: Tensor, limit: T
 
 def non_max_suppression(node: Node) -> Tensor:
     b, (boxes, scores, *_) = node.b, node.given
-    if node.kind in node.walk.native and None not in scores.shape[:2]:
+    if node.is_native and None not in scores.shape[:2]:
         return b(node.kind, *node.inputs, **node.attrs)
     most, limit = b.reshape(node.setting(2, "", 0), []), b.reshape(node.setting(3, "", 0.0), [])
     most = b.cast(most.apply("Min", b.reshape(b.size(scores, 2), [])), np.float32)

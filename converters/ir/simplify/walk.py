@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+import contextlib
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -12,29 +13,29 @@ from zoo._core.errors import abridge, summary
 from zoo._core.records import Array
 from zoo.converters.ir.onnx import editing
 from zoo.converters.ir.onnx.builder import Builder, Tensor
-from zoo.converters.ir.simplify.node import Node, Rewrites
+from zoo.converters.ir.simplify.node import Native, Node, Rewrites
 from zoo.converters.ir.simplify.wide import Twin
 from zoo.converters.refusal import Operator, Unsupported, needed_for, require, translate_each
 
 
-def computed_type(dtype: Any) -> np.dtype[Any]:
-    """Every float is computed in single precision."""
-    dtype = np.dtype(dtype)
-    require(dtype.kind in "biuf" and dtype.isbuiltin == 1, f"type {dtype.name}")
-    return np.dtype(np.float32) if dtype.kind == "f" else dtype
-
-
 class Walk:
-    def __init__(self, rewrites: Rewrites, opset: int, native: Collection[str]) -> None:
+    def __init__(self, rewrites: Rewrites, opset: int, native: Collection[Native]) -> None:
         self.b, self.rewrites, self.opset = Builder(), rewrites, opset
         self.native = native
         self.values: dict[str, Tensor] = {}
         self.integers: dict[Tensor, Any] = {}
         self.twins: dict[Tensor, Twin] = {}
 
+    def computed_type(self, dtype: Any) -> np.dtype[Any]:
+        """Floats are computed in single precision, but for doubles where the target has them."""
+        dtype = np.dtype(dtype)
+        require(dtype.kind in "biuf" and dtype.isbuiltin == 1, f"type {dtype.name}")
+        return np.dtype(np.float32) if dtype.kind == "f" and dtype.name not in self.native else dtype
+
     def constant(self, array: Array) -> Tensor:
         widened = np.int8 if array.dtype.name in ("int4", "uint4") else array.dtype
-        return self.b.constant(array, np.float32 if array.dtype.kind == "f" else widened)
+        is_narrowed = array.dtype.kind == "f" and array.dtype.name not in self.native
+        return self.b.constant(array, np.float32 if is_narrowed else widened)
 
     def run(self, graph: onnx.GraphProto, keep_names: bool = False) -> dict[str, str]:
         """Add the graph's tensors to `values`. Return the reason for each node that cannot be rewritten."""
@@ -50,12 +51,12 @@ class Walk:
             node = Node(self, operator.kind, inputs, editing.attributes_of(source), wanted)
             if keep_names:
                 self.b.scope = operator.name
-            results = self._folded(node, source) or self.rewrite(node)
+            results = self._rewritten_or_folded(node, operator)
             require(not any(wanted[len(results) :]), "its optional outputs")
             for name, result in zip(source.output, results, strict=False):
                 self.values[name] = self.b.adopt(name, result) if keep_names and name in read else result
 
-        return translate_each(operators, self.rewrites.keys() | _constant_kinds(operators, self.values), translate)
+        return translate_each(operators, self.rewrites.keys() | self._constant_kinds(operators), translate)
 
     def body(self, graph: onnx.GraphProto, inputs: list[Tensor]) -> list[Tensor]:
         outer = self.values
@@ -75,13 +76,16 @@ class Walk:
             raise Unsupported(f"settings that do not fit together ({summary(error)[:120]})") from error
         return results if isinstance(results, list) else [results]
 
-    def _folded(self, node: Node, source: onnx.NodeProto) -> list[Tensor]:
-        """Compute on constants what has no rewrite. The builder does so for the rest."""
-        if node.kind in self.rewrites or any(x.value is None for x in node.given):
-            return []
-        arrays = {name: x.known for name, x in zip(source.input, node.inputs, strict=True) if x}
-        return list(map(self.constant, editing.evaluate(source, arrays, self.opset)))
+    def _rewritten_or_folded(self, node: Node, operator: Operator) -> list[Tensor]:
+        """What cannot be rewritten can still be computed, if its inputs are constants."""
+        try:
+            return self.rewrite(node)
+        except Unsupported:
+            if self._constant_kinds([operator]):
+                arrays = {name: self.values[name].known for name in operator.inputs if name}
+                with contextlib.suppress(ValueError, TypeError, IndexError, RuntimeError):
+                    return list(map(self.constant, editing.evaluate(operator.source, arrays, self.opset)))
+            raise
 
-
-def _constant_kinds(operators: list[Operator], values: Mapping[str, Tensor]) -> set[str]:
-    return editing.constant_kinds(operators, {name for name, x in values.items() if x.value is not None})
+    def _constant_kinds(self, operators: list[Operator]) -> set[str]:
+        return editing.constant_kinds(operators, {name for name, x in self.values.items() if x.value is not None})

@@ -77,7 +77,7 @@ def conv(node: Node) -> Tensor:
         x = node.b.reshape(x, [kernel.shape[1] * group if n == 1 else node.b.size(x, n) for n in range(x.rank)])
     if x.rank == 5 and not ("Conv3D" in node.walk.native and group == 1 and set(window.dilations) == {1}):
         return _with_computed_bias(node, _conv_by_planes(node, x, window, pads))
-    result = _slide(node.b, "Conv", x, window, pads, kernel, known, group=group)
+    result = _slide(node.b, "Conv", x, window, pads, node.b.constant(kernel, x.dtype), known, group=group)
     return result if known else _with_computed_bias(node, result)
 
 
@@ -112,13 +112,16 @@ def conv_transpose(node: Node) -> Tensor:
     spread: list[Any] = [..., *(slice(None, None, rate) for rate in window.dilations)]
     dense[tuple(spread)] = kernel
     cuts, missing = [(before, max(after, 0)) for before, after in trims], [max(-after, 0) for _, after in trims]
+    attrs = {"group": node.attrs.get("group", 1)}
+    if node.is_native and x.rank == 4 and np.less(missing, window.strides).all():
+        attrs["output_padding"], missing = missing, [0, 0]
     bias = node.optional(2)
     known = bias if bias and bias.value is not None and not any(missing) else None
     plain = Window(window.reach, window.strides, ones)
     if x.rank == 5:
         result, known = _conv_transpose_by_planes(node, dense, plain, cuts), None
     else:
-        result = _slide(b, "ConvTranspose", x, plain, cuts, dense, known, group=node.attrs.get("group", 1))
+        result = _slide(b, "ConvTranspose", x, plain, cuts, b.constant(dense, x.dtype), known, **attrs)
     if any(missing):
         result = b("Pad", result, [*[0] * (x.rank + 2), *missing])
     return result if known else _with_computed_bias(node, result)
@@ -149,13 +152,13 @@ def _pool_geometry(node: Node, fill: float) -> tuple[Tensor, Window, Pads | None
     return x, window, pads, window.ceiled(x.shape[2:], pads) if ceil and pads is not None else pads
 
 
-def _is_plain(window: Window, pads: Pads | None) -> bool:
+def _is_plain(node: Node, window: Window, pads: Pads | None) -> bool:
     fits = all(max(pad) < size for pad, size in zip(pads or [], window.kernel, strict=False))
-    return fits and len(window.kernel) < 3 and set(window.dilations) == {1}
+    return fits and (len(window.kernel) < 3 or "Pool3D" in node.walk.native) and set(window.dilations) == {1}
 
 
 def _padded(b: Builder, x: Tensor, pads: Pads, fill: float) -> Tensor:
-    return b("Pad", x, geometry.onnx_order([(0, 0), (0, 0), *pads]), fill) if np.any(pads) else x
+    return b("Pad", x, geometry.onnx_order([(0, 0), (0, 0), *pads]), b.constant(fill, x.dtype)) if np.any(pads) else x
 
 
 def _places(b: Builder, x: Tensor, window: Window, axis: int) -> list[Tensor]:
@@ -172,8 +175,9 @@ def _combined(b: Builder, op: str, x: Tensor, window: Window) -> Tensor:
 
 def max_pool(node: Node) -> list[Tensor]:
     b = node.b
-    x, window, _, pads = _pool_geometry(replace(node, inputs=[b.cast(node.x, np.float32)]), -LARGEST)
-    if _is_plain(window, pads) and not node.wants(1):
+    x = node.x if node.x.is_float else b.cast(node.x, np.float32)
+    x, window, _, pads = _pool_geometry(replace(node, inputs=[x]), -LARGEST)
+    if _is_plain(node, window, pads) and not node.wants(1):
         return [b.cast(_slide(b, "MaxPool", x, window, pads), node.x.dtype)]
     require(pads is not None and (not node.wants(1) or x.sizes == node.x.sizes), geometry.FREE_SIZE)
     values = _padded(b, x, pads or [], -LARGEST)
@@ -214,27 +218,40 @@ def max_unpool(node: Node) -> Tensor:
 def average_pool(node: Node) -> Tensor:
     b, (x, window, own, pads) = node.b, _pool_geometry(node, 0.0)
     counts_padding = node.attrs.get("count_include_pad", 0)
-    if _is_plain(window, pads) and not (counts_padding and own != pads):
-        return _slide(b, "AveragePool", x, window, pads, count_include_pad=counts_padding)
+    if _is_plain(node, window, pads):
+        if "padded AveragePool" in node.walk.native and not (counts_padding and own != pads):
+            return _slide(b, "AveragePool", x, window, pads, count_include_pad=counts_padding)
+        if not counts_padding and (pads is None or (np.any(pads) and window.is_same(x.shape[2:], pads))):
+            return _slide(b, "AveragePool", x, window, None)
+    # Pad with zeros, and correct for those that must not count.
     require(pads is not None, geometry.FREE_SIZE)
     is_disputed = counts_padding and own != pads and set(window.dilations) != {1}  # By ONNX Runtime and the standard.
     require(not is_disputed, "dilation, ceil mode and counted padding together")
     none = [(0, 0)] * len(window.kernel)
-    counted = (own or none) if counts_padding else none
-    ones = node.rewritten("Expand", b.constant(1.0), b.vector([1, 1, *(b.size(x, n) for n in range(2, x.rank))]))
-    covered = _padded(b, _padded(b, ones, counted, 1.0), np.subtract(pads or none, counted).tolist(), 0.0)
+    pads, counted = pads or none, (own or none) if counts_padding else none
+    is_mean = _is_plain(node, window, none)
 
     def pooled(x: Tensor) -> Tensor:
-        return _slide(b, "AveragePool", x, window, none) if _is_plain(window, none) else _combined(b, "Add", x, window)
+        return _slide(b, "AveragePool", x, window, none) if is_mean else _combined(b, "Add", x, window)
 
-    return pooled(_padded(b, x, pads or none, 0.0)) / pooled(covered)
+    result = pooled(_padded(b, x, pads, 0.0))
+    if is_mean and counted == pads:
+        return result
+    if is_mean and None not in x.shape[2:]:
+        return result * (1 / window.coverage(x.shape[2:], pads, counted))
+    # Made with its one channel last, as TensorFlow pools it.
+    sizes = b.vector([1, *(b.size(x, axis) for axis in range(2, x.rank)), 1])
+    ones = b.transpose(node.rewritten("Expand", b.constant(1, x.dtype), sizes), geometry.to_first(x.rank))
+    return result / pooled(_padded(b, _padded(b, ones, counted, 1.0), np.subtract(pads, counted).tolist(), 0.0))
 
 
 def lp_pool(node: Node) -> Tensor:
     b, p = node.b, float(node.attrs.get("p", 2))
     x, window, _, pads = _pool_geometry(replace(node, inputs=[node.x.apply("Abs").apply("Pow", p)]), 0.0)
-    if _is_plain(window, pads):
-        total = _slide(b, "AveragePool", x, window, pads, count_include_pad=1) * math.prod(window.kernel)
+    if _is_plain(node, window, pads):
+        padding = {"auto_pad": "SAME_UPPER"} if pads is None else {"pads": geometry.onnx_order(pads)}
+        settings = {"kernel_shape": window.kernel, "strides": window.strides, "count_include_pad": 1, **padding}
+        total = node.rewritten("AveragePool", x, **settings) * math.prod(window.kernel)
     else:
         require(pads is not None, geometry.FREE_SIZE)
         total = _combined(b, "Add", _padded(b, x, pads or [], 0.0), window)
