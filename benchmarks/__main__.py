@@ -14,7 +14,6 @@ NAMES = (
     "pytorch",
     "lowering",
     "scaling",
-    "rewrites",
     "prediction",
     "int8",
     "reducing",
