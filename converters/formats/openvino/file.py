@@ -89,12 +89,12 @@ def to_bytes(network: Any) -> tuple[bytes, bytes]:
 
 
 def from_onnx(proto: Any) -> Any:
-    from zoo.converters.ir.onnx import editing, rewrites
+    from zoo.converters.ir.onnx import editing, runtime_workarounds
 
     if any(node.op_type == "ConvTranspose" for node in proto.graph.node):
-        rewrites.spell_out_deconvolution_pads(proto := copy.deepcopy(proto))
-    if old := rewrites.old_softmaxes(proto):
-        rewrites.flatten_old_softmaxes(proto := copy.deepcopy(proto), old)
+        runtime_workarounds.spell_out_deconvolution_pads(proto := copy.deepcopy(proto))
+    if old := runtime_workarounds.old_softmaxes(proto):
+        runtime_workarounds.flatten_old_softmaxes(proto := copy.deepcopy(proto), old)
     try:
         return ov.Core().read_model(io.BytesIO(proto.SerializeToString()))
     except RuntimeError as error:

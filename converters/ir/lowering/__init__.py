@@ -15,7 +15,7 @@ import onnx
 
 from zoo._core.errors import ZooError, summary
 from zoo._core.records import Signature
-from zoo.converters.ir.lowering import arithmetic, control_flow, movement, selection, windows
+from zoo.converters.ir.lowering import arithmetic, control_flow, convolution, indexing, reshaping
 from zoo.converters.ir.lowering.value import Node, Translations, Value
 from zoo.converters.ir.onnx import editing
 from zoo.converters.ir.simplify import source_name
@@ -26,9 +26,9 @@ from zoo.converters.refusal import Operator, Unsupported, Untranslatable, transl
 OPERATORS: Translations = {
     **arithmetic.OPERATORS,
     **control_flow.OPERATORS,
-    **movement.OPERATORS,
-    **selection.OPERATORS,
-    **windows.OPERATORS,
+    **convolution.OPERATORS,
+    **indexing.OPERATORS,
+    **reshaping.OPERATORS,
 }
 TARGET = "TensorFlow or TFLite"
 NATIVE: tuple[Native, ...] = (
@@ -93,7 +93,7 @@ def _scope(name: str) -> str:
 
 def _translate(operator: Operator, node: Node) -> list[Value]:
     if operator.kind == "Concat" and any(isinstance(value.data, np.ndarray) for value in node.given):
-        node.inputs = [value and movement.with_stand_in(value) for value in node.inputs]
+        node.inputs = [value and reshaping.with_stand_in(value) for value in node.inputs]
     given = {name: value for name, value in zip(operator.source.input, node.inputs, strict=True) if value}
     free = {key: size for value in given.values() for key, size in value.free.items()}
     known = all(isinstance(value.data, np.ndarray) for value in given.values())

@@ -1,8 +1,7 @@
-"""Convolutions, pools and resizing."""
+"""Convolutions and pools."""
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -10,8 +9,7 @@ import numpy as np
 
 from zoo._core.records import Array
 from zoo.converters.ir import geometry
-from zoo.converters.ir.geometry import Resampling, Window
-from zoo.converters.ir.lowering.movement import sizes_in
+from zoo.converters.ir.geometry import Window
 from zoo.converters.ir.lowering.value import Node, Translations, Value
 from zoo.converters.ir.tensorflow.graph import tf
 
@@ -80,28 +78,9 @@ def _pool(function: Callable[..., Any], fill: float) -> Callable[[Node], Value]:
     return translate
 
 
-_RESIZES = {
-    geometry.REPEAT: tf.image.resize_nearest_neighbor,
-    geometry.HALF_PIXEL_BILINEAR: functools.partial(tf.image.resize_bilinear, half_pixel_centers=True),
-    geometry.LEGACY_BILINEAR: tf.image.resize_bilinear,
-    geometry.ALIGNED_BILINEAR: functools.partial(tf.image.resize_bilinear, align_corners=True),
-}
-
-
-def resize(node: Node) -> Value:
-    x = node.x.last()
-    if sizes := node.optional(3):
-        target = tf.stack(sizes_in(sizes)[2:])
-    else:
-        before = tf.shape(x)[1:3] if None in node.x.shape[2:] else node.x.shape[2:]
-        target = before * np.array(node.known(2)[2:], np.int32)
-    return Value(_RESIZES[Resampling.of(node.attrs)](x, target), True)
-
-
 OPERATORS: Translations = {
     "AveragePool": _pool(tf.nn.avg_pool_v2, 0),  # It comes with SAME padding or none.
     "Conv": conv,
     "ConvTranspose": conv_transpose,
     "MaxPool": _pool(tf.nn.max_pool_v2, float(np.finfo(np.float32).min)),
-    "Resize": resize,
 }

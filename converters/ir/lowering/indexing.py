@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from zoo.converters.ir.geometry import fixed
-from zoo.converters.ir.lowering.movement import sizes_in
+from zoo.converters.ir.lowering.reshaping import sizes_in
 from zoo.converters.ir.lowering.value import Node, Translations, Value, permute
 from zoo.converters.ir.tensorflow.graph import tf
 from zoo.converters.refusal import require

@@ -1,14 +1,15 @@
-"""Operators that reshape, join, cut and pad."""
+"""Operators that reshape, join, cut, pad and resize."""
 
 from __future__ import annotations
 
+import functools
 import itertools
 from typing import Any
 
 import numpy as np
 
 from zoo.converters.ir import geometry
-from zoo.converters.ir.geometry import fixed, to_first
+from zoo.converters.ir.geometry import Resampling, fixed, to_first
 from zoo.converters.ir.lowering.value import FIRST_STAND_IN, Node, Translations, Value, aligned, permute
 from zoo.converters.ir.onnx.builder import FAR
 from zoo.converters.ir.tensorflow.graph import static_shape, tf
@@ -124,6 +125,24 @@ def depth_to_space(node: Node) -> Value:
     return Value(tf.nn.depth_to_space(x, block), True)
 
 
+_RESIZES = {
+    geometry.REPEAT: tf.image.resize_nearest_neighbor,
+    geometry.HALF_PIXEL_BILINEAR: functools.partial(tf.image.resize_bilinear, half_pixel_centers=True),
+    geometry.LEGACY_BILINEAR: tf.image.resize_bilinear,
+    geometry.ALIGNED_BILINEAR: functools.partial(tf.image.resize_bilinear, align_corners=True),
+}
+
+
+def resize(node: Node) -> Value:
+    x = node.x.last()
+    if sizes := node.optional(3):
+        target = tf.stack(sizes_in(sizes)[2:])
+    else:
+        before = tf.shape(x)[1:3] if None in node.x.shape[2:] else node.x.shape[2:]
+        target = before * np.array(node.known(2)[2:], np.int32)
+    return Value(_RESIZES[Resampling.of(node.attrs)](x, target), True)
+
+
 OPERATORS: Translations = {
     "Concat": concat,
     "DepthToSpace": depth_to_space,
@@ -131,6 +150,7 @@ OPERATORS: Translations = {
     "Pad": pad,
     "Range": lambda node: Value(tf.range(*(value.tensor for value in node.given))),
     "Reshape": reshape,
+    "Resize": resize,
     "Shape": shape,
     "Slice": slice_,
     "SpaceToDepth": lambda node: Value(tf.nn.space_to_depth(node.x.last(), node.attrs["blocksize"]), True),

@@ -1,1 +1,1 @@
-"""ONNX: files, the translation from TensorFlow, and the passes that tidy it."""
+"""ONNX graphs: building and editing them, and the passes that tidy them. Operators are added in `simplify/`."""

@@ -7,7 +7,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from zoo.converters.ir.geometry import Window, onnx_order, split_padding
-from zoo.converters.ir.onnx.editing import FIRST_OPSET_WITH_ONE_SOFTMAX_AXIS, attributes_of
+from zoo.converters.ir.onnx.editing import FIRST_OPSET_WITH_ONE_SOFTMAX_AXIS, attributes_of, opset_of
 
 
 def _types(model: onnx.ModelProto) -> dict[str, onnx.TypeProto.Tensor]:
@@ -61,8 +61,7 @@ def spell_out_deconvolution_pads(model: onnx.ModelProto) -> None:
         kernel = settings.get("kernel_shape") or (settings and kernels.get(node.input[1]))
         if not kernel or "output_shape" in settings or not settings.get("auto_pad", "").startswith("SAME"):
             continue
-        ones = [1] * len(kernel)
-        window = Window(kernel, settings.get("strides", ones), settings.get("dilations", ones))
+        window = Window.of(settings, kernel)
         totals = np.subtract(window.reach, window.strides) + settings.get("output_padding", 0)
         lower = settings.pop("auto_pad") == "SAME_LOWER"
         settings["pads"] = onnx_order([split_padding(max(total, 0), lower) for total in totals.tolist()])
@@ -72,7 +71,7 @@ def spell_out_deconvolution_pads(model: onnx.ModelProto) -> None:
 
 def old_softmaxes(model: onnx.ModelProto) -> list[onnx.NodeProto]:
     """Before opset 13, a softmax is over its axis and all that follow. Return those for which that matters."""
-    if any(not entry.domain and entry.version >= FIRST_OPSET_WITH_ONE_SOFTMAX_AXIS for entry in model.opset_import):
+    if opset_of(model) >= FIRST_OPSET_WITH_ONE_SOFTMAX_AXIS:
         return []
     found = [node for node in model.graph.node if node.op_type in ("Softmax", "LogSoftmax")]
     ranks = {name: len(kind.shape.dim) for name, kind in _types(model).items()} if found else {}

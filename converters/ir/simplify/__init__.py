@@ -28,15 +28,15 @@ from zoo.converters.ir.simplify import (
     arithmetic,
     attention,
     control_flow,
-    movement,
+    convolution,
+    indexing,
     normalization,
     quantization,
     recurrent,
+    reshaping,
     resizing,
     sampling,
-    selection,
     suppression,
-    windows,
 )
 from zoo.converters.ir.simplify.node import Native, Rewrites
 from zoo.converters.ir.simplify.walk import Walk
@@ -46,14 +46,14 @@ _PLAIN: Rewrites = {
     **arithmetic.REWRITES,
     **attention.REWRITES,
     **control_flow.REWRITES,
-    **movement.REWRITES,
+    **convolution.REWRITES,
+    **indexing.REWRITES,
     **normalization.REWRITES,
     **recurrent.REWRITES,
+    **reshaping.REWRITES,
     **resizing.REWRITES,
     **sampling.REWRITES,
-    **selection.REWRITES,
     **suppression.REWRITES,
-    **windows.REWRITES,
 }
 REWRITES = _PLAIN | quantization.rewrites_over(_PLAIN)
 _PASSES = (sink_transposes, absorb_pads, fuse_biases, fold_scales, merge_clips)

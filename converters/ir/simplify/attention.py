@@ -17,12 +17,13 @@ _MASKED = -30000.0
 _SETTINGS = {"is_causal", "kv_num_heads", "q_num_heads", "qk_matmul_output_mode", "scale", "softcap"}
 
 
+def _split_heads(b: Builder, x: Tensor, heads: int | None) -> Tensor:
+    return b.reshape(x, [b.size(x, 0), b.size(x, 1), heads, fixed(x.shape[2:])[0] // (heads or 1)])
+
+
 def _by_head(b: Builder, x: Tensor, heads: int | None) -> Tensor:
     """[batch, tokens, heads * size] becomes [batch, heads, tokens, size]."""
-    if x.rank == 4:
-        return x
-    size = fixed(x.shape[2:])[0] // (heads or 1)
-    return b.transpose(b.reshape(x, [b.size(x, 0), b.size(x, 1), heads, size]), [0, 2, 1, 3])
+    return x if x.rank == 4 else b.transpose(_split_heads(b, x, heads), [0, 2, 1, 3])
 
 
 def _joined(b: Builder, x: Tensor) -> Tensor:
@@ -61,17 +62,17 @@ def attention(node: Node) -> list[Tensor]:
 
 def rotary_embedding(node: Node) -> Tensor:
     b, (given, *tables), ids = node.b, node.given[:3], node.optional(3)
-    x = _by_head(b, given, node.attrs.get("num_heads"))
+    x, head_axis = (given, 1) if given.rank == 4 else (_split_heads(b, given, node.attrs.get("num_heads")), 2)
     (size,) = fixed(x.shape[3:])
     half = (node.attrs.get("rotary_embedding_dim") or size) // 2
-    cos, sin = (b("Unsqueeze", b.cut(b("Gather", t, ids) if ids else t, 2, 0, half), [1]) for t in tables)
+    cos, sin = (b("Unsqueeze", b.cut(b("Gather", t, ids) if ids else t, 2, 0, half), [head_axis]) for t in tables)
     turned = np.arange(2 * half)
     pairs = turned.reshape(half, 2).T if node.attrs.get("interleaved") else turned.reshape(2, half)
     real, imaginary = (b("Gather", x, indices, axis=3) for indices in pairs)
     parts = [real * cos - imaginary * sin, real * sin + imaginary * cos, b.cut(x, 3, 2 * half)]
     order = np.r_[np.argsort(pairs.ravel()), 2 * half : size]
     result = b("Gather", node.rewritten("Concat", *parts, axis=3), order, axis=3)
-    return _joined(b, result) if given.rank == 3 else result
+    return b.reshape(result, b.shape(given))
 
 
 def _letters(equation: str, ranks: list[int]) -> tuple[list[str], str]:

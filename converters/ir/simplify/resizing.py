@@ -104,9 +104,8 @@ def _sample(b: Builder, x: Tensor, axis: int, resampling: Resampling, size: Tens
     picked = [b("Gather", x, index, axis=axis) for index, _ in pairs]
     if resampling.mode == "nearest":
         return picked[0]
-    terms = (
-        term * along(b, b.cast(weight, x.dtype), axis, x.rank) for term, (_, weight) in zip(picked, pairs, strict=True)
-    )
+    weights = (along(b, b.cast(weight, x.dtype), axis, x.rank) for _, weight in pairs)
+    terms = map(operator.mul, picked, weights)
     return functools.reduce(operator.add, terms)
 
 

@@ -92,9 +92,9 @@ class OnnxRunner(Runner):
         return onnx_rounding(self._model, self.signature)
 
     def _rewritten(self, rewrite: str) -> bytes:
-        from zoo.converters.ir.onnx import rewrites
+        from zoo.converters.ir.onnx import runtime_workarounds
 
-        getattr(rewrites, rewrite)(model := self.proto())
+        getattr(runtime_workarounds, rewrite)(model := self.proto())
         return bytes(model.SerializeToString())
 
     def _feeds(self, inputs: Sequence[Array]) -> dict[str, Array]:

@@ -14,12 +14,14 @@ import onnx
 import onnx_ir as ir
 from onnx_ir.passes import common
 
+from zoo.converters.ir.onnx.editing import opset_of
+
 _FIRST_OPSET_WITH_LAYER_NORM, _FIRST_OPSET_WITH_AXES_AS_INPUT = 17, 18
 
 
 def with_layer_norms_expanded(proto: onnx.ModelProto) -> onnx.ModelProto:
     """Return the same model if it has neither operator, and otherwise a changed copy."""
-    opset = next((entry.version for entry in proto.opset_import if not entry.domain), 0)
+    opset = opset_of(proto)
     kinds = {"SimplifiedLayerNormalization"}
     if opset < _FIRST_OPSET_WITH_LAYER_NORM:
         kinds.add("LayerNormalization")
