@@ -42,14 +42,15 @@ def attention(node: Node) -> list[Tensor]:
         keys, values = b("Concat", past_keys, keys, axis=2), b("Concat", past_values, values, axis=2)
     present = [keys, values]
     heads, shared, size = fixed([queries.shape[1], keys.shape[1], queries.shape[3]])
+    keys = b.transpose(keys, [0, 1, 3, 2])
     if heads != shared:
-        keys, values = (b("Gather", x, np.arange(heads) // (heads // shared), axis=1) for x in present)
-    scores = b("MatMul", queries * attrs.get("scale", size**-0.5), b.transpose(keys, [0, 1, 3, 2]))
+        keys, values = (b("Gather", x, np.arange(heads) // (heads // shared), axis=1) for x in (keys, values))
+    scores = b("MatMul", queries * attrs.get("scale", size**-0.5), keys)
     if cap := attrs.get("softcap"):
         scores = (scores / cap).apply("Tanh") * cap
     allowed = None
     if mask := node.optional(3):
-        require(None in (mask.shape[-1], keys.shape[2]) or mask.shape[-1] == keys.shape[2], "a short mask")
+        require(None in (mask.shape[-1], keys.shape[3]) or mask.shape[-1] == keys.shape[3], "a short mask")
         allowed = mask > -np.inf if mask.is_float else mask
         scores = scores + where(allowed, mask, 0) if mask.is_float else scores
     if attrs.get("is_causal"):

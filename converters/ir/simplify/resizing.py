@@ -105,7 +105,7 @@ def _sample(b: Builder, x: Tensor, axis: int, resampling: Resampling, size: Tens
     if resampling.mode == "nearest":
         return picked[0]
     weights = (along(b, b.cast(weight, x.dtype), axis, x.rank) for _, weight in pairs)
-    terms = map(operator.mul, picked, weights)
+    terms = (term * weight for term, weight in zip(picked, weights, strict=True))
     return functools.reduce(operator.add, terms)
 
 
