@@ -21,7 +21,7 @@ NAMES = (
     "tracking",
     "training",
     "trained_pipelines",
-    "night",
+    "many_videos",
     "alarms",
     "runtimes",
     "browser",
