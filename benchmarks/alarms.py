@@ -3,9 +3,11 @@
 import time
 
 import zoo
+from benchmarks.common import bench
 from tests.nets import Net
+from tests.quick import scaled
 
-LAYERS = 40  # About 20 ms here. Six more equal layers are 15% more work.
+LAYERS = scaled(40, 7)  # About 20 ms here. Six more equal layers are 15% more work.
 
 
 def model(path, layers):
@@ -19,7 +21,7 @@ def model(path, layers):
 def compare(artifact, baseline):
     start = time.perf_counter()
     try:
-        report = zoo.bench(artifact, against=baseline)
+        report = bench(artifact, against=baseline)
     except zoo.CheckFailed as error:
         report = error.result
     return report["comparisons"][0] | {
@@ -31,8 +33,8 @@ def compare(artifact, baseline):
 def run(work):
     baseline = model(work / "baseline.onnx", LAYERS)
     for title, artifact, count in (
-        ("itself", baseline, 40),
-        ("15% more work", model(work / "slower.onnx", LAYERS * 115 // 100), 20),
+        ("itself", baseline, scaled(40, 1)),
+        ("15% more work", model(work / "slower.onnx", LAYERS * 115 // 100), scaled(20, 1)),
     ):
         found = [compare(artifact, baseline) for _ in range(count)]
         span = {

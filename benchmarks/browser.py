@@ -7,15 +7,15 @@ import time
 
 import numpy as np
 
-import zoo
-from benchmarks.common import built, spread
+from benchmarks.common import CATALOGUE, built, spread
+from tests.quick import scaled
 from zoo._core.libraries import usable_cores
 from zoo._inference.browser.driving import shared_browser
 from zoo._inference.opening import open_runner
 from zoo._inference.runner import Settings
 from zoo.validation.inputs.seeded import seeded_inputs
 
-LOADS, TURNS, TURN_SECONDS = 2, 2, 0.3
+LOADS, TURNS, TURN_SECONDS = scaled((2, 2, 0.3), (1, 1, 0.01))
 
 
 def native_turn(call):
@@ -48,7 +48,7 @@ def run(work):
     browser, threads = shared_browser(), usable_cores()
     yield f"{browser.facts['name']}, {threads} threads on each side"
     yield "| model | ONNX Runtime | WASM | ratio | load on WASM |"
-    for name in (model["name"] for model in zoo.list_models()):
+    for name in CATALOGUE:
         path = built(work / "onnx", name, name, "--targets", "onnx") / f"{name}.onnx"
         loads = [turns_of(path, threads) for _ in range(LOADS)]
         native, wasm = np.concatenate([turns for turns, _ in loads]).T

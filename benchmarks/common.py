@@ -1,5 +1,4 @@
 import contextlib
-import json
 import os
 import subprocess
 import sys
@@ -11,11 +10,16 @@ import numpy as np
 import psutil
 
 import zoo
+from benchmarks import preloaded
+from tests.quick import QUICK, TINY_HOURGLASS, Skipped, scaled
 from tests.support import SHARED, ZOO
+from zoo.validation.parity.results import ParityReport
 
 PHOTOS = SHARED / "photos"
 PYTHON = [sys.executable, "-P"]
-ROUNDS = 3
+ROUNDS = scaled(3, 1)
+FOUR_STACKS = scaled(("hourglass", "--stacks", 4), TINY_HOURGLASS)
+CATALOGUE = scaled([model["name"] for model in zoo.list_models()], ["squeezenet"])
 # These do not import beside today's onnx, Keras or PyTorch, so each gets an environment of its own.
 PEERS = {
     "onnx-tf": "onnx-tf==1.10.0 tensorflow-cpu==2.15.1 tensorflow-probability==0.23.0 onnx==1.18.0 setuptools<80",
@@ -33,8 +37,20 @@ class Cost(NamedTuple):
         return f"{self.seconds:.1f} s, {self.memory:.2f} GB"
 
 
+def execute(*command):
+    """Run a Python command that is not timed, and return its standard output."""
+    command = list(map(str, command))
+    done = preloaded.run(command) if QUICK else subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise RuntimeError(f"Exit status {done.returncode}: {' '.join(command)}\n{done.stderr}")
+    return done.stdout
+
+
 def cost(*command, cwd=None):
     start, peak = time.perf_counter(), 0
+    if QUICK and not {"run", "track"} & set(command):  # Those two start quickly, and so try the measuring itself.
+        execute(*command)
+        return Cost(np.nan, np.nan)
     process = psutil.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, cwd=cwd)
     while process.poll() is None:
         with contextlib.suppress(psutil.Error):
@@ -64,25 +80,29 @@ def summed_up(costs):
 def peer_python(work, name):
     python = work / name / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
     if not python.exists():
+        if QUICK:
+            raise Skipped(name)
         subprocess.run([sys.executable, "-m", "venv", work / name], check=True)
         subprocess.run([python, "-m", "pip", "install", "-q", *PEERS[name].split()], check=True)
     return python
 
 
+def bench(*artifacts, **options):
+    return zoo.bench(*artifacts, **options | scaled({}, {"processes": 2, "seconds": 0.01}))
+
+
 def time_ratios(*artifacts, against, **options):
     """Return each artifact's time over that of `against`, from `zoo bench`, with its 95% interval."""
-    report = zoo.bench(*artifacts, against=against, threshold=1e6, **{"processes": 4} | options)
+    report = bench(*artifacts, against=against, threshold=1e6, **{"processes": 4} | options)
     return ["{ratio:.3f} ({low:.3f} to {high:.3f})".format(**found) for found in report["comparisons"]]
 
 
 def built(work, name, *arguments):
     """Return the folder of `zoo build ARGUMENTS`, made if it is not there."""
     if not (work / name / "manifest.json").exists():
-        subprocess.run(
-            [*ZOO, "build", *map(str, arguments), "--out", work / name, "--no-cache"], check=True, capture_output=True
-        )
+        execute(*ZOO, "build", *arguments, "--out", work / name, "--no-cache")
     return work / name
 
 
 def parity_of(folder):
-    return json.loads((folder / "parity.json").read_text("utf-8"))["results"]
+    return ParityReport.model_validate_json((folder / "parity.json").read_bytes()).results

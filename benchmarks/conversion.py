@@ -3,7 +3,8 @@
 import numpy as np
 
 from benchmarks import stock
-from benchmarks.common import PYTHON, ROUNDS, ZOO, cost, side_by_side, spread, summed_up
+from benchmarks.common import FOUR_STACKS, PYTHON, ROUNDS, ZOO, cost, execute, side_by_side, spread, summed_up
+from tests.quick import QUICK
 
 STOCK = [*PYTHON, stock.__file__]
 MODELS = {
@@ -11,11 +12,14 @@ MODELS = {
     "hourglass": (["hourglass", 4], "images", ["output_heatmaps"]),
     "mobilenet_v2": (["mobilenet_v2"], "input", ["logits", "predictions"]),
 }
+if QUICK:
+    MODELS["detector"] = (["squeezenet"], "input", ["logits", "predictions"])
+    MODELS["hourglass"] = (["hourglass", 1, "", 0.125], "images", ["output_heatmaps"])
 
 
 def frozen(work, name, *model):
     if not (path := work / f"{name}.pb").exists():
-        cost(*STOCK, "freeze", path, *(model or MODELS[name][0]))
+        execute(*STOCK, "freeze", path, *(model or MODELS[name][0]))
     return path
 
 
@@ -27,7 +31,7 @@ def tf2onnx(source):
 
 def detector(work):
     source = frozen(work, "detector")
-    command = (*ZOO, "convert", source, "--targets", "onnx", "--no-cache", "--out", work / "converted")
+    command = (*ZOO, "convert", source, "--targets", "onnx", "--no-cache", "--out", work / "converted-detector")
     ours, theirs = np.array([(cost(*command), cost(*tf2onnx(source))) for _ in range(ROUNDS)]).swapaxes(0, 1)
     time, memory = map(spread, (ours / theirs).T)
     yield f"detector to ONNX: {summed_up(ours)}; tf2onnx {summed_up(theirs)}; time {time}, memory {memory}"
@@ -36,10 +40,14 @@ def detector(work):
 def hourglass(work):
     """zoo also defines the network, and the peers are given its frozen graph."""
     source = frozen(work, "hourglass")
-    command = (*ZOO, "build", "hourglass", "--stacks", 4, "--targets", "mlmodel,onnx", "--no-cache")
+    command = (*ZOO, "build", *FOUR_STACKS, "--targets", "mlmodel,onnx", "--no-cache")
     peers = (tf2onnx(source), (*STOCK, "coreml", source, source.with_suffix(".stock.mlmodel")))
     rounds = [
-        (cost(*command, "--out", work / "converted"), sum(cost(*peer).seconds for peer in peers), side_by_side(*peers))
+        (
+            cost(*command, "--out", work / "converted-hourglass"),
+            sum(cost(*peer).seconds for peer in peers),
+            side_by_side(*peers),
+        )
         for _ in range(ROUNDS)
     ]
     ours, in_turn, at_once = map(np.array, zip(*rounds, strict=True))

@@ -3,24 +3,25 @@
 import numpy as np
 
 import zoo
-from benchmarks.common import PHOTOS, built, parity_of
+from benchmarks.common import FOUR_STACKS, PHOTOS, SHARED, bench, built, parity_of
+from tests.quick import scaled
 from zoo._media.images.image_files import natural_order
 from zoo._media.images.reading import read_image
 
 INT8 = ("--precision", "int8", "--calibration", PHOTOS)
-CROPS = 250
+CROPS = scaled(250, 2)
+CLASSIFIER = scaled(
+    ("resnet_v1_50", "--weights", "imagenet"),
+    ("squeezenet", "--weights", SHARED / "squeezenet_fp16_caffe2_op7.onnx"),
+)
 
 
 def hourglass(work, *extra):
-    return built(
-        work, "hourglass4-int8" if extra else "hourglass4", "hourglass", "--stacks", 4, "--targets", "onnx", *extra
-    )
+    return built(work, "hourglass4-int8" if extra else "hourglass4", *FOUR_STACKS, "--targets", "onnx", *extra)
 
 
 def resnet(work, *extra):
-    return built(
-        work, "resnet-int8" if extra else "resnet", "resnet_v1_50", "--weights", "imagenet", "--targets", "onnx", *extra
-    )
+    return built(work, "resnet-int8" if extra else "resnet", *CLASSIFIER, "--targets", "onnx", *extra)
 
 
 def fresh_crops():
@@ -35,11 +36,11 @@ def fresh_crops():
 
 def run(work):
     for model in (hourglass, resnet):
-        (found,) = zoo.bench(model(work, *INT8), against=model(work), processes=4, seconds=2)["comparisons"]
+        (found,) = bench(model(work, *INT8), against=model(work), processes=4, seconds=2)["comparisons"]
         (result,) = parity_of(model(work, *INT8))
         yield (
             f"{model.__name__}: {1 / found['ratio']:.2f}x faster ({1 / found['high']:.2f} to {1 / found['low']:.2f}), "
-            f"{len(result['kept_in_float'])} nodes kept in float, gate {result['agreement']['score']:.1%}"
+            f"{len(result.kept_in_float)} nodes kept in float; {result.agreement}"
         )
     theirs, ours = (
         [r["labels"][0] for r in zoo.load(resnet(work, *extra), parallel=True).stream(fresh_crops())]

@@ -8,10 +8,13 @@ import numpy as np
 
 import zoo
 from benchmarks.common import PHOTOS, ROUNDS, SHARED, ZOO, built, cost, spread, summed_up
+from tests.quick import scaled
 from zoo._core.libraries import library
 from zoo._inference.tasks.ssd import decode_ssd
 from zoo._media.images.framing import fit
 from zoo._media.images.reading import read_image
+
+MODEL, FEW, MANY = scaled(("googlenet", 350, 1400), ("squeezenet", 2, 8))
 
 
 def copies(work, count):
@@ -33,18 +36,15 @@ def bare_seconds(model):
     session = library("onnxruntime").InferenceSession(model, providers=["CPUExecutionProvider"])
     feeds = {"input": np.random.default_rng(0).random((1, 224, 224, 3), np.float32)}
     session.run(None, feeds)
-    return seconds(lambda: session.run(None, feeds), 350)
+    return seconds(lambda: session.run(None, feeds), FEW)
 
 
 def run(work):
-    model, folder = (
-        built(work / "onnx", "googlenet", "googlenet", "--targets", "onnx") / "googlenet.onnx",
-        copies(work, 350),
-    )
+    model, folder = built(work / "onnx", MODEL, MODEL, "--targets", "onnx") / f"{MODEL}.onnx", copies(work, FEW)
     pairs = [(cost(*ZOO, "run", model, folder), bare_seconds(model)) for _ in range(ROUNDS)]
     ours, bare = map(np.array, zip(*pairs, strict=True))
-    yield f"350 photos: {summed_up(ours)}; {spread(ours[:, 0] / bare)} times 350 bare inferences"
-    yield f"1400 photos: {summed_up([cost(*ZOO, 'run', model, copies(work, 1400)) for _ in range(ROUNDS)])}"
+    yield f"{FEW} photos: {summed_up(ours)}; {spread(ours[:, 0] / bare)} times {FEW} bare inferences"
+    yield f"{MANY} photos: {summed_up([cost(*ZOO, 'run', model, copies(work, MANY)) for _ in range(ROUNDS)])}"
     weights = SHARED / "ssd_mobilenet_v1_coco_uint8.tflite"
     detector, times = zoo.load(built(work, "ssd", "ssd_mobilenet_v1", "--weights", weights, "--targets", "onnx")), []
     for photo in PHOTOS.iterdir():

@@ -5,8 +5,9 @@ import numpy as np
 from benchmarks import stock
 from benchmarks.common import ROUNDS, ZOO, cost, peer_python, spread, time_ratios
 from benchmarks.conversion import STOCK
+from tests.quick import QUICK, tiny_timm_model
 
-MODEL = "efficientnet_b0.ra_in1k"
+MODEL = tiny_timm_model() if QUICK else "efficientnet_b0.ra_in1k"
 
 
 def run(work):

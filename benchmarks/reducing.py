@@ -8,7 +8,8 @@ import onnx
 import zoo
 from benchmarks.common import ROUNDS, ZOO, built, cost, spread, summed_up
 from benchmarks.conversion import STOCK
-from tests.counts.mice import HELD_OUT, WEIGHTS, calibration_folder, labelled_crops, pixel_error
+from tests.counts.mice import HELD_OUT, NETWORK, SIDE, calibration_folder, labelled_crops, pixel_error
+from tests.quick import scaled
 from zoo._core.files import remove
 from zoo._inference.opening import open_runner
 from zoo._options.parsing import files_of
@@ -17,7 +18,7 @@ from zoo._store.build_folder import BuildFolder
 from zoo._store.tuned_choice import tuned_here
 from zoo.validation.inputs.samples import calibration_split
 
-MODEL = ("hourglass", "--stacks", 2, "--weights", WEIGHTS)
+MODEL = ("hourglass", *(f"--{name}={value}" for name, value in NETWORK.items()))
 
 
 def making(work, source, crops):
@@ -42,7 +43,7 @@ def making(work, source, crops):
 
 
 def tuning(source, crops):
-    for images in (None, crops):
+    for images in scaled([None, crops], [None]):
         start = time.perf_counter()
         zoo.tune(source.parent, calibration=images)
         seconds, choice = time.perf_counter() - start, tuned_here(BuildFolder.open(source.parent)).choice
@@ -51,7 +52,7 @@ def tuning(source, crops):
 
 def gain(source):
     """Each as `zoo.load` gives it, in turns."""
-    models, x = (zoo.load(source), zoo.load(source.parent)), np.random.default_rng(0).random((1, 256, 256, 3), "f")
+    models, x = (zoo.load(source), zoo.load(source.parent)), np.random.default_rng(0).random((1, SIDE, SIDE, 3), "f")
 
     def median_seconds(model):
         moments = [time.perf_counter() for _ in range(12) if model.run(x)]

@@ -4,13 +4,14 @@ import sys
 from pathlib import Path
 
 
-def freeze(path, model, stacks=0, variant=""):
+def freeze(path, model, stacks=0, variant="", width=0):
     import zoo
     from zoo._models.instance import instantiate
     from zoo._models.spec import ModelSpec
     from zoo.architectures.options import Options
 
-    built = instantiate(ModelSpec(zoo.info(model), Options(stacks=int(stacks), variant=variant))).model
+    options = Options(stacks=int(stacks), variant=variant, width=float(width))
+    built = instantiate(ModelSpec(zoo.info(model), options)).model
     named = built.source.with_names(built.signature.input_names, built.signature.output_names)
     Path(path).write_bytes(named.to_graph_def().SerializeToString())
 
@@ -72,7 +73,8 @@ def _from_timm(name):
     import timm
     import torch
 
-    return timm.create_model(name, pretrained=True).eval(), torch.rand(1, 3, 224, 224)
+    module = timm.create_model(name, pretrained=True).eval()
+    return module, torch.rand(1, *module.pretrained_cfg["input_size"])
 
 
 def coreml_from_timm(name, path):

@@ -12,13 +12,14 @@ from benchmarks.common import PHOTOS, ROUNDS, ZOO, built, cost, spread
 from benchmarks.conversion import frozen
 from benchmarks.int8 import INT8, hourglass
 from tests.pose.tracking import mice
+from tests.quick import QUICK, scaled
 from zoo._media.images.framing import resize_nearest
 from zoo._media.images.reading import read_image
 from zoo._media.video import Video
 from zoo._media.video.writing import write_video
 from zoo._pose.pipeline import mars_geometry
 
-LAB_FRAMES = 4
+LAB_FRAMES = scaled(4, 2)
 EXACT = 0.01  # Pixels.
 
 
@@ -33,12 +34,12 @@ def video(work, count):
 
 
 def labs_way(path, detectors, pose):
-    def scaled(pixels, size):
+    def preprocessed(pixels, size):
         blue_first = resize_nearest(pixels, size, size)[..., ::-1]  # As OpenCV gives it to MARS.
         return (blue_first - np.float32(128)) / 128
 
     for frame in Video(path).frames():
-        outputs = [detector.run(scaled(frame, 299).reshape(1, -1)) for detector in detectors]
+        outputs = [detector.run(preprocessed(frame, 299).reshape(1, -1)) for detector in detectors]
         boxes = [
             mars_geometry.stretched(
                 mars_geometry.best_box(o["predicted_locations"][0], o["Multibox/Sigmoid"].ravel())[0]
@@ -46,7 +47,7 @@ def labs_way(path, detectors, pose):
             for o in outputs
         ]
         crops = [mars_geometry.crop(frame, box) for box in boxes]
-        heatmaps = pose.run(np.stack([scaled(crop, 256) for crop in crops]))["output_heatmaps"]
+        heatmaps = pose.run(np.stack([preprocessed(crop, 256) for crop in crops]))["output_heatmaps"]
         points = [
             mars_geometry.keypoints(maps, (256, 256), mars_geometry.map_size(frame, box))[0]
             for maps, box in zip(heatmaps, boxes, strict=True)
@@ -66,21 +67,33 @@ def twice(path):
     return [path, shutil.copyfile(path, path.with_name(f"second{path.suffix}"))]
 
 
-def run(work):
-    lab_models = (
-        [zoo.load(frozen(work, "detector", "multibox")) for _ in range(2)],
-        zoo.load(frozen(work, "hourglass8", "hourglass", 8)),
-    )
-    full = [
+def labs_models(work, animals):
+    """Return a detector for each animal, and the pose model."""
+    if QUICK:  # MultiBox has no small size.
+        detector, pose = mice.detector(work / "small.onnx", 0), frozen(work, "hourglass")
+    else:
+        detector, pose = frozen(work, "detector"), frozen(work, "hourglass8", "hourglass", 8)
+    return [zoo.load(detector) for _ in range(animals)], zoo.load(pose)
+
+
+def our_models(work):
+    """Return the detectors and the pose model: those of `labs_models`, and then in int8 with four stacks."""
+    if QUICK:
+        detectors = twice(mice.detector(work / "small.onnx", 0))
+        return (detectors, hourglass(work)), (detectors, hourglass(work, *INT8))
+    detector, pose = (
         built(work / "onnx", name, name, "--targets", "onnx") / f"{name}.onnx" for name in ("multibox", "hourglass")
-    ]
-    exact = twice(shutil.copyfile(full[0], work / "multibox.onnx")), full[1]
-    detector = built(work, "multibox-int8", "multibox", "--targets", "onnx", *INT8) / "multibox.onnx"
-    int8 = twice(detector), hourglass(work, *INT8)
+    )
+    int8 = built(work, "multibox-int8", "multibox", "--targets", "onnx", *INT8) / "multibox.onnx"
+    return (twice(shutil.copyfile(detector, work / "multibox.onnx")), pose), (twice(int8), hourglass(work, *INT8))
+
+
+def run(work):
+    lab_models, (exact, int8) = labs_models(work, 2), our_models(work)
     ways = {
-        "exact": (video(work, 16), exact, 1),
-        "4 stacks, int8": (video(work, 30), int8, 1),
-        "4 stacks, int8, --detect-every 10": (video(work, 60), int8, 10),
+        "exact": (video(work, scaled(16, 2)), exact, 1),
+        "4 stacks, int8": (video(work, scaled(30, 2)), int8, 1),
+        "4 stacks, int8, --detect-every 10": (video(work, scaled(60, 2)), int8, 10),
     }
     short, seconds = video(work, LAB_FRAMES), {name: [] for name in ways}
     apart = np.abs(timed(zoo.track(short, *exact))[0] - timed(labs_way(short, *lab_models))[0]).max()
@@ -100,6 +113,6 @@ def run(work):
         yield f"{name}: {ours:.3f} s a frame; the lab's way {lab:.3f} s; {span}"
     # Small models, so that a long video is quick and what the frames take is not lost beside the weights.
     small = ("--detector", mice.detector(work / "small.onnx", 0), "--pose", mice.pose(work / "pose.onnx"))
-    for count in (60, 600):
+    for count in scaled([60, 600], [2]):
         command = (*ZOO, "track", video(work, count), *small, "--out", work / f"tracked{count}", "--restart")
         yield f"{count} frames with small models: {spread([cost(*command).memory for _ in range(ROUNDS)], 3)} GB"

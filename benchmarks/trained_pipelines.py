@@ -8,9 +8,8 @@ import numpy as np
 
 import zoo
 from benchmarks.common import ROUNDS, built, spread
-from benchmarks.conversion import frozen
-from benchmarks.tracking import LAB_FRAMES, labs_way, timed
-from benchmarks.training import VIDEO, default, part, trained
+from benchmarks.tracking import LAB_FRAMES, labs_models, labs_way, timed
+from benchmarks.training import default, part, trained, video
 
 
 def rebuilt(work, source, name, precision, *pose_options):
@@ -39,10 +38,10 @@ def ways(work):
 
 
 def run(work):
-    lab_models = [zoo.load(frozen(work, "detector", "multibox"))], zoo.load(frozen(work, "hourglass8", "hourglass", 8))
+    lab_models = labs_models(work, 1)
 
     def labs_seconds():
-        return timed(itertools.islice(labs_way(VIDEO, *lab_models), LAB_FRAMES))[1]
+        return timed(itertools.islice(labs_way(video(work), *lab_models), LAB_FRAMES))[1]
 
     pipelines, points = ways(work), {}
     seconds = {name: [] for name in pipelines}
@@ -50,7 +49,8 @@ def run(work):
     # The lab's way runs before and after each of ours, since a shared machine's speed drifts.
     before = labs_seconds()
     for _, (name, (path, every)) in itertools.product(range(ROUNDS), pipelines.items()):
-        points[name], ours = timed(zoo.track(VIDEO, pipeline=path, detect_every=every, out=work / "tracked-mouse"))
+        shutil.rmtree(out := work / "tracked-mouse", ignore_errors=True)
+        points[name], ours = timed(zoo.track(video(work), pipeline=path, detect_every=every, out=out))
         after = labs_seconds()
         seconds[name].append((ours, (before + after) / 2))
         before = after
@@ -60,6 +60,6 @@ def run(work):
         if every == 1:
             evaluation = zoo.evaluate(path, data=part(work, "last"), speed=False)
             error = f"{evaluation['results'][0]['figures'][evaluation['headline']]['value']:.2f}"
-        apart = np.linalg.norm(points[name] - next(iter(points.values())), axis=2).mean()
+        apart = np.nanmean(np.linalg.norm(points[name] - next(iter(points.values())), axis=2))
         (ours, lab), span = np.median(seconds[name], axis=0), spread([lab / ours for ours, lab in seconds[name]], 0)
         yield f"| {name} | {error} | {apart:.2f} | {ours * 1e3:.2f} ms | {lab * 1e3:.0f} ms | {span} |"

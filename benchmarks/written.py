@@ -3,8 +3,9 @@
 from collections import Counter
 
 import zoo
-from benchmarks.common import cost, time_ratios
+from benchmarks.common import execute, time_ratios
 from benchmarks.conversion import MODELS, STOCK, frozen, tf2onnx
+from tests.quick import scaled
 from zoo._core.libraries import library
 
 SECONDS = 16  # For each file. The default leaves a large model's interval too wide to show 2%.
@@ -20,7 +21,7 @@ def stock_file(source, suffix):
         ".mlmodel": (*STOCK, "coreml", source, path),
     }
     if not path.exists():
-        cost(*commands[suffix])
+        execute(*commands[suffix])
     return path
 
 
@@ -33,9 +34,10 @@ def layers(path):
 
 def run(work):
     yield "| model | ONNX | TFLite | OpenVINO | Layers in our .mlmodel | In coremltools' |"
-    for name in MODELS:
+    for name in scaled(MODELS, ["detector"]):
         source = frozen(work, name)
-        ours = zoo.convert(source, "onnx,tflite,openvino,mlmodel", out=source.with_suffix(".ours")).artifacts
+        out = source.with_suffix(".ours")
+        ours = zoo.convert(source, "onnx,tflite,openvino,mlmodel", out=out, jobs=scaled(None, 0)).artifacts
         timed = [ours[target] for target in ("onnx", "tflite", "openvino")]
         cells = [time_ratios(path, against=stock_file(source, path.suffix), seconds=SECONDS)[0] for path in timed]
         cells += map(layers, (ours["mlmodel"], stock_file(source, ".mlmodel")))

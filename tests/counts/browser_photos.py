@@ -1,4 +1,4 @@
-"""The page's answers on the photos in ../shared, against those of `zoo run`. Arguments are build folders.
+"""The page's predictions on the photos in ../shared, against those of `zoo run`. Arguments are build folders.
 
 Without any, it makes a classifier, an SSD and a PoseNet from the trained files there.
 """
@@ -35,18 +35,22 @@ def compare(page, site, path):
         differences(ours, theirs, largest)
         found += sum(len(value) for value in theirs.values() if isinstance(value, list))
     pixels = max((value for key, value in largest.items() if key not in ("score", "share")), default=0)
-    print(f"{path}: the same {found} answers on {len(photos)} photos; scores within {largest['score']:.0e}", end="")
+    print(f"{path}: the same {found} predictions on {len(photos)} photos; scores within {largest['score']:.0e}", end="")
     print(f", positions within {pixels:.3f} pixels" if pixels else "", flush=True)
 
 
+def main(work, builds):
+    site = work / "site"
+    artifacts = zoo.web(*builds, out=site)["artifacts"]
+    with FolderServer(site, "127.0.0.1", 0) as server, sync_playwright() as playwright:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        chromium = playwright.chromium.launch(executable_path=find_browser(), args=OFF_THE_NETWORK)
+        with visit(chromium, server.url) as page:
+            for artifact in artifacts:
+                compare(page, site, artifact["path"])
+        server.shutdown()
+
+
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as work:
-        site = Path(work, "site")
-        artifacts = zoo.web(*(sys.argv[1:] or trained_builds(Path(work))), out=site)["artifacts"]
-        with FolderServer(site, "127.0.0.1", 0) as server, sync_playwright() as playwright:
-            threading.Thread(target=server.serve_forever, daemon=True).start()
-            chromium = playwright.chromium.launch(executable_path=find_browser(), args=OFF_THE_NETWORK)
-            with visit(chromium, server.url) as page:
-                for artifact in artifacts:
-                    compare(page, site, artifact["path"])
-            server.shutdown()
+    with tempfile.TemporaryDirectory() as folder:
+        main(Path(folder), sys.argv[1:] or trained_builds(Path(folder)))

@@ -34,10 +34,10 @@ def convert_to_all(source, out):
     return found
 
 
-if __name__ == "__main__":
+def main(folder):
     print("| source |", " | ".join(support.TARGETS), "|\n|" + " --- |" * (len(support.TARGETS) + 1))
     reasons = set()
-    for path in models_in(Path(sys.argv[1]) if sys.argv[1:] else support.SHARED):
+    for path in models_in(folder):
         with tempfile.TemporaryDirectory() as work, silenced():
             row = convert_to_all(path, Path(work))
         reasons |= {cell for cell in row.values() if isinstance(cell, str)}
@@ -51,3 +51,7 @@ if __name__ == "__main__":
         ]
         print(f"| {path.name} |", " | ".join(cells), "|", flush=True)
     print("", *(f"Refused: {reason}." for reason in sorted(reasons)), sep="\n")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]) if sys.argv[1:] else support.SHARED)

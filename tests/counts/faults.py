@@ -80,11 +80,15 @@ def outcomes(fault, folder):
     return {result["target"]: (result["status"] != "pass", is_located(result)) for result in report["results"]}
 
 
-if __name__ == "__main__":
+def main(names):
     rows = []
-    for name in FAULTS:
+    for name in names:
         with tempfile.TemporaryDirectory() as work, silenced():
             found = outcomes(name, Path(work))
         rows += found.values()
         print(name, {target: row for target, row in found.items() if not all(row)} or "caught and located")
     print("{} planted, {} caught, {} located".format(len(rows), *np.sum(rows, axis=0)))
+
+
+if __name__ == "__main__":
+    main(FAULTS)

@@ -11,6 +11,7 @@ import torch
 import transformers
 from PIL import Image
 
+import zoo
 from tests import support
 
 MODELS = [
@@ -33,14 +34,20 @@ def their_pipeline(name):
     return lambda path: names.index_to_description(int(module(steps(Image.open(path).convert("RGB"))[None]).argmax()))
 
 
-if __name__ == "__main__":
-    for name in sys.argv[1:] or MODELS:
+def main(names, images):
+    for name in names:
         with tempfile.TemporaryDirectory() as folder, torch.no_grad():
-            done = support.cli("convert", name, "--targets", "all", "--out", folder, "--no-cache", "--json")
-            verdicts = [f"{result['target']} {result['status']}" for result in done.json["parity"]["results"]]
-            print(
-                name, ", ".join(verdicts), done.json["manifest"]["weights"]["licence"], *done.json["manifest"]["notes"]
-            )
-            results, theirs = support.cli("run", folder, IMAGES, "--top", 1, "--json").json, their_pipeline(name)
+            try:
+                build = support.convert(name, "all", folder)
+            except zoo.ZooError as error:
+                print(name, error)
+                continue
+            verdicts = [f"{result['target']} {result['status']}" for result in build.parity["results"]]
+            print(name, ", ".join(verdicts), build.manifest["weights"]["licence"], *build.manifest["notes"])
+            results, theirs = support.cli("run", folder, images, "--top", 1, "--json").json, their_pipeline(name)
             same = sum(result["labels"][0]["label"] == theirs(result["input"]) for result in results)
             print(f"  the same top-1 on {same} of {len(results)}", flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or MODELS, IMAGES)

@@ -41,17 +41,17 @@ def detectors(random, images=50):
     return detector(), detector()
 
 
-def main():
+def main(pairs):
     random, different = np.random.default_rng(0), collections.Counter()
     for kind in (classifiers, pose_models, detectors):
-        for _ in range(PAIRS):
+        for _ in range(pairs):
             ours, theirs = kind(random)
             for name in ours.keys() - {"share_missed"}:
                 interval = ours[name].minus(theirs[name])
                 different[name] += not interval.low <= 0 <= interval.high
     for name, count in sorted(different.items()):
-        print(f"{name}: {count} of {PAIRS} pairs")
+        print(f"{name}: {count} of {pairs} pairs")
 
 
 if __name__ == "__main__":
-    main()
+    main(PAIRS)

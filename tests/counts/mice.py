@@ -15,18 +15,21 @@ from PIL import Image
 
 import zoo
 from tests import support
+from tests.quick import scaled
 from zoo._media.images.framing import resize_nearest
 from zoo.validation.parity.results import ParityReport
 
 PROJECT = support.SHARED.parent / "data" / "openfield"
 WEIGHTS = support.SHARED / "hourglass_2_openfield.safetensors"
-MARGIN, HELD_OUT, SIDE = 20, 23, 256
+MARGIN = 20
+FRAMES, HELD_OUT, SIDE = scaled((None, 23, 256), (10, 2, 64))
+NETWORK = scaled({"stacks": 2, "weights": WEIGHTS}, {"stacks": 1, "width": 0.125, "parts": 4, "size": SIDE})
 
 
 def labelled_crops():
     """Yield each crop, with its labels in its own pixels."""
     (table,) = PROJECT.glob("labeled-data/*/CollectedData_*.csv")
-    for name, *numbers in list(csv.reader(table.read_text().splitlines()))[3:]:
+    for name, *numbers in list(csv.reader(table.read_text().splitlines()))[3:][:FRAMES]:
         frame, points = (
             np.asarray(Image.open(PROJECT / name).convert("RGB")),
             np.reshape(numbers, (-1, 2)).astype(float),
@@ -58,11 +61,9 @@ def main(work):
     crops, folder = list(labelled_crops()), calibration_folder(work)
     print("| Precision | Artifact | Parity | Error to the labels | Keypoints that agree |\n|" + " --- |" * 5)
     for precision in ("fp32", "fp16", "int8"):
-        images = ("--calibration" if precision == "int8" else "--samples", folder)
-        model = ("hourglass", "--stacks", 2, "--weights", WEIGHTS, "--targets", "mlmodel,onnx")
-        done = support.cli("build", *model, "--precision", precision, *images, "--out", work / precision, "--json")
-        assert done.returncode == 0, done.stderr
-        for result in ParityReport.model_validate(done.json["parity"]).results:
+        options = {"precision": precision, "calibration" if precision == "int8" else "samples": folder}
+        build = zoo.build("hourglass", "mlmodel,onnx", out=work / precision, jobs=0, **NETWORK, **options)
+        for result in ParityReport.model_validate(build.parity).results:
             error = pixel_error(work / precision / result.artifact, crops[-HELD_OUT:])
             cells = (precision, result.artifact, f"{result.status}, {result.worst.figure}", f"{error:.2f} px")
             print("|", " | ".join(map(str, (*cells, result.agreement))), "|", flush=True)

@@ -1,5 +1,6 @@
 """The ONNX standard's own cases, for each operator that the lowering claims: python -m tests.counts.onnx_standard"""
 
+import functools
 import re
 import warnings
 from collections import Counter
@@ -23,14 +24,16 @@ DATA_INPUTS = dict.fromkeys(
 DATA_INPUTS |= {"Attention": 3, "Einsum": 9, "GridSample": 2, "NonMaxSuppression": 2}
 
 
+@functools.cache
 def cases():
+    """Return the cases that are one node, whether or not its operator is claimed."""
     with warnings.catch_warnings(action="ignore"):
         found = collect_testcases(None)
     single = [case for case in found if len(case.model.graph.node) == 1 and "_expanded" not in case.name]
-    if Version(onnx.__version__) < Version("1.24"):  # Its answers to these three are not ONNX Runtime's, nor 1.24's.
+    if Version(onnx.__version__) < Version("1.24"):  # Its outputs for these three are not ONNX Runtime's, nor 1.24's.
         corrected = r".*downsample_scales_.*_align_corners|test_maxunpool_export_with_output_shape"
         single = [case for case in single if not re.fullmatch(corrected, case.name)]
-    return [case for case in single if case.model.graph.node[0].op_type in OPERATORS]
+    return single
 
 
 def as_array(value):
@@ -57,10 +60,12 @@ def outcome(case):
     return "right"
 
 
-def outcomes():
+def outcomes(operators=OPERATORS):
     results = {}
     with quiet():
         for case in cases():
+            if case.model.graph.node[0].op_type not in operators:
+                continue
             try:
                 results[case.name] = outcome(case)
             except Exception as error:
@@ -68,9 +73,13 @@ def outcomes():
     return results
 
 
-if __name__ == "__main__":
-    found = outcomes()
+def main(operators):
+    found = outcomes(operators)
     for name, result in found.items():
         if result != "right":
             print(name, result)
-    print(f"{len(OPERATORS)} operators, {len(found)} cases: {dict(Counter(found.values()))}")
+    print(f"{len(operators)} operators, {len(found)} cases: {dict(Counter(found.values()))}")
+
+
+if __name__ == "__main__":
+    main(OPERATORS)

@@ -82,11 +82,15 @@ def outcomes(source):
     return dict.fromkeys(TARGETS, "refused") | {result["target"]: result["status"] for result in results}, said
 
 
-if __name__ == "__main__":
+def main(folder, chosen):
     verdicts = []
     for requirement, names in MODELS.items():
-        for name in (name for name in names if not sys.argv[2:] or name in sys.argv[2:]):
-            found, said = outcomes(next(fetched(Path(sys.argv[1]), requirement).rglob(name)))
+        for name in (name for name in names if not chosen or name in chosen):
+            found, said = outcomes(next(fetched(folder, requirement).rglob(name)))
             verdicts += found.values()
             print(requirement, name, *found.values(), f"\n{said}" if said else "", flush=True)
     print(f"{verdicts.count('pass')} of {len(verdicts)} pass")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), sys.argv[2:])

@@ -14,8 +14,11 @@ import numpy as np
 
 import zoo
 from tests.pose.training.scenes import BLACK_AND_WHITE, FACE, FLY, WALKER, Scene
+from tests.quick import scaled
 
-VGA, FILM_FRAMES = ((640, 480),), 300
+VGA = ((640, 480),)
+TEST_IMAGES, FILM_FRAMES = scaled((50, 300), (4, 4))
+TRAINING = scaled({"steps": 1200}, {"steps": 6, "size": 64, "width": 0.125})
 SCENES = {
     "two": (Scene(coats=BLACK_AND_WHITE, length=100, sizes=VGA), 80),
     "colours": (
@@ -32,22 +35,21 @@ SCENES = {
 
 
 def swaps(scene, video, pipeline, has_identities):
-    """In a video: the frames in which an animal's answer is nearer to another animal."""
+    """In a video: the frames in which an animal's prediction is nearer to another animal."""
     truth = scene.video(video, FILM_FRAMES)
     found = np.array([row["keypoints"] for row in zoo.track(video, pipeline=pipeline)]).swapaxes(2, 3)
     nearest = np.linalg.norm(found[:, :, None] - truth[:, None], axis=-1).mean(axis=-1).argmin(axis=2)
     return int((nearest != (range(len(scene.coats)) if has_identities else nearest[0])).any(axis=1).sum())
 
 
-def main(work, names):
+def main(work, scenes):
     print("| Scene | Frames | Length | Pose model | Turned | Mirrored | Mean | Median | Swaps |\n|" + " --- |" * 9)
-    for name in names:
-        scene, count = SCENES[name]
+    for name, (scene, count) in scenes.items():
         data = scene.project(work / name / "data", count)
-        test = dataclasses.replace(scene, missing=0).project(work / name / "test", 50, seed=1)
+        test = dataclasses.replace(scene, missing=0).project(work / name / "test", TEST_IMAGES, seed=1)
         for project in (data, test) if name == "alike" else ():
             (project / "config.yaml").write_text("identity: false")
-        done = zoo.train(data, work / name / "out", test=test, steps=1200, threads=1)
+        done = zoo.train(data, work / name / "out", test=test, threads=1, **TRAINING)
         plan, error, swapped = done["plan"], done["held_out"][0]["error"], ""
         if len(scene.coats) > 1:
             swapped = f"{swaps(scene, work / name / 'film.mp4', done['pipeline'], name != 'alike')} of {FILM_FRAMES}"
@@ -60,4 +62,4 @@ def main(work, names):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        main(Path(os.environ.get("KEEP", folder)), sys.argv[1:] or SCENES)
+        main(Path(os.environ.get("KEEP", folder)), {name: SCENES[name] for name in sys.argv[1:] or SCENES})

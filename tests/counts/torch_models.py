@@ -68,8 +68,8 @@ def outcomes(name):
     return [statuses.get(target, "refused") for target in TARGETS], said
 
 
-if __name__ == "__main__":
-    total, everywhere, names = collections.Counter(), 0, sys.argv[1:] or [*TIMM, *TORCHVISION]
+def main(names):
+    total, everywhere = collections.Counter(), 0
     for name in names:
         start = time.monotonic()
         found, said = outcomes(name)
@@ -77,3 +77,7 @@ if __name__ == "__main__":
         everywhere += set(found) == {"pass"}
         print(f"{name:36}{' '.join(found):32}{time.monotonic() - start:4.0f} s {said}", flush=True)
     print(f"{everywhere} of {len(names)} reach all of {', '.join(TARGETS)}. Conversions: {dict(total)}")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or [*TIMM, *TORCHVISION])

@@ -14,10 +14,11 @@ from zoo.validation.benchmark.placement import place
 from zoo.validation.diagnosis.distance import relative_error
 from zoo.validation.parity.exact import FP32_TOLERANCE
 
-if __name__ == "__main__":
+
+def main(folder):
     good = []
     for manifest in sorted(
-        Path(sys.argv[1]).glob("*/manifest.json"), key=lambda path: (path.parent / "expected.npz").stat().st_size
+        folder.glob("*/manifest.json"), key=lambda path: (path.parent / "expected.npz").stat().st_size
     ):
         build = BuildFolder.open(manifest.parent)
         reference = stored_reference(build)
@@ -27,4 +28,8 @@ if __name__ == "__main__":
             placement = place(runner)
         good.append(error <= FP32_TOLERANCE and not placement.on_cpu)
         print(f"{build.folder.name}: error {error:.1e}, {placement.complaint or 'no compute on the CPU'}", flush=True)
-    sys.exit(not all(good))
+    return not all(good)
+
+
+if __name__ == "__main__":
+    sys.exit(main(Path(sys.argv[1])))

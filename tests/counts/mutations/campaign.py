@@ -14,6 +14,7 @@ from tests import support
 from tests.counts.mutations import oracle
 from tests.counts.mutations.planting import TOLERANCES, planted
 from tests.counts.mutations.subjects import CONVERTED, MODELS, SAMPLES, subject
+from tests.quick import QUICK, scaled
 from zoo._build.verifying import check
 from zoo._core.libraries import claim_process, silenced, usable_cores
 from zoo._inference.runtimes import litert, onnx_providers
@@ -22,9 +23,10 @@ REDUCIBLE = ("onnx", "mlmodel", "mlpackage", "tflite", "openvino")
 # More where a file is quick to write and to run.
 FP32_FAULTS = {"onnx": 250, "openvino": 110, "pb": 80, "savedmodel": 60, "mlmodel": 90, "mlpackage": 60, "tflite": 60}
 SMALL = ("mobilenet", "person", "faces", "face_maps", "digits", "squeezenet")
+SUBJECTS = scaled((*SMALL, "pose", "mice"), ["digits"])
 REDUCED_SUBJECTS = {"fp16": ("mobilenet", "person", "faces"), "int8": ("person", "faces", "digits")}
 KINDS = ("weights", "weights", "attributes", "weights", "wiring", "attributes", "weights")
-PAIRS = 200
+PAIRS = scaled(200, 0)
 
 
 def cases():
@@ -47,6 +49,8 @@ def cases():
         case | {"kind": "weights"} if (case["subject"], case["kind"]) == ("digits", "wiring") else case
         for case in found
     ]
+    if QUICK:  # One of each kind and precision.
+        found = {(case["kind"], case["precision"]): case for case in found if case["subject"] in SUBJECTS}.values()
     return [case | {"seed": seed} for seed, case in enumerate(found)]
 
 
@@ -127,10 +131,12 @@ def start_worker():
 
 def main(work):
     spawn = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(usable_cores(), spawn, start_worker) as pool:
-        made = list(pool.map(functools.partial(make_faithful_pairs, work=work), (*SMALL, "pose", "mice")))
+    with ProcessPoolExecutor(scaled(usable_cores(), 1), spawn, start_worker) as pool:
+        made = list(pool.map(functools.partial(make_faithful_pairs, work=work), SUBJECTS))
         pairs, more = ([pair for lists in made for pair in lists[side]] for side in (0, 1))
-        pairs += [more[index] for index in np.random.default_rng(0).permutation(len(more))[: PAIRS - len(pairs)]]
+        pairs += [
+            more[index] for index in np.random.default_rng(0).permutation(len(more))[: max(PAIRS - len(pairs), 0)]
+        ]
         results = list(pool.map(functools.partial(try_fault, work=work), cases()))
         (work / "results.json").write_text(json.dumps(results))
         print(f"{len(oracle.PHOTOS)} photos.\n")
