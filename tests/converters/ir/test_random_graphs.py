@@ -8,6 +8,9 @@ from hypothesis import strategies as st
 from tests import support
 from tests.nets import Net
 
+MOST_INCONCLUSIVE = 0.1
+"""A share of the graphs. A random graph can have a constant output, which shows nothing."""
+
 
 def pair(draw, low, high):
     return [draw(st.integers(low, high)) for _ in range(2)]
@@ -83,13 +86,14 @@ def networks(draw):
     return net
 
 
-def check(net, folder):
-    """To every target, and back to ONNX from those that have a reader of their own."""
+def statuses(net, folder):
+    """Convert to every target, and back from those that have a reader of their own. A refusal raises."""
     build = support.convert(net.save(folder / "net.onnx"), "all")
-    assert support.statuses(build.parity) <= {"pass", "inconclusive"}
+    assert {result["target"] for result in build.parity["results"]} == set(support.TARGETS)
+    found = support.statuses(build.parity)
     for target in ("pb", "tflite", "mlmodel"):
-        back = support.convert(build.artifacts[target], "onnx,pb", folder / target)
-        assert support.statuses(back.parity) <= {"pass", "inconclusive"}
+        found |= support.statuses(support.convert(build.artifacts[target], "onnx,pb", folder / target).parity)
+    return found
 
 
 # Shrinking a failure would take many minutes.
@@ -102,14 +106,16 @@ SEEDED = {
 }
 
 
-@settings(max_examples=12, **SEEDED)
-@given(networks())
-def test_a_few(tmp_path_factory, net):
-    check(net, tmp_path_factory.mktemp("random"))
+@pytest.mark.parametrize("count", [12, pytest.param(200, marks=pytest.mark.matrix)])
+def test_none_fails_and_few_are_inconclusive(tmp_path_factory, count):
+    inconclusive = []
 
+    @settings(max_examples=count, **SEEDED)
+    @given(networks())
+    def check(net):
+        found = statuses(net, tmp_path_factory.mktemp("random"))
+        assert found <= {"pass", "inconclusive"}
+        inconclusive.append("inconclusive" in found)
 
-@pytest.mark.matrix
-@settings(max_examples=200, **SEEDED)
-@given(networks())
-def test_many(tmp_path_factory, net):
-    check(net, tmp_path_factory.mktemp("random"))
+    check()
+    assert len(inconclusive) == count and sum(inconclusive) <= MOST_INCONCLUSIVE * count
