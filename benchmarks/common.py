@@ -38,7 +38,7 @@ class Cost(NamedTuple):
 
 
 def execute(*command):
-    """Run a Python command that is not timed, and return its standard output."""
+    """Run a Python command, and return its standard output."""
     command = list(map(str, command))
     done = preloaded.run(command) if QUICK else subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode:

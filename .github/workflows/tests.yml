@@ -34,6 +34,10 @@ jobs:
           .ci/browser "$RUNNER_TEMP/packages"
           printf '%s\n' "ZOO_WEB_PACKAGES=$RUNNER_TEMP/packages" ZOO_TEST_BROWSER=required >> "$GITHUB_ENV"
       - run: pytest
+      - if: runner.os == 'Linux'
+        run: pytest -m matrix --dist load tests/architectures/test_conformance.py
+      - if: runner.os == 'Linux'
+        run: python -m tests.counts --quick && python -m benchmarks --quick
 
   environments:
     strategy:
