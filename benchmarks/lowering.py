@@ -6,10 +6,13 @@ import numpy as np
 
 from benchmarks.common import ROUNDS, ZOO, cost, peer_python, spread, time_ratios
 from benchmarks.conversion import STOCK, frozen
+from tests.quick import scaled
 
 ONNX_TF = "import sys, onnx, onnx_tf.backend as b; b.prepare(onnx.load(sys.argv[1])).export_graph(sys.argv[2])"
 # torchvision's name, and the same network as zoo defines it in TensorFlow.
-MODELS = {"resnet50": ("resnet_v1_50", 0, "torch"), "mobilenet_v2": ("mobilenet_v2",)}
+MODELS = scaled(
+    {"resnet50": ("resnet_v1_50", 0, "torch"), "mobilenet_v2": ("mobilenet_v2",)}, {"squeezenet1_1": ("squeezenet",)}
+)
 
 
 def onnx2tf(work, source, out):
