@@ -12,7 +12,7 @@ from zoo._core.libraries import library, patched
 from zoo._core.records import Card, Classifier, Signature
 from zoo.converters.formats.coreml import specification, writer
 from zoo.converters.formats.coreml.mil_program import unused_name
-from zoo.converters.formats.coreml.reader.layer import weights
+from zoo.converters.formats.coreml.reader.weights import weights
 from zoo.converters.formats.coreml.source import read
 from zoo.converters.formats.coreml.structure import describe
 from zoo.converters.formats.coreml.validity import problems_in

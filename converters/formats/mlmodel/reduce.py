@@ -13,7 +13,7 @@ from zoo._core.libraries import library
 from zoo._core.records import Card
 from zoo.converters import reduction
 from zoo.converters.formats.coreml.mil_program import identifier
-from zoo.converters.formats.coreml.reader.layer import weights
+from zoo.converters.formats.coreml.reader.weights import weights
 from zoo.converters.formats.coreml.writer import WEIGHTS_ONLY
 from zoo.converters.formats.mlmodel import file as mlmodel
 

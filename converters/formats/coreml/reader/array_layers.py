@@ -10,7 +10,7 @@ import numpy as np
 
 from zoo._core.records import Array
 from zoo.converters.formats.coreml.reader import common, suppression
-from zoo.converters.formats.coreml.reader.layer import Layer, Translations, weights
+from zoo.converters.formats.coreml.reader.weights import Layer, Translations, weights
 from zoo.converters.formats.coreml.specification import enum_name
 from zoo.converters.ir.geometry import fixed
 from zoo.converters.ir.onnx.builder import Tensor

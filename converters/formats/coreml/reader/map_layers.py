@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from zoo.converters.formats.coreml.reader import common
-from zoo.converters.formats.coreml.reader.layer import Layer, Translations, weights
+from zoo.converters.formats.coreml.reader.weights import Layer, Translations, weights
 from zoo.converters.ir import geometry
 from zoo.converters.ir.geometry import Pads, Window, fixed
 from zoo.converters.ir.onnx.builder import FAR, Tensor

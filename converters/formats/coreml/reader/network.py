@@ -18,7 +18,7 @@ from zoo._core.libraries import library
 from zoo.converters.formats.coreml import specification
 from zoo.converters.formats.coreml.reader import array_layers, map_layers
 from zoo.converters.formats.coreml.reader.common import run_body
-from zoo.converters.formats.coreml.reader.layer import Layer
+from zoo.converters.formats.coreml.reader.weights import Layer
 from zoo.converters.ir.onnx.builder import Builder, Tensor
 from zoo.converters.refusal import Operator, Unsupported, require
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from zoo.converters.formats.coreml.reader.layer import Layer
+from zoo.converters.formats.coreml.reader.weights import Layer
 from zoo.converters.ir.geometry import fixed
 from zoo.converters.ir.onnx.builder import FAR, Builder, Tensor
 from zoo.converters.refusal import require
