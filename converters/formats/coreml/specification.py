@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import struct
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ BIASES = {
     "BGR": ["blueBias", "greenBias", "redBias"],
 }
 _DTYPES = {"FLOAT32": "float32", "DOUBLE": "float32", "FLOAT16": "float32", "INT32": "int32", "INT8": "int8"}
+_BLOB_HEADER, _BLOB_MARK = struct.Struct("<IIQQ"), 0xDEADBEEF  # mark, type, size, offset
 
 
 def enum_name(message: Any, field: str) -> str:
@@ -44,6 +46,17 @@ def inside(folder: Path, relative: str) -> Path:
     if not (folder / relative).is_file():
         raise ZooError(f"The package is incomplete: {folder / relative} is missing.")
     return folder / relative
+
+
+def find_blob(folder: Path, reference: Any) -> tuple[Path, int, int]:
+    """Return the file that holds a constant of an ML program, and the offset and size of its bytes."""
+    path = inside(folder, reference.fileName.removeprefix("@model_path/"))
+    with path.open("rb") as file:
+        file.seek(min(reference.offset, path.stat().st_size))
+        mark, _, size, offset = _BLOB_HEADER.unpack(file.read(_BLOB_HEADER.size).ljust(_BLOB_HEADER.size))
+    if mark != _BLOB_MARK or offset + size > path.stat().st_size:
+        raise ZooError(f"{path} is truncated or damaged.")
+    return path, offset, size
 
 
 def card_of(spec: Any) -> Card | None:

@@ -3,22 +3,40 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from zoo._core.records import Array
+from zoo.converters.formats.coreml.specification import enum_name
 from zoo.converters.ir.geometry import FREE_SIZE, Pads, Resampling, Window, fixed, onnx_order, pairs, split_padding
 from zoo.converters.ir.onnx.builder import FAR, Builder, Tensor
+from zoo.converters.ir.simplify import arithmetic
 from zoo.converters.refusal import Operator, Unsupported, require, translate_each
 
 Choice = TypeVar("Choice")
+Translation: TypeAlias = Callable[..., Tensor | list[Tensor]]
 
 
 def choose(setting: str, name: str, choices: Mapping[str, Choice]) -> Choice:
     require(name in choices, f"{setting} {name}")
     return choices[name]
+
+
+def choose_enum(message: Any, field: str, choices: Mapping[str, Choice]) -> Choice:
+    return choose(field, enum_name(message, field), choices)
+
+
+def results_of(translation: Translation, /, *args: Any, **kwargs: Any) -> list[Tensor]:
+    """Call a translation. An input that it does not take is refused."""
+    try:
+        results = translation(*args, **kwargs)
+    except TypeError as error:
+        raise Unsupported(f"other settings than are known ({error})") from error
+    except (ValueError, IndexError, ZeroDivisionError) as error:
+        raise Unsupported(f"settings that do not fit together ({error})") from error
+    return results if isinstance(results, list) else [results]
 
 
 def run_body(model: Any, operators: Sequence[Operator], tensors: dict[str, Tensor]) -> None:
@@ -30,10 +48,6 @@ def run_body(model: Any, operators: Sequence[Operator], tensors: dict[str, Tenso
 
     for reason in translate_each(operators, model.kinds, translate).values():
         raise Unsupported(f"{reason} inside")
-
-
-def integers(values: Any) -> Array:
-    return np.array(list(values), np.int64)
 
 
 def _padding(x: Tensor, window: Window, pads: Pads | str) -> dict[str, Any]:
@@ -60,18 +74,10 @@ def deconvolve(
         pads = [split_padding(max(f - t, 0), pads == "same_lower") for f, t in zip(full, target, strict=True)]
     if target:
         pads = [(before, f - before - t) for (before, _), f, t in zip(pads, full, target, strict=True)]
-    return b(
-        "ConvTranspose",
-        x,
-        kernel,
-        bias,
-        kernel_shape=window.kernel,
-        strides=window.strides,
-        dilations=window.dilations,
-        pads=onnx_order([(before, max(after, 0)) for before, after in pads]),
-        output_padding=[max(-after, 0) for _, after in pads],
-        group=groups,
-    )
+    settings = {"kernel_shape": window.kernel, "strides": window.strides, "dilations": window.dilations}
+    trimmed = onnx_order([(before, max(after, 0)) for before, after in pads])
+    added = [max(-after, 0) for _, after in pads]
+    return b("ConvTranspose", x, kernel, bias, group=groups, pads=trimmed, output_padding=added, **settings)
 
 
 def pool(b: Builder, kind: str, x: Tensor, window: Window, pads: Pads | str, ceil: bool, count_padding: bool) -> Tensor:
@@ -88,8 +94,7 @@ def pool(b: Builder, kind: str, x: Tensor, window: Window, pads: Pads | str, cei
     if kind == "max":
         return b("MaxPool", x, **settings)
     if kind == "l2":
-        mean = b("AveragePool", b("Mul", x, x), count_include_pad=1, **settings)
-        return b("Sqrt", b("Mul", mean, float(math.prod(window.kernel))))
+        return b("Sqrt", b("AveragePool", x * x, count_include_pad=1, **settings) * math.prod(window.kernel))
     result = b("AveragePool", x, count_include_pad=int(count_padding), **settings)
     if count_padding and extended != pads:
         return b("Div", result, window.coverage(sizes, extended, pads))
@@ -108,19 +113,14 @@ def upsample(b: Builder, x: Tensor, factors: Sequence[float], resampling: Resamp
     if all(factor % 1 == 0 for factor in factors):
         return b("Resize", x, None, [1.0] * (x.rank - 2) + list(map(float, factors)), **resampling.attributes)
     require(resampling.mode == "linear", "a fractional nearest-neighbour factor")
-    return resize(
-        b, x, [math.floor(n * factor) for n, factor in zip(fixed(x.shape[-2:]), factors, strict=True)], resampling
-    )
+    target = [math.floor(n * factor) for n, factor in zip(fixed(x.shape[-2:]), factors, strict=True)]
+    return resize(b, x, target, resampling)
 
 
-def sample_grid(b: Builder, x: Tensor, target: Sequence[int], method: str) -> Tensor:
-    """Bilinear resize by Core ML's sampling methods, which each space the samples evenly."""
-    if method == "strict":
-        return resize(b, x, target, Resampling("linear", "align_corners"))
-    if method == "upsample":
-        return resize(b, x, target, Resampling("linear", "asymmetric"))
-    if method == "half_pixel":
-        return resize(b, x, target, Resampling("linear", "half_pixel"))
+def sample_grid(b: Builder, x: Tensor, target: Sequence[int], method: Resampling | str) -> Tensor:
+    """Bilinear resize. ONNX lacks Core ML's methods "aligned" and "offset", which also space the samples evenly."""
+    if isinstance(method, Resampling):
+        return resize(b, x, target, method)
     for axis, size, count in zip((x.rank - 2, x.rank - 1), fixed(x.shape[-2:]), target, strict=True):
         if method == "aligned":
             positions = np.linspace(0, size - 1, count) if count > 1 else np.array([(size - 1) / 2])
@@ -129,7 +129,7 @@ def sample_grid(b: Builder, x: Tensor, target: Sequence[int], method: str) -> Te
         below = np.floor(positions).astype(np.int64)
         weight = (positions - below).reshape(-1, *[1] * (x.rank - axis - 1))
         low, high = (b("Gather", x, index, axis=axis) for index in (below, np.minimum(below + 1, size - 1)))
-        x = b("Add", b("Mul", low, 1 - weight), b("Mul", high, weight))
+        x = low * (1 - weight) + high * weight
     return x
 
 
@@ -139,9 +139,11 @@ def strided_slice(
     begin: Sequence[int] | Tensor,
     end: Sequence[int] | Tensor,
     strides: Sequence[int],
-    masks: tuple[Sequence[bool], Sequence[bool], Sequence[bool]],
+    begin_mask: Sequence[bool] = (),
+    end_mask: Sequence[bool] = (),
+    squeeze_mask: Sequence[bool] = (),
 ) -> Tensor:
-    """`masks` says for each axis: from the start, to the end, take one and drop the axis."""
+    """The masks say for each axis: from the start, to the end, take one and drop the axis."""
 
     def bound(given: Sequence[int] | Tensor, axis: int) -> Any:
         if not isinstance(given, Tensor):
@@ -152,7 +154,9 @@ def strided_slice(
         return size if size.value is None else size.value.item()
 
     bounds = []
-    open_start, open_end, dropped = ([*mask, *[False] * x.rank][: x.rank] for mask in masks)
+    open_start, open_end, dropped = (
+        [*mask, *[False] * x.rank][: x.rank] for mask in (begin_mask, end_mask, squeeze_mask)
+    )
     for axis, step in enumerate(strides[: x.rank]):
         start = (0 if step > 0 else -1) if open_start[axis] else bound(begin, axis)
         if dropped[axis]:
@@ -170,8 +174,7 @@ def argsort(b: Builder, x: Tensor, axis: int, descending: bool) -> Tensor:
     return b.many("TopK", 2, x, b.size(x, axis), axis=axis, largest=int(descending))[1]
 
 
-def scatter_nd(b: Builder, inputs: Sequence[Tensor], mode: str) -> Tensor:
-    x, indices, updates = inputs
+def scatter_nd(b: Builder, x: Tensor, indices: Tensor, updates: Tensor, mode: str) -> Tensor:
     reduction = choose("mode", mode, {"update": "none", "add": "add", "mul": "mul"})
     return b("ScatterND", x, b.cast(indices, np.int64), updates, reduction=reduction)
 
@@ -182,38 +185,30 @@ def non_zero(b: Builder, x: Tensor) -> Tensor:
 
 def reverse(b: Builder, x: Tensor, axes: Sequence[int]) -> Tensor:
     count = len(axes)
-    return b("Slice", x, [-1] * count, [-FAR] * count, integers(axes), [-1] * count) if count else x
+    return b("Slice", x, [-1] * count, [-FAR] * count, list(axes), [-1] * count) if count else x
 
 
 def pad(b: Builder, x: Tensor, last_axes: Pads, mode: str, value: float) -> Tensor:
     amounts = onnx_order([(0, 0)] * (x.rank - len(last_axes)) + last_axes)
-    return b("Pad", x, integers(amounts), np.array(value, x.dtype) if mode == "constant" else None, mode=mode)
+    return b("Pad", x, amounts, np.array(value, x.dtype) if mode == "constant" else None, mode=mode)
 
 
 def standardize(b: Builder, x: Tensor, axes: Sequence[int], epsilon: float) -> Tensor:
-    centred = b("Sub", x, b.reduce("ReduceMean", x, axes, True))
-    variance = b.reduce("ReduceMean", b("Mul", centred, centred), axes, True)
-    return b("Div", centred, b("Sqrt", b("Add", variance, float(epsilon))))
+    centred = x - b.reduce("ReduceMean", x, axes)
+    return centred / b("Sqrt", b.reduce("ReduceMean", centred * centred, axes) + epsilon)
 
 
 def unit_length(b: Builder, x: Tensor, epsilon: float) -> Tensor:
-    total = b.reduce("ReduceSumSquare", x, [-3, -2, -1], True)
-    return b("Div", x, b("Sqrt", b("Add", total, float(epsilon))))
+    return x / b("Sqrt", b.reduce("ReduceSumSquare", x, [-3, -2, -1]) + epsilon)
 
 
-def gelu(b: Builder, x: Tensor, mode: str) -> Tensor:
+def gelu(b: Builder, x: Tensor, mode: str = "EXACT") -> Tensor:
     if mode == "SIGMOID_APPROXIMATION":
-        return b("Mul", x, b("Sigmoid", b("Mul", x, 1.702)))
-    if mode == "TANH_APPROXIMATION":
-        inner = b("Add", x, b("Mul", b("Mul", b("Mul", x, x), x), 0.044715))
-        curve = b("Tanh", b("Mul", inner, math.sqrt(2 / math.pi)))
-    else:
-        require(mode == "EXACT", f"mode {mode}")
-        curve = b("Erf", b("Mul", x, math.sqrt(0.5)))
-    return b("Mul", b("Mul", x, 0.5), b("Add", curve, 1.0))
+        return x * b("Sigmoid", x * 1.702)
+    return arithmetic.gelu(x, choose("mode", mode, {"EXACT": "none", "TANH_APPROXIMATION": "tanh"}))
 
 
-def concatenate(b: Builder, values: Sequence[Tensor], axis: int, interleave: bool) -> Tensor:
+def concatenate(b: Builder, values: Sequence[Tensor], axis: int, interleave: bool = False) -> Tensor:
     if not interleave:
         return b("Concat", *values, axis=axis)
     axis %= values[0].rank
@@ -222,12 +217,20 @@ def concatenate(b: Builder, values: Sequence[Tensor], axis: int, interleave: boo
     return b.reshape(stack(b, values, axis + 1), shape)
 
 
+def split(b: Builder, x: Tensor, axis: int, num_splits: int = 0, split_sizes: Sequence[int] = ()) -> list[Tensor]:
+    return b.many("Split", len(split_sizes) or num_splits, x, split_sizes or None, axis=axis)
+
+
 def stack(b: Builder, values: Sequence[Tensor], axis: int) -> Tensor:
     return b("Concat", *(b("Unsqueeze", value, [axis]) for value in values), axis=axis)
 
 
-def swap_last_axes(b: Builder, x: Tensor) -> Tensor:
-    return b("Transpose", x, perm=[*range(x.rank - 2), x.rank - 1, x.rank - 2]) if x.rank > 1 else x
+def matmul(b: Builder, x: Tensor, y: Tensor, transpose_x: bool = False, transpose_y: bool = False) -> Tensor:
+    operands = (
+        b.transpose(t, [*range(t.rank - 2), t.rank - 1, t.rank - 2]) if is_transposed and t.rank > 1 else t
+        for t, is_transposed in ((x, transpose_x), (y, transpose_y))
+    )
+    return b("MatMul", *operands)
 
 
 def unpack_bits(packed: bytes, bits: int, count: int, order: Any) -> Array:

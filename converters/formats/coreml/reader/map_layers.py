@@ -4,63 +4,65 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from zoo.converters.formats.coreml.reader import common
-from zoo.converters.formats.coreml.reader.weights import Layer, Translations, weights
+from zoo.converters.formats.coreml.reader.common import Translation, choose_enum
+from zoo.converters.formats.coreml.reader.weights import weights
 from zoo.converters.ir import geometry
 from zoo.converters.ir.geometry import Pads, Window, fixed
-from zoo.converters.ir.onnx.builder import FAR, Tensor
-from zoo.converters.refusal import Unsupported, require
+from zoo.converters.ir.onnx.builder import FAR, Builder, Tensor
+from zoo.converters.refusal import require
 
 _SAME = {"BOTTOM_RIGHT_HEAVY": "same", "TOP_LEFT_HEAVY": "same_lower"}
+
+
+def _on_maps(translate: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Extend a translation for [N, C, H, W] to any rank, by treating every axis before C as the batch."""
+
+    def on_any_rank(b: Builder, p: Any, x: Tensor, *others: Any) -> Tensor:
+        require(x.rank >= 3, "fewer than three dimensions")
+        if x.rank == 4:
+            return translate(b, p, x, *others)
+        result = translate(b, p, b.reshape(x, [-1, *(b.size(x, axis) for axis in (-3, -2, -1))]), *others)
+        return b.reshape(result, [b.cut(b.shape(x), 0, 0, -3), b.cut(b.shape(result), 0, 1)])
+
+    return on_any_rank
 
 
 def _borders(amounts: Any) -> Pads:
     return [(edge.startEdgeSize, edge.endEdgeSize) for edge in amounts.borderAmounts] or [(0, 0), (0, 0)]
 
 
-def _padding(layer: Layer) -> Pads | str:
-    params = layer.params
-    if params.HasField("same"):
-        return layer.choice("asymmetryMode", _SAME, params.same)
-    return _borders(params.valid.paddingAmounts)
+def _padding(p: Any) -> Pads | str:
+    return choose_enum(p.same, "asymmetryMode", _SAME) if p.HasField("same") else _borders(p.valid.paddingAmounts)
 
 
-def convolution(layer: Layer) -> Tensor:
-    b, p = layer.b, layer.params
-    require(len(layer.inputs) == 1, "weights that are computed at run time")
+def convolution(b: Builder, p: Any, x: Tensor, *computed: Tensor) -> Tensor:
+    require(not computed, "weights that are computed at run time")
     window = Window(list(p.kernelSize) or [3, 3], list(p.stride) or [1, 1], list(p.dilationFactor) or [1, 1])
-    groups, padding = p.nGroups or 1, _padding(layer)
+    groups = p.nGroups or 1
     bias = weights(p.bias, [p.outputChannels]) if p.hasBias else None
     if p.isDeconvolution:
         require(set(window.dilations) == {1}, "a dilated deconvolution")
         kernel = weights(p.weights, [p.kernelChannels, p.outputChannels // groups, *window.kernel], 1)
-        return layer.on_maps(
-            lambda x: common.deconvolve(b, x, kernel, bias, window, padding, groups, list(p.outputShape))
-        )
+        return common.deconvolve(b, x, kernel, bias, window, _padding(p), groups, list(p.outputShape))
     kernel = weights(p.weights, [p.outputChannels, p.kernelChannels, *window.kernel])
-    return layer.on_maps(lambda x: common.convolve(b, x, kernel, bias, window, padding, groups))
+    return common.convolve(b, x, kernel, bias, window, _padding(p), groups)
 
 
-def pooling(layer: Layer) -> Tensor:
-    b, p = layer.b, layer.params
-    kind = layer.choice("type", {"MAX": "max", "AVERAGE": "average", "L2": "l2"})
+def pooling(b: Builder, p: Any, x: Tensor) -> Tensor:
+    kind = choose_enum(p, "type", {"MAX": "max", "AVERAGE": "average", "L2": "l2"})
     if p.globalPooling:
-        if kind == "l2":
-            return b.reduce("ReduceL2", layer.x, [-2, -1], True)
-        return layer.on_maps(lambda x: b("GlobalMaxPool" if kind == "max" else "GlobalAveragePool", x))
+        return b.reduce("ReduceL2", x, [-2, -1]) if kind == "l2" else b(f"Global{kind.title()}Pool", x)
     window = Window(list(p.kernelSize) or [3, 3], list(p.stride) or [1, 1], [1, 1])
     ceil = p.HasField("includeLastPixel")
-    padding = [(n, n) for n in p.includeLastPixel.paddingAmounts or [0, 0]] if ceil else _padding(layer)
-    counted = not p.avgPoolExcludePadding
-    return layer.on_maps(lambda x: common.pool(b, kind, x, window, padding, ceil, counted))
+    padding = [(n, n) for n in p.includeLastPixel.paddingAmounts or [0, 0]] if ceil else _padding(p)
+    return common.pool(b, kind, x, window, padding, ceil, count_padding=not p.avgPoolExcludePadding)
 
 
-def inner_product(layer: Layer) -> Tensor:
-    b, p, x = layer.b, layer.params, layer.x
+def inner_product(b: Builder, p: Any, x: Tensor) -> Tensor:
     require(not p.int8DynamicQuantize, "int8DynamicQuantize")
     kernel = weights(p.weights, [p.outputChannels, p.inputChannels])
     bias = weights(p.bias, [p.outputChannels]) if p.hasBias else None
@@ -70,69 +72,63 @@ def inner_product(layer: Layer) -> Tensor:
     return result if x.rank == 2 else b.reshape(result, shape)
 
 
-def batchnorm(layer: Layer) -> Tensor:
-    b, p = layer.b, layer.params
+def batchnorm(b: Builder, p: Any, x: Tensor) -> Tensor:
     gamma, beta = (weights(values, [p.channels]) for values in (p.gamma, p.beta))
     epsilon = p.epsilon or 1e-5
     if not p.computeMeanVar:
         mean, variance = (weights(values, [p.channels]) for values in (p.mean, p.variance))
-        return layer.on_maps(lambda x: b("BatchNormalization", x, gamma, beta, mean, variance, epsilon=epsilon))
+        return b("BatchNormalization", x, gamma, beta, mean, variance, epsilon=epsilon)
     require(p.instanceNormalization, "statistics of the batch")
-    return layer.on_maps(lambda x: b("InstanceNormalization", x, gamma, beta, epsilon=epsilon))
+    return b("InstanceNormalization", x, gamma, beta, epsilon=epsilon)
 
 
-def mvn(layer: Layer) -> Tensor:
-    b, p, x = layer.b, layer.params, layer.x
+def mvn(b: Builder, p: Any, x: Tensor) -> Tensor:
     axes = [-3, -2, -1] if p.acrossChannels else [-2, -1]
     if p.normalizeVariance:
         return common.standardize(b, x, axes, p.epsilon or 1e-6)
-    return b("Sub", x, b.reduce("ReduceMean", x, axes, True))
+    return x - b.reduce("ReduceMean", x, axes)
 
 
-def lrn(layer: Layer) -> Tensor:
-    p = layer.params
+def lrn(b: Builder, p: Any, x: Tensor) -> Tensor:
     require(p.localSize % 2, "an even localSize")
-    return layer.on_maps(lambda x: layer.b("LRN", x, alpha=p.alpha, beta=p.beta, bias=p.k or 1.0, size=p.localSize))
+    return b("LRN", x, alpha=p.alpha, beta=p.beta, bias=p.k or 1.0, size=p.localSize)
 
 
-def crop(layer: Layer) -> Tensor:
-    if len(layer.inputs) == 2:
-        starts = list(layer.params.offset)
-        ends = [start + size for start, size in zip(starts, fixed(layer.inputs[1].shape[-2:]), strict=True)]
+def crop(b: Builder, p: Any, x: Tensor, like: Tensor | None = None) -> Tensor:
+    if like:
+        starts = list(p.offset)
+        ends = [start + size for start, size in zip(starts, fixed(like.shape[-2:]), strict=True)]
     else:
-        borders = _borders(layer.params.cropAmounts)
+        borders = _borders(p.cropAmounts)
         starts, ends = [n for n, _ in borders], [-n or FAR for _, n in borders]
-    return layer.b("Slice", layer.x, starts, ends, [-2, -1])
+    return b("Slice", x, starts, ends, [-2, -1])
 
 
-def padding(layer: Layer) -> Tensor:
-    p = layer.params
+def padding(b: Builder, p: Any, x: Tensor) -> Tensor:
     modes = {"constant": "constant", "reflection": "reflect", "replication": "edge"}
     mode = common.choose("padding type", str(p.WhichOneof("PaddingType")), modes)
-    return common.pad(layer.b, layer.x, _borders(p.paddingAmounts), mode, p.constant.value)
+    return common.pad(b, x, _borders(p.paddingAmounts), mode, p.constant.value)
 
 
-def upsample(layer: Layer) -> Tensor:
-    p = layer.params
-    factors = list(p.fractionalScalingFactor or p.scalingFactor) or [1, 1]
+def upsample(b: Builder, p: Any, x: Tensor) -> Tensor:
     bilinear = {
         "DEFAULT": geometry.LEGACY_BILINEAR,
         "ALIGN_CORNERS_TRUE": geometry.ALIGNED_BILINEAR,
         "ALIGN_CORNERS_FALSE": geometry.HALF_PIXEL_BILINEAR,
     }
-    resampling = layer.choice("mode", {"NN": geometry.REPEAT, "BILINEAR": layer.choice("linearUpsampleMode", bilinear)})
-    return layer.on_maps(lambda x: common.upsample(layer.b, x, factors, resampling))
+    modes = {"NN": geometry.REPEAT, "BILINEAR": choose_enum(p, "linearUpsampleMode", bilinear)}
+    factors = list(p.fractionalScalingFactor or p.scalingFactor) or [1, 1]
+    return common.upsample(b, x, factors, choose_enum(p, "mode", modes))
 
 
-def resize_bilinear(layer: Layer) -> Tensor:
-    methods = {
-        "STRICT_ALIGN_ENDPOINTS_MODE": "strict",
+def resize_bilinear(b: Builder, p: Any, x: Tensor) -> Tensor:
+    methods: dict[str, geometry.Resampling | str] = {
+        "STRICT_ALIGN_ENDPOINTS_MODE": geometry.ALIGNED_BILINEAR,
         "ALIGN_ENDPOINTS_MODE": "aligned",
-        "UPSAMPLE_MODE": "upsample",
+        "UPSAMPLE_MODE": geometry.LEGACY_BILINEAR,
         "ROI_ALIGN_MODE": "offset",
     }
-    method = layer.choice("samplingMethod", methods, layer.params.mode)
-    return layer.on_maps(lambda x: common.sample_grid(layer.b, x, list(layer.params.targetSize) or [1, 1], method))
+    return common.sample_grid(b, x, list(p.targetSize) or [1, 1], choose_enum(p.mode, "samplingMethod", methods))
 
 
 def _per_item(params: Any, shape: Any) -> Any:
@@ -140,126 +136,107 @@ def _per_item(params: Any, shape: Any) -> Any:
     return weights(params, [*shape, 1, 1] if len(shape) == 1 else list(shape))
 
 
-def scale(layer: Layer) -> Tensor:
-    b, p = layer.b, layer.params
-    scaled = b("Mul", layer.x, _per_item(p.scale, p.shapeScale))
-    return b("Add", scaled, _per_item(p.bias, p.shapeBias)) if p.hasBias else scaled
+def scale(b: Builder, p: Any, x: Tensor) -> Tensor:
+    scaled = b("Mul", x, _per_item(p.scale, p.shapeScale))
+    return scaled + _per_item(p.bias, p.shapeBias) if p.hasBias else scaled
 
 
-def dot(layer: Layer) -> Tensor:
-    b = layer.b
-    product = b.reduce("ReduceSum", b("Mul", *layer.inputs), [-3], True)
-    if not layer.params.cosineSimilarity:
-        return product
-    return b("Div", product, b("Mul", *(b.reduce("ReduceL2", x, [-3], True) for x in layer.inputs)))
+def dot(b: Builder, p: Any, x: Tensor, y: Tensor) -> Tensor:
+    product = b.reduce("ReduceSum", x * y, [-3])
+    return product / (b.reduce("ReduceL2", x, [-3]) * b.reduce("ReduceL2", y, [-3])) if p.cosineSimilarity else product
 
 
-def reduce(layer: Layer) -> Tensor:
-    b, x = layer.b, layer.x
-    axes = layer.choice("axis", {"CHW": [-3, -2, -1], "HW": [-2, -1], "C": [-3], "H": [-2], "W": [-1]})
+def reduce(b: Builder, p: Any, x: Tensor) -> Tensor:
+    axes = choose_enum(p, "axis", {"CHW": [-3, -2, -1], "HW": [-2, -1], "C": [-3], "H": [-2], "W": [-1]})
     names = {"SUM": "Sum", "AVG": "Mean", "PROD": "Prod", "SUMSQUARE": "SumSquare", "L1": "L1", "L2": "L2"}
-    name = layer.choice("mode", names | {"MAX": "Max", "MIN": "Min", "LOGSUM": "LogSum", "ARGMAX": "ArgMax"})
+    name = choose_enum(p, "mode", names | {"MAX": "Max", "MIN": "Min", "LOGSUM": "LogSum", "ARGMAX": "ArgMax"})
     if name == "ArgMax":
         require(len(axes) == 1, "ARGMAX over several axes")
         return b("ArgMax", x, axis=axes[0])
     if name == "LogSum":  # Here it means the sum of logarithms.
-        x, name = b("Log", b("Add", x, layer.params.epsilon or 1e-6)), "Sum"
-    return b.reduce(f"Reduce{name}", x, axes, True)
+        x, name = b("Log", x + (p.epsilon or 1e-6)), "Sum"
+    return b.reduce(f"Reduce{name}", x, axes)
 
 
-def _in_order(layer: Layer, channels: int, height: int, width: int) -> Tensor:
-    b = layer.b
-    if layer.choice("mode", {"CHANNEL_FIRST": True, "CHANNEL_LAST": False}):
-        return layer.on_maps(lambda x: b.reshape(x, [-1, channels, height, width]))
-
-    def channels_last(x: Tensor) -> Tensor:
-        return b(
-            "Transpose",
-            b.reshape(b("Transpose", x, perm=[0, 2, 3, 1]), [-1, height, width, channels]),
-            perm=[0, 3, 1, 2],
-        )
-
-    return layer.on_maps(channels_last)
+@_on_maps
+def _in_order(b: Builder, p: Any, x: Tensor, channels: int, height: int, width: int) -> Tensor:
+    if choose_enum(p, "mode", {"CHANNEL_FIRST": True, "CHANNEL_LAST": False}):
+        return b.reshape(x, [-1, channels, height, width])
+    return b.transpose(b.reshape(b.transpose(x, [0, 2, 3, 1]), [-1, height, width, channels]), [0, 3, 1, 2])
 
 
-def reshape(layer: Layer) -> Tensor:
-    target = list(layer.params.targetShape)
-    require(len(target) == 3 or layer.is_old, "a sequence length")
-    return _in_order(layer, *target[-3:])
+def reshape(b: Builder, p: Any, x: Tensor, *, is_old: bool = False) -> Tensor:
+    require(len(p.targetShape) == 3 or is_old, "a sequence length")
+    return _in_order(b, p, x, *p.targetShape[-3:])
 
 
-def permute(layer: Layer) -> Tensor:
-    order = list(layer.params.axis) or [0, 1, 2, 3]
-    if layer.is_old:
-        return layer.b("Transpose", layer.x, perm=order)
-    if layer.x.rank == 5:
-        sequence, *others = (axis + 1 if axis else 0 for axis in order)
-        return layer.b("Transpose", layer.x, perm=[sequence, 1, *others])
-    raise Unsupported("a tensor that is not of rank 5")
+def permute(b: Builder, p: Any, x: Tensor, *, is_old: bool = False) -> Tensor:
+    order = list(p.axis) or [0, 1, 2, 3]
+    if is_old:
+        return b("Transpose", x, perm=order)
+    require(x.rank == 5, "a tensor that is not of rank 5")
+    sequence, *others = (axis + 1 if axis else 0 for axis in order)
+    return b("Transpose", x, perm=[sequence, 1, *others])
 
 
-def concat(layer: Layer) -> Tensor:
-    sequence_axis = -4 if layer.is_old else -5
-    return layer.b("Concat", *layer.inputs, axis=sequence_axis if layer.params.sequenceConcat else -3)
+def concat(b: Builder, p: Any, *inputs: Tensor, is_old: bool = False) -> Tensor:
+    sequence_axis = -4 if is_old else -5
+    return b("Concat", *inputs, axis=sequence_axis if p.sequenceConcat else -3)
 
 
-def reorganize_data(layer: Layer) -> Tensor:
-    modes: dict[str, tuple[str, dict[str, str]]] = {
-        "SPACE_TO_DEPTH": ("SpaceToDepth", {}),
-        "DEPTH_TO_SPACE": ("DepthToSpace", {"mode": "DCR"}),
-        "PIXEL_SHUFFLE": ("DepthToSpace", {"mode": "CRD"}),
-    }
-    op, settings = layer.choice("mode", modes)
-    return layer.on_maps(lambda x: layer.b(op, x, blocksize=layer.params.blockSize, **settings))
+def reorganize_data(b: Builder, p: Any, x: Tensor) -> Tensor:
+    if order := choose_enum(p, "mode", {"SPACE_TO_DEPTH": None, "DEPTH_TO_SPACE": "DCR", "PIXEL_SHUFFLE": "CRD"}):
+        return b("DepthToSpace", x, blocksize=p.blockSize, mode=order)
+    return b("SpaceToDepth", x, blocksize=p.blockSize)
 
 
-def slice_(layer: Layer) -> Tensor:
-    p = layer.params
-    axis = layer.choice("axis", {"CHANNEL_AXIS": -3, "HEIGHT_AXIS": -2, "WIDTH_AXIS": -1})
-    return layer.b("Slice", layer.x, [p.startIndex], [p.endIndex], [axis], [p.stride or 1])
+def slice_(b: Builder, p: Any, x: Tensor) -> Tensor:
+    axis = choose_enum(p, "axis", {"CHANNEL_AXIS": -3, "HEIGHT_AXIS": -2, "WIDTH_AXIS": -1})
+    return b.cut(x, axis, p.startIndex, p.endIndex, p.stride or 1)
 
 
-def load_constant(layer: Layer) -> Tensor:
-    values = weights(layer.params.data, list(layer.params.shape))
-    return layer.b.constant(values[None] if layer.is_old else values[None, None])
+def load_constant(b: Builder, p: Any, *, is_old: bool = False) -> Tensor:
+    values = weights(p.data, list(p.shape))
+    return b.constant(values[None] if is_old else values[None, None])
 
 
-def _combine(op: str, layer: Layer) -> Tensor:
-    if len(layer.inputs) == 1 and op in ("Add", "Mul"):
-        return layer.b(op, layer.x, np.float32(layer.params.alpha))
-    return functools.reduce(lambda left, right: layer.b(op, left, right), layer.inputs)
+def _combine(op: str, b: Builder, p: Any, *inputs: Tensor) -> Tensor:
+    if len(inputs) == 1 and op in ("Add", "Mul"):
+        return b(op, *inputs, p.alpha)
+    return functools.reduce(functools.partial(b, op), inputs)
 
 
-LAYERS: Translations = {
+LAYERS: dict[str, Translation] = {
     "add": functools.partial(_combine, "Add"),
-    "average": lambda layer: layer.b(
-        "Div", functools.reduce(functools.partial(layer.b, "Add"), layer.inputs), float(len(layer.inputs))
-    ),
-    "batchnorm": batchnorm,
-    "bias": lambda layer: layer.b("Add", layer.x, _per_item(layer.params.bias, layer.params.shape)),
+    "average": lambda b, p, *inputs: functools.reduce(Tensor.__add__, inputs) / len(inputs),
+    "batchnorm": _on_maps(batchnorm),
+    "bias": lambda b, p, x: x + _per_item(p.bias, p.shape),
     "concat": concat,
-    "convolution": convolution,
+    "convolution": _on_maps(convolution),
     "crop": crop,
     "dot": dot,
-    "flatten": lambda layer: _in_order(layer, math.prod(fixed(layer.x.shape[-3:])), 1, 1),
+    "flatten": lambda b, p, x: _in_order(b, p, x, math.prod(fixed(x.shape[-3:])), 1, 1),
     "innerProduct": inner_product,
-    "l2normalize": lambda layer: common.unit_length(layer.b, layer.x, layer.params.epsilon or 1e-6),
+    "l2normalize": lambda b, p, x: common.unit_length(b, x, p.epsilon or 1e-6),
     "loadConstant": load_constant,
-    "lrn": lrn,
+    "lrn": _on_maps(lrn),
     "max": functools.partial(_combine, "Max"),
     "min": functools.partial(_combine, "Min"),
     "multiply": functools.partial(_combine, "Mul"),
     "mvn": mvn,
     "padding": padding,
     "permute": permute,
-    "pooling": pooling,
+    "pooling": _on_maps(pooling),
     "reduce": reduce,
-    "reorganizeData": reorganize_data,
+    "reorganizeData": _on_maps(reorganize_data),
     "reshape": reshape,
-    "resizeBilinear": resize_bilinear,
+    "resizeBilinear": _on_maps(resize_bilinear),
     "scale": scale,
     "slice": slice_,
-    "softmax": lambda layer: layer.b("Softmax", layer.x, axis=-3),
-    "split": lambda layer: layer.b.many("Split", layer.output_count, layer.x, axis=-3),
-    "upsample": upsample,
+    "softmax": lambda b, p, x: b("Softmax", x, axis=-3),
+    "split": lambda b, p, x: b.many("Split", p.nOutputs, x, axis=-3),
+    "upsample": _on_maps(upsample),
+}
+OLD_LAYERS: dict[str, Translation] = {
+    name: functools.partial(LAYERS[name], is_old=True) for name in ("concat", "loadConstant", "permute", "reshape")
 }

@@ -17,8 +17,7 @@ from zoo._core.errors import ZooError
 from zoo._core.libraries import library
 from zoo.converters.formats.coreml import specification
 from zoo.converters.formats.coreml.reader import array_layers, map_layers
-from zoo.converters.formats.coreml.reader.common import run_body
-from zoo.converters.formats.coreml.reader.weights import Layer
+from zoo.converters.formats.coreml.reader.common import results_of, run_body
 from zoo.converters.ir.onnx.builder import Builder, Tensor
 from zoo.converters.refusal import Operator, Unsupported, require
 
@@ -32,6 +31,7 @@ class Network:
         self.builder = builder
         self.network = getattr(spec, spec.WhichOneof("Type"))
         self.is_old = specification.enum_name(self.network, "arrayInputShapeMapping") == "RANK5_ARRAY_MAPPING"
+        self.layers = _LAYERS | map_layers.OLD_LAYERS if self.is_old else _LAYERS
         self.operators = _operators(self.network, {feature.name for feature in spec.description.input})
         self.outputs = {f.name: f.name for f in spec.description.output if f.type.HasField("multiArrayType")}
         if spec.HasField("neuralNetworkClassifier") and self.operators:
@@ -63,8 +63,7 @@ class Network:
             elif step.HasField("scaler"):
                 names = specification.BIASES[specification.image_channels(feature)]
                 biases = [getattr(step.scaler, name) for name in names]
-                if step.scaler.channelScale not in (0, 1):
-                    x = b("Mul", x, step.scaler.channelScale)
+                x = x * (step.scaler.channelScale or 1)
                 if any(biases):
                     x = b("Add", x, np.reshape(biases, (-1, 1, 1)))
             else:
@@ -73,12 +72,10 @@ class Network:
 
     def leave(self, feature: Any, x: Tensor) -> Tensor:
         b = self.builder
-        if feature is None:
+        if feature is None or feature.type.HasField("imageType"):
             return x
         if feature.type.HasField("dictionaryType"):
             return b.reshape(x, [1, -1])
-        if feature.type.HasField("imageType"):
-            return x
         declared = list(feature.type.multiArrayType.shape)
         if self.is_old and None not in x.shape and x.shape[0] == 1:
             fits = declared and math.prod(declared) == math.prod(size or 1 for size in x.shape)
@@ -93,14 +90,7 @@ class Network:
             return self._branch(operator, tensors) if operator.kind == "branch" else self._loop(operator, tensors)
         params = getattr(operator.source, operator.kind)
         _refuse_unknown_settings(params)
-        layer = Layer(
-            self.builder, params, [tensors[name] for name in operator.inputs], len(operator.outputs), self.is_old
-        )
-        try:
-            results = _LAYERS[operator.kind](layer)
-        except (ValueError, IndexError, ZeroDivisionError) as error:
-            raise Unsupported(f"settings that do not fit together ({error})") from error
-        results = results if isinstance(results, list) else [results]
+        results = results_of(self.layers[operator.kind], self.builder, params, *(tensors[n] for n in operator.inputs))
         require(len(results) == len(operator.outputs), f"{len(operator.outputs)} outputs")
         # Core ML has no tensor of rank 0, and no type but float.
         return [self.builder.cast(x if x.rank else self.builder.reshape(x, [1]), np.float32) for x in results]
@@ -126,10 +116,8 @@ class Network:
         def state(count: Tensor, values: Mapping[str, Tensor]) -> list[Tensor]:
             goes_on, values = count < most, self._after(loop.conditionNetwork, values)
             if loop.conditionVar:
-                is_limited = layer.input or loop.maxLoopIterations
-                goes_on = (
-                    goes_on & _is_true(values[loop.conditionVar]) if is_limited else _is_true(values[loop.conditionVar])
-                )
+                holds = _is_true(values[loop.conditionVar])
+                goes_on = goes_on & holds if layer.input or loop.maxLoopIterations else holds
             return [goes_on, count, *(values[name] for name in operator.outputs)]
 
         def turn(before: list[Tensor]) -> list[Tensor]:

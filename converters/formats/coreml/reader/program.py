@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import inspect
 import math
-import struct
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -15,15 +13,13 @@ import numpy as np
 from zoo._core.errors import ZooError
 from zoo._core.records import Array
 from zoo.converters.formats.coreml import specification
-from zoo.converters.formats.coreml.reader.common import choose, run_body
-from zoo.converters.formats.coreml.reader.program_operators import OPERATORS
+from zoo.converters.formats.coreml.reader.common import choose, results_of, run_body
+from zoo.converters.formats.coreml.reader.program_operators import OPERANDS, OPERATORS
 from zoo.converters.ir.onnx.builder import Builder, Tensor
-from zoo.converters.refusal import Operator, Unsupported, require
+from zoo.converters.refusal import Operator, require
 
 _NUMBERS = ("BOOL", "FLOAT16", "FLOAT32", "FLOAT64", "INT8", "INT16", "INT32", "INT64", "UINT8", "UINT16", "UINT32")
 _DTYPES = {name: np.dtype(name.lower()) for name in _NUMBERS} | {"STRING": np.dtype(str)}
-_LISTS = ("values",)
-_BLOB_HEADER, _BLOB_MARK = struct.Struct("<IIQQ"), 0xDEADBEEF  # mark, type, size, offset
 
 
 class Program:
@@ -63,22 +59,10 @@ class Program:
             return self.builder.branch(condition, *(partial(self._run, block, [], tensors) for block in op.blocks))
         if op.type == "while_loop":
             return self._loop(op, tensors)
-        arguments: dict[str, Any] = {
-            name: self._constant(value) for name, value in op.attributes.items() if name != "name"
-        }
-        for name, argument in op.inputs.items():
-            values = self._given(argument, tensors)
-            arguments[name] = values if name in _LISTS else values[0]
-        translation = OPERATORS[op.type]
-        try:
-            inspect.signature(translation).bind(self.builder, **arguments)
-        except TypeError as error:
-            raise Unsupported(f"other settings than are known ({error})") from error
-        try:
-            results = translation(self.builder, **arguments)
-        except (ValueError, IndexError, ZeroDivisionError) as error:
-            raise Unsupported(f"settings that do not fit together ({error})") from error
-        results = results if isinstance(results, list) else [results]
+        given = {name: [self._constant(value)] for name, value in op.attributes.items() if name != "name"}
+        given |= {name: self._given(argument, tensors) for name, argument in op.inputs.items()}
+        arguments = {name: _argument(name, values) for name, values in given.items()}
+        results = results_of(OPERATORS[op.type], self.builder, **arguments)
         for result, output in zip(results, op.outputs, strict=True):
             declared = _shape(output.type)
             if len(declared) == result.rank:
@@ -118,13 +102,16 @@ class Program:
     def _blob(self, reference: Any, dtype: np.dtype[Any], count: int) -> Array:
         if self.folder is None:
             raise ZooError("This ML program's weights are in a separate file. Give the whole .mlpackage.")
-        path = specification.inside(self.folder, reference.fileName.removeprefix("@model_path/"))
-        with path.open("rb") as file:
-            file.seek(reference.offset)
-            mark, _, size, offset = _BLOB_HEADER.unpack(file.read(_BLOB_HEADER.size).ljust(_BLOB_HEADER.size))
-        if mark != _BLOB_MARK or size != count * dtype.itemsize or offset + size > path.stat().st_size:
+        path, offset, size = specification.find_blob(self.folder, reference)
+        if size != count * dtype.itemsize:
             raise ZooError(f"{path} is truncated or damaged.")
         return np.fromfile(path, dtype, count, offset=offset)
+
+
+def _argument(name: str, values: list[Tensor]) -> Any:
+    if name == "values":
+        return values
+    return values[0] if name in OPERANDS else values[0].known.tolist()
 
 
 def _operators(operations: Sequence[Any]) -> list[Operator]:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from zoo.converters.formats.coreml.reader.weights import Layer
+from zoo.converters.formats.coreml.reader.common import stack
 from zoo.converters.ir.geometry import fixed
 from zoo.converters.ir.onnx.builder import FAR, Builder, Tensor
 from zoo.converters.refusal import require
@@ -46,28 +46,26 @@ def _of_batch(b: Builder, boxes: Tensor, scores: Tensor, limits: Any, most: int,
         rows = b.cut(_kept(b, own_boxes, own_scores, (limits[0], threshold), per_class), 0, 0, most)
         picked = [_padded(b, b("Gather", x, rows), most) for x in (own_boxes, own_scores)]
         images.append([*picked, _padded(b, rows, most, -1), b.reshape(b.shape(rows), [])])
-    stacked = [b("Concat", *(b("Unsqueeze", x, [0]) for x in parts), axis=0) for parts in zip(*images, strict=True)]
+    stacked = [stack(b, parts, 0) for parts in zip(*images, strict=True)]
     return [*stacked[:2], *(b.cast(x, np.int32) for x in stacked[2:])]
 
 
-def layer(given: Layer) -> list[Tensor]:
-    p, (boxes, scores, *settings) = given.params, given.inputs
+def layer(b: Builder, p: Any, boxes: Tensor, scores: Tensor, *settings: Tensor) -> list[Tensor]:
     limits = [*settings, *(p.iouThreshold, p.scoreThreshold)[len(settings) :]][:2]
     most = int(settings[2].known.item()) if len(settings) > 2 else p.maxBoxes
-    return _of_batch(given.b, boxes, scores, limits, most, p.perClassSuppression)
+    return _of_batch(b, boxes, scores, limits, most, p.perClassSuppression)
 
 
 def operator(
     b: Builder,
     boxes: Tensor,
     scores: Tensor,
-    iou_threshold: Tensor,
-    score_threshold: Tensor,
-    max_boxes: Tensor,
-    per_class_suppression: Tensor,
+    iou_threshold: float,
+    score_threshold: float,
+    max_boxes: int,
+    per_class_suppression: bool,
 ) -> list[Tensor]:
-    limits = (iou_threshold, score_threshold)
-    return _of_batch(b, boxes, scores, limits, max_boxes.known.item(), per_class_suppression.known.item())
+    return _of_batch(b, boxes, scores, (iou_threshold, score_threshold), max_boxes, per_class_suppression)
 
 
 def model(b: Builder, spec: Any, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:

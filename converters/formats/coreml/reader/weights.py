@@ -1,48 +1,17 @@
-"""One layer of a neural network specification, as its translation sees it."""
+"""The weights of a neural network's layers, in each of their encodings."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from zoo._core import wire
 from zoo._core.records import Array
-from zoo.converters.formats.coreml.reader.common import Choice, choose, unpack_bits
-from zoo.converters.formats.coreml.specification import enum_name
-from zoo.converters.ir.onnx.builder import Builder, Tensor
+from zoo.converters.formats.coreml.reader.common import unpack_bits
 from zoo.converters.refusal import require
-
-
-@dataclass
-class Layer:
-    b: Builder
-    params: Any
-    inputs: list[Tensor]
-    output_count: int
-    is_old: bool
-
-    @property
-    def x(self) -> Tensor:
-        return self.inputs[0]
-
-    def choice(self, field: str, choices: Mapping[str, Choice], message: Any = None) -> Choice:
-        return choose(field, enum_name(self.params if message is None else message, field), choices)
-
-    def on_maps(self, apply: Callable[[Tensor], Tensor]) -> Tensor:
-        """Apply a function of [N, C, H, W], treating every axis before C as the batch."""
-        require(self.x.rank >= 3, "fewer than three dimensions")
-        if self.x.rank == 4:
-            return apply(self.x)
-        b, x = self.b, self.x
-        result = apply(b.reshape(x, [-1, *(b.size(x, axis) for axis in (-3, -2, -1))]))
-        return b.reshape(result, [b.cut(b.shape(x), 0, 0, -3), b.cut(b.shape(result), 0, 1)])
-
-
-Translations: TypeAlias = dict[str, Callable[[Layer], Tensor | list[Tensor]]]
 
 
 def weights(params: Any, shape: Sequence[int], channel_axis: int = 0) -> Array:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import struct
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,6 @@ from zoo.converters.formats.coreml import specification
 
 _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_@]*")
 _FIRST_VERSION = 6
-_BLOB_HEADER, _BLOB_MARK = struct.Struct("<IIQQ"), 0xDEADBEEF  # mark, type, size, offset
 
 
 def problems_in(spec: Any, folder: Path) -> Iterator[str]:
@@ -82,10 +80,7 @@ def _block(block: Any, scope: set[str], folder: Path, outer: frozenset[str] = fr
 
 def _is_stored(reference: Any, folder: Path) -> bool:
     try:
-        path = specification.inside(folder, reference.fileName.removeprefix("@model_path/"))
+        specification.find_blob(folder, reference)
     except ZooError:
         return False
-    with path.open("rb") as file:
-        file.seek(min(reference.offset, path.stat().st_size))
-        mark, _, size, offset = _BLOB_HEADER.unpack(file.read(_BLOB_HEADER.size).ljust(_BLOB_HEADER.size))
-    return bool(mark == _BLOB_MARK and offset + size <= path.stat().st_size)
+    return True
