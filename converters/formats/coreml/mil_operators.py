@@ -21,6 +21,7 @@ from zoo.converters.refusal import require
 
 mb = library("coremltools.converters.mil").Builder
 _types = library("coremltools.converters.mil.mil.types")
+_TYPE_NAMES = {np.float32: "fp32", np.int32: "int32", np.bool_: "bool"}
 
 
 def held_as(dtype: Any) -> Any:
@@ -90,14 +91,12 @@ class Node:
 
 def _layer(node: Node, axis: int = 0) -> dict[str, Any]:
     settings = {"strides": node.window.strides, "dilations": node.window.dilations, "groups": node.attrs["group"]}
-    bias = {} if node.known(2) is None else {"bias": node.known(2)}
-    return {"x": node.x, "weight": node.stored(node.known(1), axis), **settings, **bias}
+    return {"x": node.x, "weight": node.stored(node.known(1), axis), "bias": node.known(2), **settings}
 
 
 def conv_transpose(node: Node) -> Any:
-    return mb.conv_transpose(
-        **_layer(node, 1), pad_type="custom", pad=constant(geometry.pairs(node.attrs["pads"])).ravel()
-    )
+    pads = constant(geometry.pairs(node.attrs["pads"])).ravel()
+    return mb.conv_transpose(**_layer(node, 1), pad_type="custom", pad=pads)
 
 
 def _pool(build: Callable[..., Any], node: Node, **extra: Any) -> Any:
@@ -110,11 +109,7 @@ def matmul(node: Node) -> Any:
     if weights is None or weights.ndim != 2 or len(node.x.shape) != 2 or weights.dtype.kind != "f":
         product = mb.matmul(x=node.x, y=node.inputs[1] if weights is None else node.stored(weights, weights.ndim - 1))
         return product if bias is None else mb.add(x=product, y=bias)
-    return mb.linear(
-        x=node.x,
-        weight=node.stored(weights.T, 0),
-        bias=np.zeros(weights.shape[1], "f") if bias is None else bias.ravel(),
-    )
+    return mb.linear(x=node.x, weight=node.stored(weights.T, 0), bias=None if bias is None else bias.ravel())
 
 
 def resize(node: Node) -> Any:
@@ -227,11 +222,14 @@ def cast(node: Node) -> Any:
     return as_type(x, held_as(wanted))
 
 
+def _dtype(x: Any) -> Any:
+    return x.dtype.type if isinstance(x, np.ndarray) else _types.nptype_from_builtin(x.dtype)
+
+
 def as_type(x: Any, dtype: Any) -> Any:
     if isinstance(x, np.ndarray):
         return x.astype(dtype)
-    name = _types.builtin_to_string(_types.numpy_type_to_builtin_type(dtype))
-    return x if _types.builtin_to_string(x.dtype) == name else mb.cast(x=x, dtype=name)
+    return x if _dtype(x) == dtype else mb.cast(x=x, dtype=_TYPE_NAMES[dtype])
 
 
 def gather(node: Node) -> Any:
@@ -262,32 +260,26 @@ def range_(node: Node) -> Any:
     start, end, step = map(_operand, node.inputs)
     if all(node.value(index) is not None and node.known(index) == number for index, number in ((0, 0), (2, 1))):
         return mb.range_1d(start=start, end=end, step=step)
-    count = mb.ceil(
-        x=mb.real_div(x=as_type(mb.sub(x=end, y=start), np.float32), y=_operand(as_type(node.inputs[2], "f")))
-    )
-    numbers = mb.range_1d(start=0.0, end=count, step=1.0)
-    return mb.add(x=mb.mul(x=numbers if _is_float(node.x) else as_type(numbers, np.int32), y=step), y=start)
+    distance = as_type(mb.sub(x=end, y=start), np.float32)
+    count = mb.ceil(x=mb.real_div(x=distance, y=_operand(as_type(node.inputs[2], np.float32))))
+    numbers = as_type(mb.range_1d(start=0.0, end=count, step=1.0), _dtype(node.x))
+    return mb.add(x=mb.mul(x=numbers, y=step), y=start)
 
 
 def div(node: Node) -> Any:
     x, y = (_operand(as_type(value, np.float32)) for value in node.inputs)
-    return mb.real_div(x=x, y=y) if _is_float(node.x) else as_type(mb.real_div(x=x, y=y), np.int32)
+    return as_type(mb.real_div(x=x, y=y), _dtype(node.x))
 
 
 def where(node: Node) -> Any:
     """MIL takes the result's shape from the two choices alone, so one of them gets the condition's sizes."""
     condition, chosen, otherwise = map(_operand, node.inputs)
     sizes = zip(*([1] * (5 - len(x.shape)) + list(x.shape) for x in node.inputs), strict=True)
-    if len(condition.shape) > max(len(chosen.shape), len(otherwise.shape)) or any(
-        c != 1 == a == b for c, a, b in sizes
-    ):
-        dtype = np.float32 if _is_float(node.inputs[1]) else np.int32
+    has_more_axes = len(condition.shape) > max(len(chosen.shape), len(otherwise.shape))
+    if has_more_axes or any(c != 1 == a == b for c, a, b in sizes):
+        dtype = np.float32 if _dtype(node.inputs[1]) == np.float32 else np.int32
         chosen = mb.add(x=mb.mul(x=as_type(node.x, dtype), y=dtype(0)), y=chosen)
     return mb.select(cond=condition, a=chosen, b=otherwise)
-
-
-def _is_float(x: Any) -> bool:
-    return bool(x.dtype.kind == "f" if isinstance(x, np.ndarray) else _types.is_float(x.dtype))
 
 
 def _operand(x: Any) -> Any:
@@ -295,25 +287,17 @@ def _operand(x: Any) -> Any:
     return x[()] if isinstance(x, np.ndarray) and not x.ndim else x
 
 
+def _on_numbers(node: Node) -> Node:
+    return replace(node, inputs=[as_type(x, np.float32) if _dtype(x) == np.bool_ else x for x in node.inputs])
+
+
 def _compare(name: str, node: Node) -> Any:
-    x, y = (as_type(value, np.float32) if _is_boolean(value) else value for value in node.inputs)
-    return getattr(mb, name)(x=_operand(x), y=_operand(y))
-
-
-def _is_boolean(x: Any) -> bool:
-    return bool(x.dtype == np.bool_ if isinstance(x, np.ndarray) else _types.is_bool(x.dtype))
+    return _binary(name, _on_numbers(node))
 
 
 def _also_booleans(translate: Callable[[Node], Any]) -> Callable[[Node], Any]:
     """MIL picks and places only numbers."""
-
-    def on_numbers(node: Node) -> Any:
-        if not _is_boolean(node.x):
-            return translate(node)
-        inputs = [as_type(x, np.float32) if _is_boolean(x) else x for x in node.inputs]
-        return as_type(translate(replace(node, inputs=inputs)), np.bool_)
-
-    return on_numbers
+    return lambda node: as_type(translate(_on_numbers(node)), _dtype(node.x))
 
 
 def log_softmax(node: Node) -> Any:
@@ -337,8 +321,8 @@ def _binary(name: str, node: Node) -> Any:
 
 
 def _reduce(name: str, node: Node) -> Any:
-    axes = list(node.attrs.get("axes", node.known(1, []))) or list(range(len(node.x.shape)))
-    return getattr(mb, name)(x=node.x, axes=axes, keep_dims=bool(node.attrs.get("keepdims", 1)))
+    axes = node.attrs.get("axes") or node.known(1)
+    return getattr(mb, f"reduce_{name}")(x=node.x, axes=axes, keep_dims=bool(node.attrs["keepdims"]))
 
 
 def _arg(name: str, node: Node) -> Any:
@@ -357,10 +341,8 @@ def _selu(node: Node) -> Any:
 
 
 def _lrn(node: Node) -> Any:
-    attrs = node.attrs
-    return mb.local_response_norm(
-        x=node.x, size=attrs["size"], alpha=attrs["alpha"], beta=attrs["beta"], k=attrs["bias"]
-    )
+    settings = {name: node.attrs[name] for name in ("size", "alpha", "beta")}
+    return mb.local_response_norm(x=node.x, k=node.attrs["bias"], **settings)
 
 
 def _cumsum(node: Node) -> Any:
@@ -388,10 +370,7 @@ OPERATORS: dict[str, Callable[[Node], Any]] = {
     **{op: functools.partial(_unary, op.lower()) for op in _UNARY.split()},
     **{op: functools.partial(_binary, name) for op, name in _BINARY.items()},
     **{op: functools.partial(_compare, name) for op, name in _COMPARISONS.items()},
-    **{
-        f"Reduce{op}": functools.partial(_reduce, f"reduce_{op.lower()}")
-        for op in ("Max", "Mean", "Min", "Prod", "Sum")
-    },
+    **{f"Reduce{name.title()}": functools.partial(_reduce, name) for name in ("max", "mean", "min", "prod", "sum")},
     "ArgMax": functools.partial(_arg, "reduce_argmax"),
     "ArgMin": functools.partial(_arg, "reduce_argmin"),
     "AveragePool": lambda n: _pool(mb.avg_pool, n, exclude_padding_from_average=not n.attrs.get("count_include_pad")),

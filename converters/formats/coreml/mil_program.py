@@ -118,9 +118,8 @@ class _Walk:
             return mb.identity(x=state[0])
 
         start = [_opaque(mb.identity(x=x), shape) for x, shape in zip(node.inputs[1:], shapes, strict=True)]
-        return mb.while_loop(_cond=condition, _body=lambda *_: self._body(node.attrs["body"], shapes), loop_vars=start)[
-            1:
-        ]
+        state = mb.while_loop(_cond=condition, _body=lambda *_: self._body(node.attrs["body"], shapes), loop_vars=start)
+        return state[1:]
 
 
 def _restated(x: Any, shape: Shape) -> Any:

@@ -24,13 +24,10 @@ _LARGEST_BATCH, _LARGEST_SIDE, _LONGEST = 1024, 4096, 2**20
 WEIGHTS_ONLY = "Core ML's int8 stores the weights in 8 bits, per channel. The arithmetic stays in float."
 
 
-def added_outputs(card: Card) -> list[str]:
-    classifier = card.writing.classifier
-    return [classifier.added_output] if classifier and classifier.added_output else []
-
-
-def neutral_names(inputs: int, outputs: int) -> tuple[list[str], list[str]]:
-    return [f"zoo_input_{n}" for n in range(inputs)], [f"zoo_output_{n}" for n in range(outputs)]
+def output_names(card: Card) -> list[str]:
+    """With the probabilities that a classifier adds."""
+    classifier, names = card.writing.classifier, card.signature.output_names
+    return [*names, classifier.added_output] if classifier and classifier.added_output else list(names)
 
 
 def convert(

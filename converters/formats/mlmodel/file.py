@@ -39,9 +39,9 @@ def write(proto: Any, signature: Signature, path: Path, card: Card) -> None:
 
 
 def specify(proto: Any, declared_signature: Signature, card: Card) -> Any:
-    signature = card.signature
-    output_names = [*signature.output_names, *writer.added_outputs(card)]
-    inputs, outputs = writer.neutral_names(len(signature.inputs), len(output_names))
+    signature, output_names = card.signature, writer.output_names(card)
+    inputs = [f"zoo_input_{n}" for n in range(len(signature.inputs))]
+    outputs = [f"zoo_output_{n}" for n in range(len(output_names))]
     with patched(_neural_network, "NeuralNetworkBuilder", _PackedWeightsBuilder):
         spec = writer.convert(proto, declared_signature, card, "neuralnetwork", (inputs, outputs)).get_spec()
     # coremltools would sanitise names that the format allows, and leaves output shapes empty.

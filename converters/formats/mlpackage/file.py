@@ -22,7 +22,7 @@ def write(proto: Any, signature: Signature, path: Path, card: Card) -> None:
 
 
 def convert(proto: Any, signature: Signature, card: Card, half: Any = None) -> Any:
-    inputs, outputs = card.signature.input_names, [*card.signature.output_names, *writer.added_outputs(card)]
+    inputs, outputs = card.signature.input_names, writer.output_names(card)
     if classifier := card.writing.classifier:  # The dictionary of probabilities will get the name.
         outputs[-1 if classifier.added_output else 0] = unused_name("zoo_scores", {*inputs, *outputs})
     return writer.convert(proto, signature, card, "mlprogram", (inputs, outputs), half)

@@ -133,17 +133,10 @@ def gather(node: Node) -> Tensor:
     return b("GatherND", x, b("Unsqueeze", indices, [-1]), batch_dims=axis)
 
 
-def scatter_elements(node: Node) -> Tensor:
+def _scatter(op: str, node: Node, **axis: int) -> Tensor:
     require(node.attrs.get("use_init_val", True), "use_init_val")
     reduction = node.choice("reduction", {"none": "none", "sum": "add", "prod": "mul"}, "none")
-    return node.b(
-        "ScatterElements", node.x, node.indices(1), node.inputs[2], axis=node.numbers(3)[0], reduction=reduction
-    )
-
-
-def scatter_nd(node: Node) -> Tensor:
-    reduction = node.choice("reduction", {"none": "none", "sum": "add", "prod": "mul"}, "none")
-    return node.b("ScatterND", node.x, node.indices(1), node.inputs[2], reduction=reduction)
+    return node.b(op, node.x, node.indices(1), node.inputs[2], reduction=reduction, **axis)
 
 
 def broadcast(node: Node) -> Tensor:
@@ -174,9 +167,8 @@ def range_(node: Node) -> Tensor:
 def top_k(node: Node) -> list[Tensor]:
     b, attrs = node.b, node.attrs
     require(attrs["sort"] != "index", "results in the order of their indices")
-    return b.many(
-        "TopK", 2, node.x, b.reshape(node.indices(1), [1]), axis=attrs["axis"], largest=int(attrs["mode"] == "max")
-    )
+    count = b.reshape(node.indices(1), [1])
+    return b.many("TopK", 2, node.x, count, axis=attrs["axis"], largest=int(attrs["mode"] == "max"))
 
 
 def depth_to_space(node: Node) -> Tensor:
@@ -228,19 +220,14 @@ _RENAMED = {
     "SoftSign": "Softsign",
     "Subtract": "Sub",
 }
-_REDUCTIONS = {name: name for name in ("L1", "L2", "Max", "Mean", "Min", "Prod", "Sum")}
+_ON_FLOATS = {"Ceiling": "Ceil", "Floor": "Floor", "Power": "Pow", "Sqrt": "Sqrt"}
+_REDUCTIONS = ("L1", "L2", "Max", "Mean", "Min", "Prod", "Sum")
 
 OPERATORS: Translations = {
     **{op: functools.partial(_apply, op) for op in _SAME_NAME.split()},
     **{name: functools.partial(_apply, op) for name, op in _RENAMED.items()},
-    **{
-        name: functools.partial(_as_float, op)
-        for name, op in {"Ceiling": "Ceil", "Floor": "Floor", "Power": "Pow", "Sqrt": "Sqrt"}.items()
-    },
-    **{
-        f"Reduce{name}": functools.partial(_reduce, f"Reduce{op}")
-        for name, op in (_REDUCTIONS | {"LogicalAnd": "Min", "LogicalOr": "Max"}).items()
-    },
+    **{name: functools.partial(_as_float, op) for name, op in _ON_FLOATS.items()},
+    **{f"Reduce{op}": functools.partial(_reduce, f"Reduce{op}") for op in _REDUCTIONS},
     # Every result is cast to the type that OpenVINO declares for it.
     **dict.fromkeys(("Convert", "ConvertLike", "Identity"), lambda node: node.x),
     "Broadcast": broadcast,
@@ -269,10 +256,12 @@ OPERATORS: Translations = {
     "PRelu": prelu,
     "Pad": pad,
     "Range": range_,
+    "ReduceLogicalAnd": functools.partial(_reduce, "ReduceMin"),
+    "ReduceLogicalOr": functools.partial(_reduce, "ReduceMax"),
     "Reshape": lambda node: node.b.reshape(node.x, node.b.reshape(node.inputs[1], [-1])),
     "Round": round_,
-    "ScatterElementsUpdate": scatter_elements,
-    "ScatterNDUpdate": scatter_nd,
+    "ScatterElementsUpdate": lambda node: _scatter("ScatterElements", node, axis=node.numbers(3)[0]),
+    "ScatterNDUpdate": functools.partial(_scatter, "ScatterND"),
     "Selu": functools.partial(_with_settings, "Selu", ("alpha", "gamma")),
     "ShapeOf": lambda node: node.b.shape(node.x),
     "ShuffleChannels": shuffle_channels,

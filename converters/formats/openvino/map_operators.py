@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from zoo.converters.formats.openvino.node import Node, Translations
-from zoo.converters.ir.geometry import FREE_SIZE, Window, fixed, onnx_order
+from zoo.converters.ir.geometry import FREE_SIZE, Resampling, Window, fixed, onnx_order
 from zoo.converters.ir.onnx.builder import Tensor
 from zoo.converters.refusal import require
 
@@ -92,28 +92,16 @@ def interpolate(node: Node) -> Tensor:
     by_sizes = attrs["shape_calculation_mode"] == "sizes"
     given = node.inputs[2 if node.version == 4 and not by_sizes else 1]
     axes = [axis % x.rank for axis in node.numbers(3 if node.version == 4 else 2, range(x.rank))]
-    parts = [
-        b.cut(given, 0, axes.index(axis), axes.index(axis) + 1)
-        if axis in axes
-        else b.size(x, axis)
-        if by_sizes
-        else [1.0]
-        for axis in range(x.rank)
-    ]
-    target = [None, b.vector(parts)] if by_sizes else [b("Concat", *parts, axis=0)]  # type: ignore[arg-type]
+    changed = {axis: b.cut(given, 0, index, index + 1) for index, axis in enumerate(axes)}
+    parts = [changed.get(axis) or (b.size(x, axis) if by_sizes else b.constant([1.0])) for axis in range(x.rank)]
+    target = [None, b.vector(parts)] if by_sizes else [b("Concat", *parts, axis=0)]
     coordinates, rounding = attrs["coordinate_transformation_mode"], attrs["nearest_mode"]
     if coordinates == "tf_half_pixel_for_nn":  # floor(x + 0.5) is x rounded half up.
         require(rounding == "floor" and attrs["mode"] == "nearest", "tf_half_pixel_for_nn")
         coordinates, rounding = "half_pixel", "round_prefer_ceil"
-    settings = {
-        "mode": node.choice(
-            "mode", {"nearest": "nearest", "linear": "linear", "linear_onnx": "linear", "cubic": "cubic"}
-        ),
-        "coordinate_transformation_mode": coordinates,
-        "nearest_mode": "floor" if rounding == "simple" else rounding,
-        "cubic_coeff_a": attrs["cube_coeff"],
-    }
-    return b("Resize", x, None, *target, **settings)
+    mode = node.choice("mode", {"nearest": "nearest", "linear": "linear", "linear_onnx": "linear", "cubic": "cubic"})
+    resampling = Resampling(mode, coordinates, "floor" if rounding == "simple" else rounding)
+    return b("Resize", x, None, *target, cubic_coeff_a=attrs["cube_coeff"], **resampling.attributes)
 
 
 def grid_sample(node: Node) -> Tensor:

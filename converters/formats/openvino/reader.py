@@ -75,10 +75,9 @@ class _Walk:
             source = operator.source
             self.b.scope = operator.name
             node = Node(self.b, source, [self.tensors[name] for name in operator.inputs])
+            translation = {"If": self._branch, "Loop": self._loop}.get(operator.kind) or _OPERATORS[operator.kind]
             try:
-                results = (
-                    self._control_flow(node) if operator.kind in ("If", "Loop") else _OPERATORS[operator.kind](node)
-                )
+                results = translation(node)
             except (ValueError, IndexError, KeyError) as error:
                 raise Unsupported(f"other settings than are known ({error})") from error
             results = results if isinstance(results, list) else [results]
@@ -106,10 +105,7 @@ class _Walk:
             raise Unsupported(f"{reason} inside")
         return walk.results()
 
-    def _control_flow(self, node: Node) -> list[Tensor]:
-        if node.source.get_type_name() == "Loop":
-            return self._loop(node)
-
+    def _branch(self, node: Node) -> list[Tensor]:
         def side(index: int) -> list[Tensor]:
             given = {
                 d.body_parameter_index: node.inputs[d.input_index] for d in node.source.get_input_descriptions(index)
