@@ -7,13 +7,14 @@ import re
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from zoo._core.errors import blamed_on
+from zoo._core.files import check_not_a_stub
 from zoo._core.libraries import library
 from zoo._core.limits import check_zip
 from zoo._core.records import Array
@@ -50,14 +51,21 @@ class Stored(Mapping[str, Array]):
 
 
 @contextlib.contextmanager
+def under_a_plain_name(prefix: Path, files: Sequence[Path]) -> Iterator[Path]:
+    """Yield the prefix, or that of a copy: TensorFlow takes it both for a pattern and literally, so escaping fails."""
+    if not files or not re.search(r"[*?\[\\]", prefix.as_posix()):
+        yield prefix
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        for file in files:
+            shutil.copyfile(file, Path(folder, "model" + file.name.removeprefix(prefix.name)))
+        yield Path(folder, "model")
+
+
+@contextlib.contextmanager
 def open_checkpoint(prefix: Path) -> Iterator[Stored]:
     files = checkpoint_files(prefix)
-    with tempfile.TemporaryDirectory() as folder:
-        readable = prefix
-        if re.search(r"[*?\[\\]", prefix.as_posix()):  # TensorFlow takes its path for a pattern.
-            readable = Path(folder, "model")
-            for file in files:
-                shutil.copyfile(file, f"{readable}{file.name.removeprefix(prefix.name)}")
+    with under_a_plain_name(prefix, files) as readable:
         with blamed_on(f"Cannot read the checkpoint {prefix}"):
             reader = library("tensorflow").compat.v1.train.NewCheckpointReader(str(readable))
             shapes = {name: tuple(shape) for name, shape in reader.get_variable_to_shape_map().items()}
@@ -66,8 +74,9 @@ def open_checkpoint(prefix: Path) -> Iterator[Stored]:
 
 def read_arrays(path: Path) -> Stored | None:
     """Read an .npz, .safetensors or .caffemodel file. None if it is none of them."""
-    with path.open("rb") as file:
-        head = file.read(9)
+    if not path.is_file():
+        return None
+    head = check_not_a_stub(path)
     with blamed_on(f"Cannot read {path}"):
         if is_safetensors(head):
             library("ml_dtypes")  # Teaches NumPy bfloat16.

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from zoo._core.errors import ZooError
-from zoo._core.files import check_not_a_stub, content_hash
+from zoo._core.files import content_hash
 from zoo._core.options import flag
 from zoo._core.records import Array, Preprocessing
 from zoo._models.network import Filling, architecture_of, graph_of, learned_shapes, trace_model
@@ -72,10 +72,8 @@ def read_trained(spec: ModelSpec, path: Path) -> Filling:
     if prefix := find_checkpoint(path):
         with open_checkpoint(prefix) as checkpoint:
             return _from_arrays(spec, checkpoint)
-    if path.is_file():
-        check_not_a_stub(path)
-        if (arrays := read_arrays(path)) is not None:
-            return _from_arrays(spec, arrays)
+    if (arrays := read_arrays(path)) is not None:
+        return _from_arrays(spec, arrays)
     from zoo._models.transplant import transplant
 
     return transplant(spec, path)

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from zoo._core.errors import ZooError
-from zoo._core.files import check_not_a_stub
 from zoo._core.options import flag
 from zoo._core.records import UNTRAINED, Progress
 from zoo._models.catalog import Entry, Published
@@ -47,14 +46,9 @@ class WeightsRequest:
         """Refuse files that cannot be used, before TensorFlow is imported."""
         if self.priors:
             read_priors(self.priors)
-        if self.path is None or find_checkpoint(self.path):
-            return
-        if self.path.is_file():
-            check_not_a_stub(self.path)
-            if read_arrays(self.path) is not None:
-                return
-        kind, path = identify_weights(self.path)
-        kind.screen(path, Selection())
+        if self.path and not find_checkpoint(self.path) and read_arrays(self.path) is None:
+            kind, path = identify_weights(self.path)
+            kind.screen(path, Selection())
 
     @property
     def location(self) -> dict[str, Any]:

@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import re
-import shutil
-import tempfile
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +10,7 @@ from typing import Any
 from zoo._core.errors import ZooError, summary
 from zoo._core.libraries import library
 from zoo._core.records import Card, Signature
+from zoo.architectures.checkpoints import under_a_plain_name
 from zoo.converters.formats.pb import file as pb
 from zoo.converters.formats.tensorflow.frozen import Frozen
 from zoo.converters.formats.tensorflow.safety import check_saved_model
@@ -47,23 +44,14 @@ def restore(path: Path, **settings: Any) -> Restored:
         node.device = ""
     opened = session(import_graph(meta_graph.graph_def), **settings)
     if saver.restore_op_name:
+        files = [file for file in path.glob("variables/variables*") if file.is_file()]
         try:
-            with _under_a_plain_name(path / "variables") as variables:
-                opened.run(saver.restore_op_name, {saver.filename_tensor_name: str(variables / "variables")})
+            with under_a_plain_name(path / "variables" / "variables", files) as prefix:
+                opened.run(saver.restore_op_name, {saver.filename_tensor_name: str(prefix)})
         except tf.errors.OpError as error:
             cause = summary(error).rpartition("}}")[2].strip()
             raise ZooError(f"Cannot restore the variables in {path / 'variables'}: {cause}") from error
     return Restored(opened, inputs, outputs, card)
-
-
-@contextlib.contextmanager
-def _under_a_plain_name(folder: Path) -> Iterator[Path]:
-    """TensorFlow takes the path both for a pattern and literally, so escaping it does not help."""
-    if not re.search(r"[*?\[\\]", folder.as_posix()) or not folder.is_dir():
-        yield folder
-        return
-    with tempfile.TemporaryDirectory() as work:
-        yield shutil.copytree(folder, Path(work, "variables"), copy_function=shutil.copyfile)
 
 
 def _ordered(tensors: Any, order: list[str]) -> dict[str, str]:
