@@ -16,6 +16,8 @@ class Step:
     apply: Callable[[Tensor], Tensor]
     layers: tuple[str, ...] = ()
     """The scopes of its convolutions, in the order in which they are made."""
+    chains: Sequence[Sequence[Step]] = ()
+    """Its branches."""
 
 
 def layers_of(steps: Sequence[Step]) -> tuple[str, ...]:
@@ -35,10 +37,6 @@ def conv(name: str, channels: int, stride: int = 1, padding: str = "SAME", kerne
 
 def max_pool(name: str, stride: int = 1, padding: str = "SAME") -> Step:
     return Step(name, lambda net: slim.max_pool2d(net, _window(name), stride, padding, scope=name))
-
-
-def avg_pool(name: str) -> Step:
-    return Step(name, lambda net: slim.avg_pool2d(net, _window(name), 1, "SAME", scope=name))
 
 
 def fork(*steps: Step) -> Step:
@@ -68,7 +66,7 @@ def mixed(name: str, *chains: Sequence[Step]) -> Step:
             return branches(net, *chains)
 
     inner = (f"{name}/Branch_{index}/{layer}" for index, steps in enumerate(chains) for layer in layers_of(steps))
-    return Step(name, apply, tuple(inner))
+    return Step(name, apply, tuple(inner), chains)
 
 
 def pointwise(channels: int) -> Step:
@@ -85,7 +83,8 @@ def factored_7x7(reduced: int, middle: int, channels: int) -> list[Step]:
 
 
 def averaged(channels: int) -> list[Step]:
-    return [avg_pool("AvgPool_0a_3x3"), conv("Conv2d_0b_1x1", channels)]
+    name = "AvgPool_0a_3x3"
+    return [Step(name, lambda net: slim.avg_pool2d(net, 3, 1, "SAME", scope=name)), conv("Conv2d_0b_1x1", channels)]
 
 
 def halving_conv(channels: int) -> Step:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 
 from zoo._core.records import Array
@@ -35,7 +36,7 @@ def _residual(name: str, chains: Sequence[Sequence[Step]], scale: float, relu: b
             net = net + (update if scale == 1 else update * scale)
             return tf.nn.relu(net) if relu else net
 
-    return Step(name, apply)
+    return Step(name, apply, chains=chains)
 
 
 def _repeat(name: str, count: int, chains: Sequence[Sequence[Step]], scale: float) -> list[Step]:
@@ -69,16 +70,6 @@ _STEPS = (
     _residual("Block8", _BLOCK8, scale=1, relu=False),
     conv("Conv2d_7b_1x1", 1536),
 )
-# The branches of each step that has some, by the step's name without its repeat number.
-_BRANCHES: dict[str, Sequence[Sequence[Step]]] = {
-    "Mixed_5b": _MIXED_5B,
-    "Repeat/block35": _BLOCK35,
-    "Mixed_6a": _MIXED_6A,
-    "Repeat_1/block17": _BLOCK17,
-    "Mixed_7a": _MIXED_7A,
-    "Repeat_2/block8": _BLOCK8,
-    "Block8": _BLOCK8,
-}
 
 
 def backbone(images: Tensor, end_points: Tensors) -> Tensor:
@@ -99,12 +90,9 @@ def _timm_names() -> dict[str, str]:
         if step.name.startswith("Conv"):  # Conv2d_1a_3x3 is conv2d_1a.
             module = step.name.rpartition("_")[0].lower()
             names |= normalized_conv_names(f"{module}.conv", f"{module}.bn", scope)
-        elif step.name.startswith("Repeat"):  # Repeat_1/block17_3 is repeat_1.2.
-            block, _, number = step.name.rpartition("_")
-            module = f"{block.partition('/')[0].lower()}.{int(number) - 1}"
-            names |= _timm_block_names(module, scope, _BRANCHES[block])
-        elif step.name in _BRANCHES:
-            names |= _timm_block_names(step.name.lower(), scope, _BRANCHES[step.name])
+        elif step.chains:  # Repeat_1/block17_3 is repeat_1.2.
+            module = re.sub(r"/block\d+_(\d+)", lambda number: f".{int(number[1]) - 1}", step.name).lower()
+            names |= _timm_block_names(module, scope, step.chains)
     return names
 
 

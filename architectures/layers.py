@@ -76,12 +76,7 @@ def classifier_outputs(logits: Tensor) -> Tensors:
 
 def classes_from(scope: str) -> Callable[[Kernels], Options]:
     """Return the inference of `classes` from the last layer."""
-
-    def infer_options(kernels: Kernels) -> Options:
-        channels = kernels.head_channels(scope)
-        return Options(classes=max(channels, default=0))
-
-    return infer_options
+    return lambda kernels: Options(classes=max(kernels.head_channels(scope), default=0))
 
 
 def rows(net: Tensor, length: int) -> Tensor:

@@ -11,6 +11,7 @@ from zoo._core.errors import ZooError, abridge
 from zoo._core.records import Array
 
 _BATCH_NORM = {"weight": "gamma", "bias": "beta", "running_mean": "moving_mean", "running_var": "moving_variance"}
+_GAMMA = "/BatchNorm/gamma"
 # What DataParallel and transformers' classifiers put before every name.
 _WRAPPER = re.compile(r"^(module|resnet|mobilenet_v[12])\.")
 
@@ -46,17 +47,11 @@ def as_slim_variables(arrays: Mapping[str, Array], names: Mapping[str, str], mod
 
 
 def without_gammas(variables: dict[str, Array], names: Mapping[str, str]) -> dict[str, Array]:
-    """For a definition whose batch norms have none."""
-    for name in names.values():
-        if name.endswith("/BatchNorm/gamma"):
-            _fold_gamma(variables, name.removesuffix("/BatchNorm/gamma"))
+    """For a definition whose batch norms have none: gamma * (conv(x) - mean) scales the kernel and the mean."""
+    for scope in (name.removesuffix(_GAMMA) for name in names.values() if name.endswith(_GAMMA)):
+        gamma = variables.pop(scope + _GAMMA, None)
+        for name in (f"{scope}/weights", f"{scope}/BatchNorm/moving_mean"):
+            if gamma is None or name not in variables or variables[name].shape[-1:] != gamma.shape:
+                raise ZooError(f"These weights lack part of the layer {scope}, or its parts differ in their channels.")
+            variables[name] = variables[name] * gamma.astype(np.float32)
     return variables
-
-
-def _fold_gamma(variables: dict[str, Array], scope: str) -> None:
-    """gamma * (conv(x) - mean) is the same with kernel and mean scaled by it."""
-    gamma = variables.pop(f"{scope}/BatchNorm/gamma", None)
-    for name in (f"{scope}/weights", f"{scope}/BatchNorm/moving_mean"):
-        if gamma is None or name not in variables or variables[name].shape[-1:] != gamma.shape:
-            raise ZooError(f"These weights lack part of the layer {scope}, or its parts differ in their channels.")
-        variables[name] = variables[name] * gamma.astype(np.float32)
