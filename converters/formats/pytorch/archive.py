@@ -14,7 +14,6 @@ import json
 import re
 import zipfile
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -48,14 +47,6 @@ _HOLD_WORDS = re.compile(r"as_strings?|fqn|torch_version|(parameter|buffer|tenso
 _LEAF: dict[str, Any] = {"type": None, "context": None, "children_spec": []}
 
 
-@dataclass(frozen=True)
-class Cleaned:
-    members: dict[str, bytes | zipfile.ZipInfo]
-    """What the copy holds: new content, or a member of the original that is raw numbers."""
-    output_names: list[str]
-    """The keys of a dictionary or a named tuple, else empty strings."""
-
-
 def screen(path: Path, selection: Selection) -> None:
     with zipfile.ZipFile(path) as archive:
         _clean(path, archive)
@@ -63,17 +54,18 @@ def screen(path: Path, selection: Selection) -> None:
 
 
 def safe_copy(path: Path) -> tuple[io.BytesIO, list[str]]:
-    """Return an archive for `torch.export.load`, and the names of its outputs."""
+    """Return an archive for `torch.export.load`, and each output's key or field, or else an empty string."""
     copy = io.BytesIO()
     with zipfile.ZipFile(path) as archive, zipfile.ZipFile(copy, "w") as written:
-        cleaned = _clean(path, archive)
-        for name, content in cleaned.members.items():
+        members, output_names = _clean(path, archive)
+        for name, content in members.items():
             written.writestr(f"model/{name}", content if isinstance(content, bytes) else archive.read(content))
     copy.seek(0)
-    return copy, cleaned.output_names
+    return copy, output_names
 
 
-def _clean(path: Path, archive: zipfile.ZipFile) -> Cleaned:
+def _clean(path: Path, archive: zipfile.ZipFile) -> tuple[dict[str, bytes | zipfile.ZipInfo], list[str]]:
+    """Return what the copy holds, as new content or as a member that is raw numbers, and the names of the outputs."""
     if sum(member.file_size for member in archive.infolist()) > limits.MODEL_BYTES:
         raise ZooError(f"{path} unpacks to over 2 GiB, the limit for one model.")
     stored = {member.filename.partition("/")[2]: member for member in archive.infolist()}
@@ -90,15 +82,14 @@ def _clean(path: Path, archive: zipfile.ZipFile) -> Cleaned:
             listing = json.loads(archive.read(stored[name]))
             members |= {file: stored[file] for file in _tensor_files(listing, name.rpartition("/")[0])}
             members[name] = json.dumps(_checked(listing, "")).encode()
-        program = json.loads(archive.read(stored[_GRAPH]))
-        output_names = _flatten_call(program["graph_module"])
-        members[_GRAPH] = json.dumps(_checked(program | {"guards_code": []}, "")).encode()
+        program, output_names = _checked_program(json.loads(archive.read(stored[_GRAPH])))
+        members[_GRAPH] = json.dumps(program).encode()
     except _Unsafe as error:
         raise ZooError(
             f"Refused: loading {path} could run code from the file, through {error}. If you trust it, load it "
             "yourself: zoo.convert(torch.export.load(PATH), TARGETS)"
         ) from None
-    return Cleaned(members | {"data/sample_inputs/model.pt": b""}, output_names)
+    return members | {"data/sample_inputs/model.pt": b""}, output_names
 
 
 class _Unsafe(Exception):
@@ -125,8 +116,6 @@ def _checked(value: Any, key: str) -> Any:
         for name in value:
             _check_text(name, "fqn" if key == "config" else "expr_str" if key == "range_constraints" else "name")
         return {name: _checked(item, "" if key == "config" else name) for name, item in value.items()}
-    if isinstance(value, _OurText):
-        return value.text
     if isinstance(value, str):
         _check_text(value, key)
     return value
@@ -163,26 +152,22 @@ def _is_arithmetic(text: str) -> bool:
     return True
 
 
-@dataclass(frozen=True)
-class _OurText:
-    """A string that zoo wrote, and that needs no check."""
-
-    text: str
-
-
-def _flatten_call(module: dict[str, Any]) -> list[str]:
-    """Make the program take and give flat tuples, so that no container class is imported. Return the outputs' names."""
+def _checked_program(program: dict[str, Any]) -> tuple[Any, list[str]]:
+    """Return it with flat tuples in and out, so that no container class is imported, and the names of its outputs."""
+    module = program["graph_module"]
     root, *inner = module["module_call_graph"]
     call, fields = root["signature"], module.get("treespec_namedtuple_fields") or {}
-    inputs, outputs = (list(_leaf_names(json.loads(call[side])[1], "", fields)) for side in ("in_spec", "out_spec"))
-    no_keywords = {"type": "builtins.dict", "context": "[]", "children_spec": []}
-    call["in_spec"] = _OurText(json.dumps([1, _tuple_of([_tuple_of([_LEAF] * len(inputs)), no_keywords])]))
-    call["out_spec"] = _OurText(json.dumps([1, _tuple_of([_LEAF] * len(outputs))]))
+    inputs, outputs = (list(_leaf_names(json.loads(call.pop(key))[1], "", fields)) for key in ("in_spec", "out_spec"))
     call["forward_arg_names"] = None
     module["treespec_namedtuple_fields"] = {}
     for entry in inner:
         entry["signature"] = None
-    return outputs
+    checked = _checked(program | {"guards_code": []}, "")
+    call = checked["graph_module"]["module_call_graph"][0]["signature"]  # What zoo writes there needs no check.
+    no_keywords = {"type": "builtins.dict", "context": "[]", "children_spec": []}
+    call["in_spec"] = json.dumps([1, _tuple_of([_tuple_of([_LEAF] * len(inputs)), no_keywords])])
+    call["out_spec"] = json.dumps([1, _tuple_of([_LEAF] * len(outputs))])
+    return checked, outputs
 
 
 def _tuple_of(children: list[dict[str, Any]]) -> dict[str, Any]:

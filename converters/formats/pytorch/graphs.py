@@ -27,7 +27,7 @@ from zoo.converters.formats.pytorch.runnable import (
 from zoo.converters.selection import Selection
 
 _RESHAPES = ("view", "reshape", "_unsafe_view")
-_SAME_ANSWER = 1e-3
+_TOLERANCE = 1e-3
 
 
 def module_path(path: str) -> str:
@@ -116,7 +116,7 @@ def _with_any_batch(runnable: Runnable, graph: Any, call: Any, declared: tuple[T
         with torch.no_grad():
             ours = freed.exportable(*(x.clone() for x in trial))
         pairs = zip(ours, batched.run(trial), strict=True)
-        if all(a.shape == b.shape and (a.double() - b).abs().max() <= _SAME_ANSWER * b.abs().max() for a, b in pairs):
+        if all(a.shape == b.shape and (a.double() - b).abs().max() <= _TOLERANCE * b.abs().max() for a, b in pairs):
             return freed
     except (RuntimeError, IndexError, ValueError):
         pass
