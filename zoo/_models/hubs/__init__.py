@@ -24,18 +24,14 @@ def hub_name(given: object) -> str | None:
         return None
     text = os.fspath(given)
     if (folder := Path(text).expanduser()).exists():
-        is_saved = (folder / "config.json").is_file() and any(map(_is_weights, folder.iterdir()))
-        return f"hf:{folder.absolute()}" if is_saved else None
+        weights = [*folder.glob("*.safetensors"), *folder.glob("pytorch_model.bin")]
+        return f"hf:{folder.absolute()}" if weights and (folder / "config.json").is_file() else None
     if page := _PAGE.fullmatch(text.strip()):
         return f"hf:{page[1]}"
     match = _NAME.fullmatch(text.strip())
     if match and redact(match[2]) != match[2]:  # The name becomes a folder's in the cache, and part of a manifest.
         raise ZooError(f"{match[2]} is not a model's name. For a private one, give hf:OWNER/REPO and set HF_TOKEN.")
     return f"{match[1].lower()}:{match[2]}" if match else None
-
-
-def _is_weights(file: Path) -> bool:
-    return file.suffix == ".safetensors" or file.name == "pytorch_model.bin"
 
 
 def find(name: str, progress: Progress, download: bool = True) -> HubModel:

@@ -63,9 +63,8 @@ def notes_on_preprocessing(
                 f"This model has one, {preprocessing.size[0]}x{preprocessing.size[1]}, so "
                 "its predictions differ somewhat. --inputs NAME:Nx3xHEIGHTxWIDTH and --resize choose otherwise."
             ]
-        if (
-            levels := float(np.abs(preprocessing.undo(ours[None]) - preprocessing.undo(expected[None])).mean())
-        ) > _ALIKE_LEVELS:
+        levels = np.abs(preprocessing.undo(ours[None]) - preprocessing.undo(expected[None])).mean()
+        if levels > _ALIKE_LEVELS:
             return [
                 f"{library} prepares an image in a way that zoo cannot repeat: the two differ by {levels:.0f} levels "
                 "of 255 on average. Check --mean, --std, --resize, --crop and --interpolation."

@@ -39,7 +39,7 @@ def find(name: str, progress: Progress, download: bool) -> HubModel:
         require("timm")
         files.append(repository.first_of(WEIGHTS))
         is_size_fixed = config.get("pretrained_cfg", config).get("fixed_input_size", False)
-        load = functools.partial(timm.load_folder, files[-1], is_size_fixed)
+        load = functools.partial(timm.load_model, f"local-dir:{files[-1].parent}", None, is_size_fixed)
     else:
         require("transformers", "torchvision")
         kind = _model_class(name, config)

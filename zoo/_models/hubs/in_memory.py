@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import re
 import sys
 from typing import Any
@@ -29,9 +28,8 @@ def find(module: Any) -> HubModel:
     def load(size: Size | None) -> Loaded:
         if settings and settings.get("input_size", (0,))[0] in (1, 3):
             loaded = timm.described(module, size)
-            return dataclasses.replace(
-                loaded, notes=[*loaded.notes, "The preprocessing is that of its pretrained_cfg."]
-            )
+            loaded.notes.append("The preprocessing is that of its pretrained_cfg.")
+            return loaded
         if hasattr(getattr(module, "config", None), "id2label"):
             task, outputs, labels = hugging_face.head_of(module)
             return Loaded(module, None, task, labels, outputs)

@@ -37,12 +37,6 @@ class Repository:
                 errors.append(error)
         raise ZooError(f"Cannot get {either(names)} of {self.name}: {errors[0]}")
 
-    def optional(self, name: str) -> Path | None:
-        try:
-            return self._fetch(name)
-        except _Absent:
-            return None
-
     def _fetch(self, name: str) -> Path:
         if self.folder:
             if not (self.folder / name).is_file():
@@ -71,8 +65,11 @@ class Repository:
 
     def licence(self) -> str | None:
         """As the head of its model card states it."""
-        card = self.optional("README.md")
-        head = re.match(r"\s*---\n(.*?)\n---", card.read_text("utf-8-sig", "replace"), re.DOTALL) if card else None
+        try:
+            card = self._fetch("README.md")
+        except _Absent:
+            return None
+        head = re.match(r"\s*---\n(.*?)\n---", card.read_text("utf-8-sig", "replace"), re.DOTALL)
         stated = dict(re.findall(r"^(license|license_name):[\s-]*[\"']?([^\n\"']+)", head[1] if head else "", re.M))
         return (stated.get("license_name") or stated.get("license") or "").strip() or None
 

@@ -34,15 +34,11 @@ def find(name: str, progress: Progress, download: bool) -> HubModel:
     repository, own_file = Repository(settings.hf_hub_id, progress, download), settings.hf_hub_filename
     safe_file = own_file and own_file.replace("pytorch_model.bin", "model.safetensors")
     weights = repository.first_of([safe_file, own_file] if own_file else WEIGHTS)
-    load = functools.partial(_load, full_name, weights, settings.fixed_input_size)
+    load = functools.partial(load_model, full_name, weights, settings.fixed_input_size)
     return HubModel(full_name, f"timm:{full_name}", [weights], repository.licence() or settings.license, load)
 
 
-def load_folder(weights: Path, is_size_fixed: bool, size: Size | None) -> Loaded:
-    return _load(f"local-dir:{weights.parent}", None, is_size_fixed, size)
-
-
-def _load(name: str, weights: Path | None, is_size_fixed: bool, size: Size | None) -> Loaded:
+def load_model(name: str, weights: Path | None, is_size_fixed: bool, size: Size | None) -> Loaded:
     options: dict[str, Any] = {"img_size": size} if size and is_size_fixed else {}
     if weights:
         options["pretrained_cfg_overlay"] = {"file": str(weights), "custom_load": False}
