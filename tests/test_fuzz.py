@@ -12,7 +12,7 @@ from tests.architectures.test_priors import FORMS
 from zoo._release.index import Index
 from zoo._store.json_files import read_record
 from zoo.architectures.priors import read_priors
-from zoo.converters.formats.detection import detect
+from zoo.converters.formats.detection import identify
 
 ROUNDS = int(os.environ.get("ZOO_FUZZ_ROUNDS", 150))
 
@@ -45,7 +45,7 @@ def refusals(read, path, content, where=None):
 
 @pytest.mark.parametrize("target", ["pb", "onnx", "mlmodel", "tflite", "openvino"])
 def test_format_detection(target, small_build, tmp_path):
-    assert refusals(detect, tmp_path / "model", small_build.artifacts[target].read_bytes(), range(12))
+    assert refusals(identify, tmp_path / "model", small_build.artifacts[target].read_bytes(), range(12))
 
 
 @pytest.mark.parametrize("target", sorted({"mlmodel", "mlpackage"} & set(support.TARGETS)))

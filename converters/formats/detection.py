@@ -30,12 +30,6 @@ def identify(path: Path) -> tuple[Format, Path]:
     raise _refusal(candidate)
 
 
-def detect(path: Path) -> tuple[str, Path]:
-    """As `identify`, with the format's name."""
-    kind, root = identify(path)
-    return kind.name, root
-
-
 def _checked_head(path: Path) -> bytes:
     if not path.exists():
         _refuse_checkpoint(path)

@@ -18,7 +18,6 @@ from typing import IO, Any
 from zoo._core.errors import ZooError, abridge
 from zoo._core.libraries import library
 from zoo._core.limits import INPUT_VALUES, check_tensor
-from zoo._core.records import Shape
 from zoo.converters.formats.keras import allowed
 from zoo.converters.selection import Selection
 
@@ -52,13 +51,6 @@ def safe_copy(path: Path, folder: Path) -> tuple[Path, str]:
         written.writestr("metadata.json", archive.read("metadata.json"))
         written.writestr("config.json", json.dumps(config))
     return copy, version
-
-
-def input_shapes(config: Any) -> dict[str, Shape]:
-    settings = config.get("config")
-    layers = settings.get("layers", []) if isinstance(settings, dict) else []
-    inputs = [layer["config"] for layer in layers if layer.get("class_name") == "InputLayer"]
-    return {each.get("name", ""): each.get("batch_shape") or each.get("batch_input_shape") or () for each in inputs}
 
 
 def _read_archive(path: Path) -> tuple[Any, str]:
@@ -126,6 +118,8 @@ def _check_storage(weights: Path | IO[bytes], path: Path) -> None:
 
 
 def screen(path: Path, selection: Selection) -> None:
-    config, _ = read(path)
-    for name, shape in input_shapes(config).items():
+    settings = read(path)[0].get("config")
+    layers = settings.get("layers", []) if isinstance(settings, dict) else []
+    for given in (layer["config"] for layer in layers if layer.get("class_name") == "InputLayer"):
+        name, shape = given.get("name", ""), given.get("batch_shape") or given.get("batch_input_shape") or ()
         check_tensor(name, selection.inputs.get(name) or shape, INPUT_VALUES)

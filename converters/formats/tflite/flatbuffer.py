@@ -225,9 +225,7 @@ class Flatbuffer:
         return schema.OperatorT(len(codes) - 1, inputs, outputs)
 
     def add_buffer(self, content: bytes) -> int:
-        buffer = schema.BufferT()
-        buffer.data = np.frombuffer(content, np.uint8)
-        self.model.buffers.append(buffer)
+        self.model.buffers.append(schema.BufferT(np.frombuffer(content, np.uint8)))
         return len(self.model.buffers) - 1
 
     @property

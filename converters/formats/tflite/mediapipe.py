@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 
 from zoo._core.libraries import library
-from zoo.converters.formats.tflite.flatbuffer import Flatbuffer, schema
+from zoo.converters.formats.tflite.flatbuffer import TRANSPOSED_CONVOLUTION, Flatbuffer, schema
 from zoo.converters.refusal import Operator
 
-TRANSPOSED_CONVOLUTION = "Convolution2DTransposeBias"
 # Its options are the start of TfLiteTransposeConvParams: the padding, then the strides in width and in height.
 _OPTIONS, _PADDINGS = struct.Struct("<iii"), {1: schema.Padding.SAME, 2: schema.Padding.VALID}
 

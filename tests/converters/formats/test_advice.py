@@ -16,7 +16,7 @@ import zoo
 from tests import support
 from tests.nets import classifier
 from zoo.architectures.checkpoint_files import find_checkpoint
-from zoo.converters.formats.detection import detect
+from zoo.converters.formats.detection import identify
 
 VALUES = {"conv/weights": np.ones((1, 1, 3, 4), np.float32)}
 
@@ -41,7 +41,7 @@ def test_a_packed_saved_model(form, small_build, tmp_path):
     archive = shutil.make_archive(tmp_path / "my model", form, saved.parent, saved.name)
     advice = refusal(zoo.convert, archive, "onnx", out=tmp_path / "out")
     assert advice == refusal(zoo.inspect, archive) == refusal(zoo.verify, archive, saved) == refusal(zoo.load, archive)
-    assert detect(follow(advice, tmp_path))[0] == "savedmodel"
+    assert identify(follow(advice, tmp_path))[0].name == "savedmodel"
 
 
 @pytest.mark.parametrize("form", ["gztar", "zip"])
@@ -56,13 +56,14 @@ def test_a_packed_checkpoint(form, tmp_path):
 def test_a_compressed_file(tmp_path):
     packed = gzip.compress(classifier().proto().SerializeToString())
     (tmp_path / "net.onnx.gz").write_bytes(packed)
-    assert detect(follow(refusal(detect, tmp_path / "net.onnx.gz"), tmp_path)) == ("onnx", tmp_path / "net.onnx")
+    kind, path = identify(follow(refusal(identify, tmp_path / "net.onnx.gz"), tmp_path))
+    assert (kind.name, path) == ("onnx", tmp_path / "net.onnx")
 
 
 def test_an_archive_that_is_cut_short(small_build, tmp_path):
     archive = tmp_path / shutil.make_archive(tmp_path / "all", "gztar", small_build.folder)
     archive.write_bytes(archive.read_bytes()[:3000])
-    assert "truncated or damaged" in refusal(detect, archive)
+    assert "truncated or damaged" in refusal(identify, archive)
 
 
 def test_weights_given_as_a_model(tmp_path):
@@ -70,8 +71,8 @@ def test_weights_given_as_a_model(tmp_path):
     np.savez(tmp_path / "weights.npz", **VALUES)
     save_file(VALUES, tmp_path / "weights.safetensors")
     for path in (prefix, *tmp_path.iterdir()):
-        assert f"zoo build MODEL --weights {path} " in refusal(detect, path)
-    assert f"{prefix} (weights, for" in refusal(detect, tmp_path)
+        assert f"zoo build MODEL --weights {path} " in refusal(identify, path)
+    assert f"{prefix} (weights, for" in refusal(identify, tmp_path)
 
 
 def test_a_folder_that_holds_the_weights(tmp_path):
@@ -91,4 +92,4 @@ def test_the_variables_of_a_saved_model(small_build, tmp_path):
     saved = shutil.copytree(small_build.artifacts["savedmodel"], tmp_path / "saved")
     support.checkpoint(saved / "variables" / "variables", VALUES)
     for path in (saved / "variables", saved / "variables" / "variables.index"):
-        assert refusal(detect, path).endswith(f"Name its folder: {saved}")
+        assert refusal(identify, path).endswith(f"Name its folder: {saved}")

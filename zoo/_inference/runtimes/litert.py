@@ -16,7 +16,7 @@ from zoo._core.records import Array
 from zoo._inference.rounding import Narrow, Operation, Rounding, count_roundings
 from zoo._inference.runner import Probe, Runner, Settings
 from zoo.converters.formats.tflite import mediapipe
-from zoo.converters.formats.tflite.flatbuffer import DETECTION, Flatbuffer, detection_options
+from zoo.converters.formats.tflite.flatbuffer import DETECTION, TRANSPOSED_CONVOLUTION, Flatbuffer, detection_options
 from zoo.converters.refusal import Operator
 from zoo.converters.selection import Selection
 
@@ -81,7 +81,7 @@ class LiteRtRunner(Runner):
 
     def _open(self, **options: Any) -> Any:
         # Only the default delegate has MediaPipe's operator. A trace cannot look into it, and needs the plain form.
-        is_custom = any(operator.kind == mediapipe.TRANSPOSED_CONVOLUTION for operator in self.file.operators())
+        is_custom = any(operator.kind == TRANSPOSED_CONVOLUTION for operator in self.file.operators())
         plain, content = options or not (self.settings.optimize or is_custom), self._content
         if is_custom and plain:
             mediapipe.replace_custom_operators(file := Flatbuffer.parse(content))
