@@ -50,7 +50,7 @@ def instantiate(spec: ModelSpec) -> Instance:
     signature = signature_of(network.graph, {network.input.op.name: network.input.name}, outputs)
     model = TensorFlowModel(source=graph_of(network, filling.values), signature=signature, notes=filling.notes)
     if not filling.trained:
-        model.notes.append("The weights are untrained: its answers mean nothing. Give trained ones with --weights.")
+        model.notes.append("The weights are untrained: its predictions mean nothing. Give trained ones with --weights.")
     if published := request.published:
         if "checksum" not in published:
             model.notes.append("No checksum is published for these weights: only HTTPS vouches for them.")

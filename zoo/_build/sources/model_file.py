@@ -54,7 +54,7 @@ def load_model_file(name: str, kind: Format, path: Path, options: ReadOptions, p
         model = kind.read(path, options.selection)
     trained = model.card is None or model.card.weights != UNTRAINED
     if not trained:
-        model.notes.append("The weights are untrained: its answers mean nothing.")
+        model.notes.append("The weights are untrained: its predictions mean nothing.")
     digest, licence = hashing.result(), model.card.licence if model.card else None
     weights = Weights(origin=str(path.absolute()), trained=trained, sha256=digest, licence=licence)
     return as_loaded_source(model, name, kind.name, weights, options)
