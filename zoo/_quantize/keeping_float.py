@@ -37,6 +37,8 @@ def write_within_gate(gate: Gate, reducer: Reducer, target: Format, path: Path, 
         reducer.write(path, card, kept)
         runner = open_as_judged(path, reducer.precision)
         result = judge(gate.held_out, runner, gate.terms)
+        if kept and not any(rounding.includes(reducer.precision) for rounding in runner.rounding):
+            result = result.model_copy(update={"status": "fail"})  # All float is not what was asked for.
         if gate.loss_of and not result.failed:
             loss = gate.loss_of(path.name, runner)
             result = result.model_copy(update={"accuracy": loss, "status": result.status if loss.passed else "fail"})
@@ -52,7 +54,6 @@ def write_within_gate(gate: Gate, reducer: Reducer, target: Format, path: Path, 
 
         weights_only = reducer.precision in reducer.weights_only
         ranked = rank_layers(reducer.proto, gate.calibration or gate.held_out.samples, reducer.precision, weights_only)
-        # One group always stays reduced: a model that is all float is not what was asked for.
         counts = sorted({min(round(2**step), len(ranked) - 1) for step in (0, 1, 2, 3, 4, 4.5, 5, 5.5, 6)} - {0, -1})
         for count in counts:
             if not (result := attempt(ranked[:count])).failed:

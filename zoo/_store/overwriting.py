@@ -76,7 +76,9 @@ def check_replaceable(folder: Path, names: Iterable[str], earlier: Earlier, opti
         else:
             changed = [] if _holds(earlier.files[name], folder / name) else [folder / name]
         if changed:
-            raise WouldOverwrite(f"{changed[0]} is not as zoo wrote it, and would be replaced.", option)
+            is_unknown = earlier.files[name] is RECEIPT_ONLY and not recorded
+            state = "may have been edited" if is_unknown else "is not as zoo wrote it"
+            raise WouldOverwrite(f"{changed[0]} {state}, and would be replaced.", option)
 
 
 def _holds(proof: Proof, path: Path) -> bool:

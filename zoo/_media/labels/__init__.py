@@ -14,6 +14,7 @@ from zoo._media.labels.numbering import TaskFacts, in_model_order
 
 # A comment, Excel's note of the separator, or the fence around text that was copied from Markdown.
 _REMARK = re.compile(r"^[ \t]*(#|//|sep=|```).*", re.MULTILINE)
+_ASSIGNMENT = re.compile(r"\A\s*\w+\s*=\s*(?=[\[{])")
 
 
 def read_labels(path: Path, count: int | None = None, task: TaskFacts | None = None) -> tuple[str, ...]:
@@ -31,6 +32,7 @@ def read_listing(path: Path, task: TaskFacts | None = None) -> Listing:
     with blamed_on(f"Cannot read labels from {path}"):
         if "\0" in text:
             raise ValueError("it is not a text file. Save it as CSV or as JSON, in UTF-8.")
+        text = _ASSIGNMENT.sub("", text)
         listing = documents.parse(text, wants_parts=bool(task and task.finds == "poses")) or lines.parse(text)
         if not listing.names:
             raise ValueError("it holds 0 labels.")

@@ -10,7 +10,7 @@ from typing import Any
 from zoo._core.libraries import library
 from zoo._media.labels.listing import NAME_KEYS, Listing, check_count, from_records, name_of, plain, whole_numbers
 
-_BRACKETED = re.compile(r"""\s*(\{\s*["'\d}]|\[\s*(["'\[\]{]|\d+\s*,))""")
+_JSON = re.compile(r"""\s*(\{\s*["'\d}]|\[\s*(["'\[\]{]|\d+\s*,))""")
 _PYTHON = re.compile(r"[\s\[{]*('|\d+\s*:)")
 _YAML = re.compile(r"^names *:|\A\s*(- |---\s)|^\w+:\s+(- |\[)", re.MULTILINE)
 _LABEL_MAP = re.compile(r"^[ \t]*item\s*:?\s*\{", re.MULTILINE)
@@ -30,20 +30,26 @@ _FORMS = "Give a list of names, an object of numbers and names, or records with 
 
 
 def parse(text: str, wants_parts: bool) -> Listing | None:
-    """Read a document. None if the text is none. With `wants_parts`, a category's keypoints stand for its name."""
-    if is_bracketed := _BRACKETED.match(text):
-        try:
-            return _listing(json.loads(text), wants_parts)
-        except json.JSONDecodeError as error:
-            if not _PYTHON.match(text):
-                raise ValueError(f"it is not valid JSON. {error}. Check the commas and quotes there.") from None
-    elif not _LABEL_MAP.search(text) and not _YAML.search(text):
-        return None
-    if len(text) > _LONGEST_SOURCE:
-        raise ValueError("it is longer than 4 MiB. Save it as JSON or as CSV.")
-    if is_bracketed:
-        return _listing(ast.literal_eval(text.strip()), wants_parts)
-    return _listing(_label_map(text) if _LABEL_MAP.search(text) else _yaml(text), wants_parts)
+    """None if the text is none of these. With `wants_parts`, a category's keypoints stand for its name."""
+    if _JSON.match(text) and not _PYTHON.match(text):
+        return _listing(_json(text), wants_parts)
+    for syntax, load in ((_JSON.match, _literal), (_LABEL_MAP.search, _label_map), (_YAML.search, _yaml)):
+        if syntax(text):
+            if len(text) > _LONGEST_SOURCE:
+                raise ValueError("it is longer than 4 MiB. Save it as JSON or as CSV.")
+            return _listing(load(text), wants_parts)
+    return None
+
+
+def _json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"it is not valid JSON. {error}. Check the commas and quotes there.") from None
+
+
+def _literal(text: str) -> Any:
+    return ast.literal_eval(text.strip())
 
 
 def _yaml(text: str) -> Any:
@@ -73,6 +79,10 @@ def _listing(document: Any, wants_parts: bool) -> Listing:
         if any(other != parts[0] for other in parts):
             raise ValueError("its categories have different keypoints. Keep the one that the model finds.")
         return parts[0] if parts else from_records(list(map(_record, document)))
+    if document and all(isinstance(entry, list | tuple) and len(entry) == 2 for entry in document):
+        for number, name in ((0, 1), (1, 0)):
+            if numbers := whole_numbers(entry[number] for entry in document):
+                return Listing([name_of(entry[name]) for entry in document], numbers)
     return Listing(list(map(_name_in, document)))
 
 
@@ -84,7 +94,8 @@ def _from_mapping(mapping: dict[Any, Any]) -> Listing:
         raise ValueError("either its keys or its values may be the labels' numbers. Give a list of names, in order.")
     if values and (keys is None or values_count):
         return Listing(list(map(name_of, mapping)), values)
-    if keys is None:
+    are_wordnet_ids = all(re.fullmatch(r"n\d+", str(key)) for key in mapping) and list(mapping) == sorted(mapping)
+    if keys is None and not are_wordnet_ids:
         raise ValueError(f"neither its keys nor its values are the labels' numbers. {_FORMS}")
     return Listing(list(map(_name_in, mapping.values())), keys)
 

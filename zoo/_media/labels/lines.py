@@ -22,7 +22,9 @@ def parse(text: str) -> Listing:
     check_count(len(lines) - MOST_TITLES)
     if all(map(_IDENTIFIER.match, lines)):
         lines = [_IDENTIFIER.sub("", line, count=1) for line in lines]
-    if table := tables.parse(tables.rows_of(lines)):
+    if not lines:
+        return Listing([])
+    if table := tables.parse(lines):
         return table
     lines = [line.strip().strip(",;").strip() for line in lines]
     numbered = (_numbered(lines, form) for form in (_MARKED, _NUMBER_FIRST, _NUMBER_LAST))
@@ -60,7 +62,7 @@ def _names(lines: Sequence[str]) -> Listing:
     names = list(map(unquoted, lines))
     if len(lines) == 1 and len(cells := tables.rows_of(lines)[0]) > 1:
         doubt = "its one line may be one name or several. Give each a line, and put one with commas in quotes."
-        return Listing(names, None, doubt, Listing(cells))
+        return Listing(names, None, doubt, Listing(list(map(unquoted, cells))))
     headings = [row for row, line in enumerate(lines[:-1][:MOST_TITLES]) if plain(line) in NAME_KEYS]
     for row in headings:
         if names[row] == lines[row]:
