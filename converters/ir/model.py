@@ -18,7 +18,7 @@ from zoo.converters.refusal import Untranslatable
 if TYPE_CHECKING:
     from onnx import ModelProto
 
-    from zoo.converters.ir.simplify.node import Native
+    from zoo.converters.ir.onnx_operators.node import Native
     from zoo.converters.ir.tensorflow.graph import Graph
 
 Form: TypeAlias = Literal["graph", "plain_graph", "onnx", "simplified"]
@@ -87,7 +87,7 @@ class Model(ABC):
         return self._simplified_for("Core ML", native=["padded AveragePool"])
 
     def _simplified_for(self, target: str, native: Collection[Native]) -> ModelProto:
-        from zoo.converters.ir.simplify import simplify
+        from zoo.converters.ir.onnx_operators import simplify
 
         try:
             return simplify(self.onnx, self.signature, target, native)
@@ -110,7 +110,7 @@ class Model(ABC):
     def refusal_in(self, form: Form, problems: Mapping[str, str], target: str) -> ZooError:
         """The same, for nodes of any form."""
         from zoo.converters.ir.onnx import editing
-        from zoo.converters.ir.simplify import source_name
+        from zoo.converters.ir.onnx_operators import source_name
 
         if form == "graph" or (form == "plain_graph" and self.plain_graph is self.graph):
             return self.refusal(problems, target)

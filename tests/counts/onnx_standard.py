@@ -13,8 +13,8 @@ from packaging.version import Version
 
 from zoo import ZooError
 from zoo._core.libraries import quiet
+from zoo.converters.ir.onnx_operators import REWRITES as OPERATORS
 from zoo.converters.ir.onnx_source import to_model
-from zoo.converters.ir.simplify import REWRITES as OPERATORS
 from zoo.converters.selection import Selection
 
 # How many leading inputs are data. The rest are weights or settings, which a model file holds as constants.

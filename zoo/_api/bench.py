@@ -15,8 +15,8 @@ from zoo._core.machine import this_machine
 from zoo._core.options import takes
 from zoo._core.records import Progress
 from zoo._inference.opening import parse_settings
-from zoo._options.commands import BenchOptions, Counts
 from zoo._options.groups import PathLike
+from zoo._options.per_command import BenchOptions, Counts
 from zoo._store import timing_files
 from zoo._store.opening_builds import ways_to_time
 from zoo._store.overwriting import WouldOverwrite

@@ -17,7 +17,7 @@ from zoo._models.options import check_options, settle, takes_priors
 from zoo._models.spec import ModelSpec
 from zoo._models.weights import locate_weights
 from zoo._options.groups import BuildOptions, PathLike
-from zoo._pose.calibration import video_calibration
+from zoo._pose.calibration_frames import video_calibration
 from zoo._store.build_folder import Build
 
 

@@ -13,7 +13,7 @@ from zoo._core.options import takes
 from zoo._core.records import Progress
 from zoo._options.groups import ConvertOptions, PathLike
 from zoo._options.parsing import usage_of
-from zoo._pose.calibration import video_calibration
+from zoo._pose.calibration_frames import video_calibration
 from zoo._store.build_folder import Build
 from zoo.converters.selection import Selection
 

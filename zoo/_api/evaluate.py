@@ -19,10 +19,10 @@ from zoo._evaluation.on_tracks import evaluate_tracks
 from zoo._evaluation.opening import UNTRAINED_NOTE, OpenedModel, open_models
 from zoo._inference.runtimes import can_be_timed
 from zoo._media.images.bit_depth import check_bit_depth
-from zoo._options.commands import EvaluateOptions
 from zoo._options.groups import LoadOptions, PathLike
 from zoo._options.labelled_data import LabelledData
 from zoo._options.parsing import leaves_the_choice, settings_of
+from zoo._options.per_command import EvaluateOptions
 from zoo._pose.pipeline.loading import open_pipeline
 from zoo._pose.pipeline.pipeline_file import is_pipeline
 from zoo._pose.pipeline.scoring import model_of_pipeline

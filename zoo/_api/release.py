@@ -6,8 +6,8 @@ from typing import Any, Unpack
 from zoo._core.errors import ZooError
 from zoo._core.options import takes
 from zoo._core.records import Progress
-from zoo._options.commands import ReleaseOptions
 from zoo._options.groups import PathLike
+from zoo._options.per_command import ReleaseOptions
 from zoo._release.packing import write_release
 from zoo._store.build_folder import BuildFolder
 

@@ -9,9 +9,9 @@ from typing import Any, Unpack
 from zoo._core.options import takes
 from zoo._core.records import Progress
 from zoo._inference.scaling import Numbers
-from zoo._options.commands import TrackAllOptions
 from zoo._options.groups import PathLike, TrackOptions
 from zoo._options.parsing import listed_paths
+from zoo._options.per_command import TrackAllOptions
 from zoo._pose.pipeline.networks import Scaling
 from zoo._pose.tracking.driver import Sharing, Tracking, track_video, track_videos
 from zoo._pose.tracking.job import TrackingJob

@@ -15,9 +15,9 @@ from zoo._media.images.bit_depth import check_bit_depth
 from zoo._models.catalog import entry_named
 from zoo._models.options import check_options
 from zoo._models.weights import locate_weights
-from zoo._options.commands import TrainOptions
 from zoo._options.groups import PathLike
 from zoo._options.parsing import listed_paths
+from zoo._options.per_command import TrainOptions
 from zoo._pose.training.dataset import Dataset
 from zoo._pose.training.fitting import Clock
 from zoo._pose.training.run import TrainingJob, check_request, train_into

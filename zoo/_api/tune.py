@@ -14,7 +14,7 @@ from zoo._core.machine import this_machine
 from zoo._core.options import takes
 from zoo._core.records import Progress
 from zoo._options.groups import LossOptions, PathLike, TuneOptions
-from zoo._pose.calibration import video_calibration
+from zoo._pose.calibration_frames import video_calibration
 from zoo._quantize.calibration import Calibration
 from zoo._store.build_folder import BuildFolder
 from zoo._store.tuned_choice import add_tuning, check_tuning_replaceable

@@ -13,8 +13,8 @@ from zoo._core.libraries import quiet
 from zoo._core.options import takes
 from zoo._core.records import Progress
 from zoo._inference.browser.packages import WEB_RUNTIMES
-from zoo._options.commands import WebOptions
 from zoo._options.groups import PathLike
+from zoo._options.per_command import WebOptions
 from zoo._release.pulling import Puller
 from zoo._release.sources import is_release
 from zoo._store.build_folder import is_build_folder

@@ -11,9 +11,9 @@ from concurrent.futures import Future, wait
 from pathlib import Path
 
 from zoo._build import in_worker
-from zoo._build.exact import ExactExporter
+from zoo._build.export_exact import ExactExporter
+from zoo._build.export_reduced import ReducedExporter
 from zoo._build.exporter import Exporter
-from zoo._build.reduced import ReducedExporter
 from zoo._build.request import Request
 from zoo._build.sources.source import Source
 from zoo._build.worker_pool import WorkerPool

@@ -7,7 +7,7 @@ import zoo
 from zoo._cli.declaring import ReportOptions, cli_command
 from zoo._cli.summaries import megabytes, save_report
 from zoo._cli.terminal import Terminal
-from zoo._options.commands import BenchOptions
+from zoo._options.per_command import BenchOptions
 
 
 @cli_command(BenchOptions, ReportOptions)

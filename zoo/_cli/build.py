@@ -8,8 +8,8 @@ from zoo._cli.declaring import cli_command
 from zoo._cli.summaries import build_document, show_build
 from zoo._cli.terminal import Terminal
 from zoo._core.options import options_of
-from zoo._options.commands import TARGETS_HELP
 from zoo._options.groups import BuildOptions
+from zoo._options.per_command import TARGETS_HELP
 from zoo.architectures.options import Options
 
 

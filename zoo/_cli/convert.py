@@ -7,8 +7,8 @@ from zoo._cli.declaring import cli_command
 from zoo._cli.summaries import build_document, show_build
 from zoo._cli.terminal import Terminal
 from zoo._core.errors import either
-from zoo._options.commands import TARGETS_HELP
 from zoo._options.groups import ConvertOptions
+from zoo._options.per_command import TARGETS_HELP
 from zoo.converters.formats import FORMATS
 
 _FORMATS = either([kind.title for kind in FORMATS.values()])

@@ -6,7 +6,7 @@ from typer import Argument
 import zoo
 from zoo._cli.declaring import cli_command
 from zoo._cli.terminal import Terminal
-from zoo._options.commands import EvaluateOptions
+from zoo._options.per_command import EvaluateOptions
 
 
 @cli_command(EvaluateOptions)

@@ -7,8 +7,8 @@ import zoo
 from zoo._cli.declaring import cli_command
 from zoo._cli.summaries import megabytes
 from zoo._cli.terminal import Terminal
-from zoo._options.commands import PackingOptions
 from zoo._options.groups import OverwriteOptions
+from zoo._options.per_command import PackingOptions
 
 
 @cli_command(PackingOptions, OverwriteOptions)

@@ -6,7 +6,7 @@ from typer import Argument, Option
 import zoo
 from zoo._cli.declaring import RESUMABLE, cli_command
 from zoo._cli.terminal import Terminal
-from zoo._options.commands import TrainOptions
+from zoo._options.per_command import TrainOptions
 
 
 @cli_command(TrainOptions, interrupted=RESUMABLE)

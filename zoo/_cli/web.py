@@ -6,8 +6,8 @@ import zoo
 from zoo._cli.declaring import cli_command
 from zoo._cli.summaries import megabytes
 from zoo._cli.terminal import Terminal
-from zoo._options.commands import SiteOptions
 from zoo._options.groups import OverwriteOptions
+from zoo._options.per_command import SiteOptions
 
 
 @cli_command(SiteOptions, OverwriteOptions)

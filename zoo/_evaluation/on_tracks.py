@@ -13,9 +13,9 @@ from zoo._core.options import flag
 from zoo._evaluation.animals import AnimalNames
 from zoo._inference.tasks import TASKS
 from zoo._media.labels import read_labels
-from zoo._options.commands import EvaluateOptions, ScoringOptions
 from zoo._options.groups import PathLike
 from zoo._options.labelled_data import LabelledData
+from zoo._options.per_command import EvaluateOptions, ScoringOptions
 from zoo.validation.accuracy.labelled.public_names import public_paths
 from zoo.validation.accuracy.results import Data, Evaluation
 from zoo.validation.accuracy.scoring import Score, evaluation_of

@@ -15,8 +15,8 @@ from zoo._core.libraries import quiet
 from zoo._core.records import Progress
 from zoo._inference.runner import Settings
 from zoo._models import catalog
-from zoo._options.commands import ReleaseOptions
 from zoo._options.groups import Names
+from zoo._options.per_command import ReleaseOptions
 from zoo._release.index import INDEX, SUMS, Asset, Index, Released, earlier_release, sums_text
 from zoo._release.model_card import model_card
 from zoo._store.accuracy_files import read_accuracy

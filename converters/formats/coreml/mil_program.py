@@ -15,7 +15,7 @@ from zoo._core.records import Array, Classifier, Preprocessing, Shape, Signature
 from zoo.converters.formats.coreml import mil_operators
 from zoo.converters.formats.coreml.mil_operators import OPERATORS, Node, as_type, constant, held_as, mb
 from zoo.converters.ir.onnx import editing
-from zoo.converters.ir.simplify.high_rank import MOST_DIMENSIONS
+from zoo.converters.ir.onnx_operators.high_rank import MOST_DIMENSIONS
 from zoo.converters.refusal import Operator, Unsupported, Untranslatable, require, translate_each
 
 mil = library("coremltools.converters.mil.mil")

@@ -9,7 +9,7 @@ import numpy as np
 from zoo.converters.formats.openvino.node import Node, Translations, computed_type
 from zoo.converters.ir.geometry import fixed
 from zoo.converters.ir.onnx.builder import FAR, Tensor
-from zoo.converters.ir.simplify.arithmetic import gelu
+from zoo.converters.ir.onnx_operators.arithmetic import gelu
 from zoo.converters.refusal import require
 
 

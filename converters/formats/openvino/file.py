@@ -114,7 +114,7 @@ def write(proto: Any, signature: Signature, path: Path, card: Card) -> None:
     try:
         network = from_onnx(proto)
     except Untranslatable as refusal:
-        from zoo.converters.ir.simplify import simplify
+        from zoo.converters.ir.onnx_operators import simplify
 
         try:
             network = from_onnx(simplify(proto, signature, refusal.target, native=["NonMaxSuppression", "Conv3D"]))

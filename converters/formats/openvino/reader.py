@@ -13,8 +13,8 @@ from zoo.converters.formats.openvino import array_operators, file, map_operators
 from zoo.converters.formats.openvino.node import Node, computed_type
 from zoo.converters.ir.model import OnnxModel
 from zoo.converters.ir.onnx.builder import Builder, Tensor
+from zoo.converters.ir.onnx_operators.control_flow import repeat
 from zoo.converters.ir.onnx_source import to_model
-from zoo.converters.ir.simplify.control_flow import repeat
 from zoo.converters.refusal import Operator, Unsupported, refuse, require, translate_each
 from zoo.converters.selection import Selection
 

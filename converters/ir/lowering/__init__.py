@@ -18,8 +18,8 @@ from zoo._core.records import Signature
 from zoo.converters.ir.lowering import arithmetic, control_flow, convolution, indexing, reshaping
 from zoo.converters.ir.lowering.value import Node, Translations, Value
 from zoo.converters.ir.onnx import editing
-from zoo.converters.ir.simplify import source_name
-from zoo.converters.ir.simplify.node import Native
+from zoo.converters.ir.onnx_operators import source_name
+from zoo.converters.ir.onnx_operators.node import Native
 from zoo.converters.ir.tensorflow.graph import Graph, tf
 from zoo.converters.refusal import Operator, Unsupported, Untranslatable, translate_each
 

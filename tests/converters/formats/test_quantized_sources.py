@@ -78,7 +78,7 @@ def test_tflite_kernels_cannot_overflow_on_any_cpu(tmp_path):
 
 
 def test_a_damaged_translation_fails_the_gate(tmp_path, monkeypatch):
-    from zoo.converters.ir.simplify import quantization as rewrites
+    from zoo.converters.ir.onnx_operators import quantization as rewrites
 
     monkeypatch.setattr(rewrites, "_clipped", lambda node, x, low, high: x)
     with pytest.raises(zoo.CheckFailed):

@@ -12,7 +12,7 @@ from zoo._core.records import Array
 from zoo.converters.formats.coreml.specification import enum_name
 from zoo.converters.ir.geometry import FREE_SIZE, Pads, Resampling, Window, fixed, onnx_order, pairs, split_padding
 from zoo.converters.ir.onnx.builder import FAR, Builder, Tensor
-from zoo.converters.ir.simplify import arithmetic
+from zoo.converters.ir.onnx_operators import arithmetic
 from zoo.converters.refusal import Operator, Unsupported, require, translate_each
 
 Choice = TypeVar("Choice")

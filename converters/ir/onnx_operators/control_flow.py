@@ -8,7 +8,7 @@ import numpy as np
 
 from zoo.converters.ir.onnx.builder import FAR, Builder, Tensor
 from zoo.converters.ir.onnx.editing import operators_of
-from zoo.converters.ir.simplify.node import Node, Rewrites
+from zoo.converters.ir.onnx_operators.node import Node, Rewrites
 from zoo.converters.refusal import require
 
 # A loop keeps a model off a GPU or a Neural Engine, so a short one is written out.

@@ -13,8 +13,8 @@ from zoo._core.errors import abridge, summary
 from zoo._core.records import Array
 from zoo.converters.ir.onnx import editing
 from zoo.converters.ir.onnx.builder import Builder, Tensor
-from zoo.converters.ir.simplify.high_rank import Twin
-from zoo.converters.ir.simplify.node import Native, Node, Rewrites
+from zoo.converters.ir.onnx_operators.high_rank import Twin
+from zoo.converters.ir.onnx_operators.node import Native, Node, Rewrites
 from zoo.converters.refusal import Operator, Unsupported, needed_for, require, translate_each
 
 

@@ -10,7 +10,7 @@ from zoo.converters.ir import geometry
 from zoo.converters.ir.geometry import fixed
 from zoo.converters.ir.onnx.builder import Tensor
 from zoo.converters.ir.onnx.editing import FIRST_OPSET_WITH_ONE_SOFTMAX_AXIS
-from zoo.converters.ir.simplify.node import Node, Rewrites, along
+from zoo.converters.ir.onnx_operators.node import Node, Rewrites, along
 from zoo.converters.refusal import require
 
 

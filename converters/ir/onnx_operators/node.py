@@ -11,7 +11,7 @@ import onnx
 
 from zoo._core.records import Array
 from zoo.converters.ir.onnx.builder import Builder, Tensor
-from zoo.converters.ir.simplify.high_rank import Twin
+from zoo.converters.ir.onnx_operators.high_rank import Twin
 
 Native: TypeAlias = Literal[
     # Operators that the target has whole, in more settings than every target does.

@@ -17,8 +17,8 @@ import onnx
 
 from zoo._core.records import Array
 from zoo.converters.ir.onnx.builder import Builder, Tensor
-from zoo.converters.ir.simplify.node import Node, Rewrites, along
-from zoo.converters.ir.simplify.recurrent import recurrent
+from zoo.converters.ir.onnx_operators.node import Node, Rewrites, along
+from zoo.converters.ir.onnx_operators.recurrent import recurrent
 from zoo.converters.refusal import require
 
 _LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul")

@@ -9,7 +9,7 @@ import numpy as np
 
 from zoo.converters.ir.geometry import fixed
 from zoo.converters.ir.onnx.builder import Builder, Tensor
-from zoo.converters.ir.simplify.node import Node, Rewrites, positions, where
+from zoo.converters.ir.onnx_operators.node import Node, Rewrites, positions, where
 from zoo.converters.refusal import require
 
 # Far enough below any score to give it no weight, and within fp16's range.

@@ -24,7 +24,7 @@ from zoo.converters.ir.onnx.passes.fold_scales import fold_scales
 from zoo.converters.ir.onnx.passes.fuse_biases import fuse_biases
 from zoo.converters.ir.onnx.passes.merge_clips import merge_clips
 from zoo.converters.ir.onnx.passes.sink_transposes import sink_transposes
-from zoo.converters.ir.simplify import (
+from zoo.converters.ir.onnx_operators import (
     arithmetic,
     attention,
     control_flow,
@@ -38,8 +38,8 @@ from zoo.converters.ir.simplify import (
     sampling,
     suppression,
 )
-from zoo.converters.ir.simplify.node import Native, Rewrites
-from zoo.converters.ir.simplify.walk import Walk
+from zoo.converters.ir.onnx_operators.node import Native, Rewrites
+from zoo.converters.ir.onnx_operators.walk import Walk
 from zoo.converters.refusal import Unsupported, Untranslatable
 
 _PLAIN: Rewrites = {

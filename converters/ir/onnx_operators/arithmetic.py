@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 
 from zoo.converters.ir.onnx.builder import Builder, Tensor
-from zoo.converters.ir.simplify.node import Node, Rewrites, positions, unchanged, where
+from zoo.converters.ir.onnx_operators.node import Node, Rewrites, positions, unchanged, where
 from zoo.converters.refusal import require
 
 LARGEST = float(np.finfo(np.float32).max)

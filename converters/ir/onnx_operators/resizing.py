@@ -10,7 +10,7 @@ import numpy as np
 from zoo.converters.ir import geometry
 from zoo.converters.ir.geometry import Resampling
 from zoo.converters.ir.onnx.builder import Builder, Tensor
-from zoo.converters.ir.simplify.node import Node, Rewrites, along, where
+from zoo.converters.ir.onnx_operators.node import Node, Rewrites, along, where
 from zoo.converters.refusal import require
 
 _FIRST_OPSET_WITH_MODES = 11

@@ -14,9 +14,9 @@ import numpy as np
 from zoo.converters.ir import geometry
 from zoo.converters.ir.geometry import Pads, Window
 from zoo.converters.ir.onnx.builder import FAR, Builder, Tensor
-from zoo.converters.ir.simplify.arithmetic import LARGEST, with_fused_activation
-from zoo.converters.ir.simplify.node import Node, Rewrites, positions, where
-from zoo.converters.ir.simplify.reshaping import product_of
+from zoo.converters.ir.onnx_operators.arithmetic import LARGEST, with_fused_activation
+from zoo.converters.ir.onnx_operators.node import Node, Rewrites, positions, where
+from zoo.converters.ir.onnx_operators.reshaping import product_of
 from zoo.converters.refusal import require
 
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from zoo.converters.ir.geometry import fixed
 from zoo.converters.ir.onnx.builder import Builder, Tensor
-from zoo.converters.ir.simplify.arithmetic import round_half_even
-from zoo.converters.ir.simplify.node import Node, Rewrites, along, where
-from zoo.converters.ir.simplify.resizing import neighbours
+from zoo.converters.ir.onnx_operators.arithmetic import round_half_even
+from zoo.converters.ir.onnx_operators.node import Node, Rewrites, along, where
+from zoo.converters.ir.onnx_operators.resizing import neighbours
 from zoo.converters.refusal import require
 
 Taps = list[tuple[Tensor, Tensor]]

@@ -6,7 +6,7 @@ import numpy as np
 
 from zoo.converters.ir.geometry import fixed
 from zoo.converters.ir.onnx.builder import Builder, Tensor
-from zoo.converters.ir.simplify.node import Node, Rewrites, along, positions, where
+from zoo.converters.ir.onnx_operators.node import Node, Rewrites, along, positions, where
 from zoo.converters.refusal import require
 
 

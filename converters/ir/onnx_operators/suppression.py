@@ -8,8 +8,8 @@ from __future__ import annotations
 import numpy as np
 
 from zoo.converters.ir.onnx.builder import Builder, Tensor
-from zoo.converters.ir.simplify.indexing import non_zero
-from zoo.converters.ir.simplify.node import Node, Rewrites, along, where
+from zoo.converters.ir.onnx_operators.indexing import non_zero
+from zoo.converters.ir.onnx_operators.node import Node, Rewrites, along, where
 
 
 def _corners(b: Builder, boxes: Tensor, is_centred: bool) -> tuple[Tensor, Tensor]:

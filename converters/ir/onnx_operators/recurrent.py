@@ -11,8 +11,8 @@ import numpy as np
 from zoo._core.records import Array
 from zoo.converters.ir.geometry import fixed
 from zoo.converters.ir.onnx.builder import FAR, Tensor
-from zoo.converters.ir.simplify.control_flow import repeat
-from zoo.converters.ir.simplify.node import Node, Rewrites, where
+from zoo.converters.ir.onnx_operators.control_flow import repeat
+from zoo.converters.ir.onnx_operators.node import Node, Rewrites, where
 from zoo.converters.refusal import require
 
 _ACTIVATIONS = {"LSTM": ["Sigmoid", "Tanh", "Tanh"], "GRU": ["Sigmoid", "Tanh"], "RNN": ["Tanh"]}

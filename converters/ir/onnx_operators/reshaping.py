@@ -12,8 +12,8 @@ from zoo.converters.ir import geometry
 from zoo.converters.ir.geometry import Pads, fixed
 from zoo.converters.ir.onnx.builder import FAR, Builder, Tensor
 from zoo.converters.ir.onnx.sizes import whole_items
-from zoo.converters.ir.simplify.high_rank import MOST_DIMENSIONS, Twin
-from zoo.converters.ir.simplify.node import Node, Rewrites, positions, unchanged, where
+from zoo.converters.ir.onnx_operators.high_rank import MOST_DIMENSIONS, Twin
+from zoo.converters.ir.onnx_operators.node import Node, Rewrites, positions, unchanged, where
 from zoo.converters.refusal import require
 
 
