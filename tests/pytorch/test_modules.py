@@ -126,7 +126,7 @@ class AlwaysDropping(nn.Module):
         (nn.Sequential(AlwaysDropping()), {}, "training mode, in which 0 would depend on chance"),
         (Small(), {"example": None}, "needs an input"),
         (Small(), {"example": (1, 4, 16, 16)}, r"does not run on image \[1, 4, 16, 16\]"),
-        (Small(), {"example": {"image": torch.rand(1)}}, "does not fit the model's forward"),
+        (Small(), {"example": {"other": torch.rand(1)}}, "does not fit the model's forward"),
         (Small().state_dict(), {"example": None}, "looks like a state dict"),
         (torch.jit._script.script(nn.ReLU()), {}, "TorchScript"),
     ],

@@ -52,9 +52,7 @@ def described(module: Any, size: Size | None = None) -> Loaded:
     settings = data.resolve_model_data_config(module)
     depth, *own_size = settings["input_size"]
     if depth not in (1, 3):
-        raise ZooError(
-            f"This model takes {depth} channels, unlike an image. Give it to zoo.convert with an example."
-        )
+        raise ZooError(f"This model takes {depth} channels, unlike an image. Give it to zoo.convert with an example.")
     settings["input_size"] = (depth, *(size or own_size))
     mean = in_levels(settings["mean"])
     preprocessing = Preprocessing.model_validate(
