@@ -10,6 +10,7 @@ from tests.nets import Net, classifier
 from zoo._core.records import Card
 from zoo._inference.runner import Settings
 from zoo._inference.runtimes.onnxruntime import OnnxRunner
+from zoo._quantize import sensitivity
 from zoo.converters.formats.onnx import Reducer as OnnxReducer
 from zoo.converters.formats.onnx import activations, bias_correction
 from zoo.validation.inputs.samples import InputFiles, calibration_split
@@ -143,3 +144,13 @@ def test_held_out_images_are_not_calibrated_on(images, small_build, tmp_path):
 def test_requests_that_cannot_be_met(targets, options, message, small_build, tmp_path):
     with pytest.raises(zoo.ZooError, match=message):
         support.convert(small_build.artifacts["onnx"], targets, tmp_path, **options)
+
+
+def test_a_file_that_holds_only_in_float_does_not_pass_as_int8(images, tmp_path, monkeypatch):
+    def with_nothing_to_quantise_last(*arguments):
+        return [[name for group in rank(*arguments) for name in group], ["no layer"]]
+
+    rank = sensitivity.rank_layers
+    monkeypatch.setattr(sensitivity, "rank_layers", with_nothing_to_quantise_last)
+    with pytest.raises(zoo.CheckFailed, match="does not hold in int8"):
+        support.convert(with_an_outlier(tmp_path / "net.onnx"), "onnx", precision="int8", calibration=images, **SCALING)
