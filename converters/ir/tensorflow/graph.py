@@ -33,10 +33,6 @@ def full_name(tensor: str) -> str:
     return tensor if ":" in tensor else f"{tensor}:0"
 
 
-def is_registered(op: str) -> bool:
-    return _registry.get(op) is not None
-
-
 def static_shape(tensor: Any) -> Shape | None:
     return None if tensor.shape.rank is None else tuple(tensor.shape.as_list())
 
