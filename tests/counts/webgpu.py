@@ -12,7 +12,7 @@ from zoo._store.build_folder import BuildFolder
 from zoo._web.replaying import stored_reference
 from zoo.validation.benchmark.placement import place
 from zoo.validation.diagnosis.distance import relative_error
-from zoo.validation.parity.rules.exact import FP32_TOLERANCE
+from zoo.validation.parity.rules.parts import FP32_TOLERANCE
 
 
 def main(folder):

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from zoo._core.records import FreeSizes, Signature, filled
+from zoo._core.records import FreeSizes, Signature, TensorSpec, filled
 from zoo._inference.runner import Runner
 
 Sizes = tuple[int, ...]
@@ -17,14 +17,24 @@ Sizes = tuple[int, ...]
 USUAL: tuple[Sizes, ...] = ((224, 224), (256, 288))
 _OTHERS = ((640, 640), (256, 256), (48, 320), (32, 320), (64, 256), (512, 512), (320, 320), (128, 128), (112, 112))
 _SMALL = ((96, 96), (64, 64), (32, 32), (28, 28))
+_LEAST_SIDE = 16
 
 
 def has_free_sizes(signature: Signature) -> bool:
     return any(None in spec.shape[1:] for spec in signature.inputs)
 
 
+def is_unbatched_image(spec: TensorSpec) -> bool:
+    sides = spec.shape[1:] if spec.shape[:1] == (3,) else spec.shape[:2] if spec.shape[2:] == (3,) else (0,)
+    return len(spec.shape) == 3 and (sides == (None, None) or all((side or 0) >= _LEAST_SIDE for side in sides))
+
+
+def shape_at(spec: TensorSpec, batch: int, sizes: Sizes) -> list[int]:
+    return filled((1, *spec.shape), 1, sizes)[1:] if is_unbatched_image(spec) else filled(spec.shape, batch, sizes)
+
+
 def _runs(runner: Runner, signature: Signature, sizes: Sizes) -> bool:
-    inputs = [np.ones(filled(spec.shape, 1, sizes), spec.dtype) for spec in signature.inputs]
+    inputs = [np.ones(shape_at(spec, 1, sizes), spec.dtype) for spec in signature.inputs]
     try:
         return not any(np.isnan(x).any() for x in runner.run(inputs))
     except Exception:  # Each runtime has errors of its own.
@@ -44,6 +54,6 @@ def sizes_to_check(runner: Runner, signature: Signature, asked: FreeSizes | None
     usual = first_that_runs([runner.usual_sizes, USUAL[0], *_OTHERS, *_SMALL])
     if usual is None:
         return USUAL
-    steps = ((32, 64), (0, 64), (32, 0), (128, 256), (-32, -64))
+    steps = ((32, 64), (0, 64), (32, 0), (128, 256), (-32, -64), (0, usual[-1]), usual)
     others = [tuple(max(size + more, 1) for size, more in zip(usual, step, strict=False)) for step in steps]
     return usual, first_that_runs(sizes for sizes in others if asked.within_range(sizes) != usual) or usual

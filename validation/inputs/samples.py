@@ -30,10 +30,10 @@ class Sample(NamedTuple):
     is_seeded: bool = False
     is_optional: bool = False
     """It may lie outside what the model takes, as an odd size or a guessed range may. The source decides."""
-    is_guess: bool = False
-    """Its range is a guess: the model's is not known."""
-    is_reserve: bool = False
-    """It is used only if the source found nothing in the others."""
+    scaling: str = ""
+    """For a seeded one whose range is not the model's known range: which it is."""
+    is_basic: bool = False
+    """One of the few that every check runs and that a build stores."""
 
 
 @dataclass(frozen=True)

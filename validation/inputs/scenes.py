@@ -1,4 +1,4 @@
-"""Seeded images. Plain noise averages out, and hides faults in pooling and padding."""
+"""Drawn images. Plain noise averages out, and hides faults in pooling and padding."""
 
 from __future__ import annotations
 
@@ -10,22 +10,6 @@ from PIL import Image, ImageDraw, ImageFilter
 from zoo._core.records import Array
 
 _MOST_SHAPES = 1500
-_SKIN, _SHADOW, _HAIR = (215, 170, 145), (170, 125, 105), (50, 35, 30)
-# Ellipses, each with its mirror image: the centre, the two radii and the colour. The face's half height is 1.
-_FACE = (
-    (0, 1.9, 1.4, 0.7, (60, 70, 100)),  # Shoulders
-    (0, 1.0, 0.4, 0.45, _SHADOW),  # Neck
-    (0, -0.3, 0.88, 0.95, _HAIR),
-    (0, 0, 0.75, 1.0, _SKIN),
-    (0.32, -0.18, 0.22, 0.14, _SHADOW),
-    (0.33, -0.36, 0.19, 0.035, _HAIR),  # Brows
-    (0.32, -0.16, 0.14, 0.055, (225, 220, 215)),  # Eyes
-    (0.32, -0.16, 0.065, 0.065, _HAIR),
-    (0, 0.24, 0.16, 0.07, _SHADOW),  # Nose
-    (0.08, 0.26, 0.04, 0.025, _HAIR),
-    (0, 0.54, 0.27, 0.08, (170, 90, 90)),  # Mouth
-    (0, 0.54, 0.27, 0.015, _HAIR),
-)
 
 
 def texture(random: np.random.Generator, shape: Sequence[int]) -> Array:
@@ -75,16 +59,3 @@ def scene(random: np.random.Generator, height: int, width: int) -> Array:
     # Never quite even: in equal values, runtimes may break ties as they like.
     grain = random.choice([0.03, 0.1, 0.4]) * texture(random, (height, width, 1))
     return np.asarray((blurred / 127.5 - 1 + grain).clip(-1, 1), np.float32)
-
-
-def portrait(random: np.random.Generator, height: int, width: int) -> Array:
-    """Return a scene with a drawn face in it. A detector of faces finds nothing in other seeded images."""
-    image = Image.fromarray(np.rint(127.5 + 60 * scene(random, height, width)).astype(np.uint8))
-    pen, unit = ImageDraw.Draw(image), min(height, width) * random.uniform(0.2, 0.3)
-    centre = random.uniform(0.42, 0.58, 2) * (width, height)
-    for x, y, across, down, colour in _FACE:
-        radii = unit * np.array([across, down])
-        for middle in centre + unit * np.array([(x, y), (-x, y)]):
-            pen.ellipse([*(middle - radii), *(middle + radii)], colour)
-    blurred = np.asarray(image.filter(ImageFilter.GaussianBlur(unit / 25)), np.float32)
-    return np.asarray((blurred / 127.5 - 1 + 0.03 * texture(random, (height, width, 1))).clip(-1, 1), np.float32)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from zoo._core.records import Array, Preprocessing, Signature, TensorSpec
 from zoo._inference.quantization import Scale, real_values
 from zoo._inference.rounding import Rounding
-from zoo._inference.runner import Probe, Runner
+from zoo._inference.runner import Probe, Runner, Suppression
 
 
 class Route(NamedTuple):
@@ -38,7 +38,14 @@ class _Adapter(Runner):
     def __init__(self, inner: Runner, signature: Signature) -> None:
         self._inner, self.signature, self.card, self.settings = inner, signature, inner.card, inner.settings
         self.runtime, self.hardware, self.origin = inner.runtime, inner.hardware, inner.origin
-        self.has_image_among_inputs = inner.has_image_among_inputs
+        self.has_image_among_inputs, self.can_trace = inner.has_image_among_inputs, inner.can_trace
+
+    @property
+    def operators(self) -> Collection[str]:
+        return self._inner.operators
+
+    def suppressions(self) -> list[Suppression]:
+        return self._inner.suppressions()
 
 
 class ImageInputRunner(_Adapter):
@@ -110,17 +117,12 @@ class LayoutAdapter(_Adapter):
     def rounding(self) -> list[Rounding]:
         return [self._inner.rounding[route.position] for route in self._outputs]
 
-    def _around(self, inner: Runner | None) -> Runner | None:
+    def in_float(self) -> Runner | None:
+        inner = self._inner.in_float()
         return inner and LayoutAdapter(inner, self.signature, self._inputs, self._outputs, self._scales)
 
-    def in_float(self) -> Runner | None:
-        return self._around(self._inner.in_float())
-
-    def in_double(self) -> Runner | None:
-        return self._around(self._inner.in_double())
-
-    def with_weights(self, change: Callable[[Array], Array]) -> Runner | None:
-        return self._around(self._inner.with_weights(change))
+    def takes(self, inputs: Sequence[Array]) -> bool:
+        return self._inner.takes(self._feeds(self._items(inputs)[0]))
 
     def _feeds(self, inputs: Sequence[Array]) -> list[Array]:
         names, inner = self.signature.input_names, self._inner

@@ -1,4 +1,4 @@
-"""What the checks found. Only `judge` turns it into a verdict."""
+"""What the rules found. Only `verdict` turns it into a status."""
 
 from __future__ import annotations
 
@@ -12,18 +12,14 @@ GIVE_SAMPLES = "Give inputs like those that the model is made for: --samples IMA
 @dataclass
 class Evidence:
     outputs: list[OutputResult] = field(default_factory=list)
-    excused: list[OutputResult] = field(default_factory=list)
-    """Those over their limit for which a doubt has been raised instead."""
     agreement: Agreement | None = None
+    differs: bool = False
+    """The runs show a difference that rounding does not explain."""
     faults: list[str] = field(default_factory=list)
     """Each one fails the artifact."""
     doubts: list[str] = field(default_factory=list)
     """Each one keeps it from passing."""
-    weaknesses: dict[str, str] = field(default_factory=dict)
-    """By output: why agreeing with the reference on it shows nothing."""
     notes: list[str] = field(default_factory=list)
-
-    @property
-    def shows_a_difference(self) -> bool:
-        disagrees = self.agreement is not None and not self.agreement.passed
-        return disagrees or not all(output.passed or output in self.excused for output in self.outputs)
+    """For the report."""
+    advice: list[str] = field(default_factory=list)
+    """Notes that a user can act on, which are printed too."""

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from zoo._core.records import Array, Preprocessing
+from zoo._core.records import Array, Preprocessing, Signature, image_geometry
 from zoo._inference.runner import Probe, Runner
 from zoo._inference.scaling import as_flags, same_scaling
 from zoo.validation.diagnosis.distance import rms_error
@@ -61,6 +61,19 @@ def real_scaling(reference: Reference, candidate: Runner, image: Preprocessing) 
     is_other = options[best].channels != preprocessing.channels or not same_scaling(options[best], preprocessing)
     is_closer = errors[best] < _MUCH_CLOSER * min(rms_error(reference.outputs[0], ours), 1)
     return options[best] if is_other and is_closer else None
+
+
+def scaling_declared_by(candidate: Runner, reference: Signature) -> Preprocessing | None:
+    """Return the preprocessing that a reference would need, if the candidate's image input is right and takes RGB."""
+    assert candidate.image_input
+    if candidate.card and candidate.card.built_in:
+        declared = candidate.card.built_in
+    else:
+        declared = candidate.image_input
+        declared = declared.model_copy(update={"channels": "RGB"}) if declared.channels == "BGR" else declared
+    geometry = image_geometry([spec.shape for spec in reference.inputs])
+    is_flat = len(reference.inputs[0].shape) == 2
+    return declared.model_copy(update=geometry or {"layout": "flat"}) if geometry or is_flat else None
 
 
 def describe(found: Preprocessing, expected: Preprocessing) -> str:

@@ -1,24 +1,29 @@
-"""The one place where a verdict is given. Build, convert, verify, tune and release all come here."""
+"""Judging one artifact by the five rules. Build, convert, verify, tune, release, report and the page all come here."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import dataclasses
+from dataclasses import dataclass, field
 from typing import Any
+
+import numpy as np
 
 from zoo._core.errors import abridge
 from zoo._core.records import Card, Precision
 from zoo._inference.results.decoding import Decoder
-from zoo._inference.rounding import Rounding
 from zoo._inference.runner import NoDevice, Runner
 from zoo._inference.scaling import as_flags
 from zoo.validation.benchmark.placement import place
-from zoo.validation.parity import image_scaling, matching, search
+from zoo.validation.parity import exercise, image_scaling, limits, pairing, search
 from zoo.validation.parity.evidence import GIVE_SAMPLES, Evidence
 from zoo.validation.parity.explaining import diagnose
 from zoo.validation.parity.preview import preview_of
-from zoo.validation.parity.reference import Outputs, Reference
-from zoo.validation.parity.results import ArtifactResult, Status
-from zoo.validation.parity.rules import agreement, cards, exact, gate
+from zoo.validation.parity.reference import Outputs, Reference, Run
+from zoo.validation.parity.results import ArtifactResult
+from zoo.validation.parity.rules import agreement, cards, exact, gate, translation
+from zoo.validation.parity.verdict import verdict_on
+
+_MOST_NOISY_RUNS = 1 / 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +38,7 @@ class Terms:
     """What the reference says of labels, task and preprocessing."""
     is_own: bool = False
     """zoo wrote it from the reference. It must be valid, and have the signature of `card` with nothing to bridge."""
+    pairs: pairing.Stated = field(default_factory=dict)
     is_scaling_assumed: bool = False
     """The reference's scaling is not known, and was taken from the image input that is to be judged."""
     recorded_error: float | None = None
@@ -41,147 +47,189 @@ class Terms:
     require_gpu: bool = False
 
 
-def precision_between(source: Runner, candidate: Runner) -> Precision:
-    """Return how to judge a file for which no precision was asked. A card counts only if the file bears it out."""
-    claimed = candidate.card.precision if candidate.card else "fp32"
-    if any(rounding.includes(claimed) for rounding in candidate.rounding):
-        return claimed
-    # Integer weights that the source has too lose nothing.
-    has_own_integers = _has_int8(candidate.rounding) and not _has_int8(source.rounding)
-    return "int8" if has_own_integers or candidate.is_quantized or source.is_quantized else "fp32"
-
-
-def _has_int8(roundings: list[Rounding]) -> bool:
-    return any(rounding.includes("int8") for rounding in roundings)
-
-
 def judge(reference: Reference, loaded: Runner, terms: Terms) -> ArtifactResult:
     """Run a loaded artifact on the reference's samples, and give the verdict."""
+    try:
+        result = _judge(reference, loaded, terms)
+    except (pairing.Mismatch, pairing.DoesNotRun) as error:
+        message = " ".join([str(error), *_check_the_file(reference, loaded, terms).faults])
+        result = ArtifactResult(status="fail" if isinstance(error, pairing.Mismatch) else "error", message=message)
     facts: dict[str, Any] = {"runtime": loaded.runtime, "device": loaded.settings.device, "browser": loaded.browser}
-    facts |= {"reference": f"{reference.title} ({reference.runtime})", "inputs": reference.inputs_described}
-    if problem := reference.nan_problem:
-        return ArtifactResult(status="inconclusive", message=problem, **facts)
+    facts |= {"reference": f"{reference.title} ({reference.runtime})"}
+    return result.model_copy(update=facts | {"inputs": result.inputs or reference.inputs_described})
+
+
+def stored_error(stored: Reference, loaded: Runner) -> float:
+    """Return what a manifest records of an fp16 or int8 artifact, for later checks."""
+    candidate = pairing.taking_inputs_of(stored, loaded)
+    stored = stored.in_usual_range().only(lambda run: candidate.takes(run.sample.inputs))
+    return gate.recorded_error(stored, [candidate.run(sample.inputs) for sample in stored.samples])
+
+
+def nan_problem(reference: Reference) -> str | None:
+    names = [
+        name
+        for name, x in zip(reference.signature.output_names, reference.outputs[0], strict=True)
+        if np.isnan(x).any()
+    ]
+    advice = "Check its weights, or give inputs like those that it is made for: --samples IMAGES or .npy files."
+    return (
+        f"The source itself gives NaN in {abridge(names, 3)}, so nothing can be compared with it. {advice}"
+        if names
+        else None
+    )
+
+
+def _judge(reference: Reference, loaded: Runner, terms: Terms) -> ArtifactResult:
     source = reference.runner
+    if problem := nan_problem(reference):
+        return ArtifactResult(status="inconclusive", message=problem)
     if (
         source
         and source.has_image_among_inputs != loaded.has_image_among_inputs
         and not _is_translation(reference, loaded, terms)
     ):
         doubt = "One file has an image among several inputs, and zoo cannot tell what the other takes in its place."
-        return ArtifactResult(status="inconclusive", message=doubt, **facts)
-    if terms.is_own and not loaded.image_input:
-        reference = reference.taken_by(loaded)
-        if not reference.samples:
-            return ArtifactResult(status="inconclusive", message="It takes none of these inputs' sizes.", **facts)
-        facts["inputs"] = reference.inputs_described
-    evidence = Evidence(notes=list(reference.notes))
-    _check_the_file(reference, loaded, terms, evidence)
-    try:
-        candidate = _paired(reference, loaded, terms, evidence)
-        outputs = [matching.run_on(candidate, sample) for sample in reference.samples]
-        is_all_fp32 = all(rounding == Rounding() for rounding in (*reference.rounding, *candidate.rounding))
-        if reference.is_seeded and is_all_fp32 and not terms.is_own:
-            reference, outputs = search.with_hardest_input(reference, candidate, outputs)
-    except matching.Mismatch as error:
-        return ArtifactResult(status="fail", message=" ".join([str(error), *evidence.faults]), **facts)
-    except matching.DoesNotRun as error:
-        return ArtifactResult(status="error", message=" ".join([str(error), *evidence.faults]), **facts)
-    precision = _compare(reference, loaded, candidate, outputs, terms, evidence)
+        return ArtifactResult(status="inconclusive", message=doubt)
+    if terms.is_own:
+        assert terms.card
+        if problem := cards.signature_problem(loaded.signature, terms.card.signature, loaded.lists_shapes):
+            raise pairing.Mismatch(problem)
+        return _judge_paired(reference, loaded, pairing.taking_inputs_of(reference, loaded), terms, [])
+    pairer = pairing.Pairer(reference, loaded, terms.pairs)
+    plain = pairer.plain()
+    result = _judge_paired(reference, loaded, pairer.adapter(plain), terms, list(pairer.notes(plain)))
+    if result.failed and result.differs and (best := pairer.best_fitting()) and best != plain:
+        other = _judge_paired(reference, loaded, pairer.adapter(best), terms, list(pairer.notes(best)))
+        if not other.failed:
+            options = pairer.as_options(best, plain)
+            doubt = f"It agrees only with other pairs of tensors than names and order give. If that is meant: {options}"
+            return other.model_copy(update={"status": "inconclusive", "message": doubt})
+    return result
+
+
+def _judge_paired(
+    reference: Reference, loaded: Runner, candidate: Runner, terms: Terms, notes: list[str]
+) -> ArtifactResult:
+    """`candidate` is `loaded`, taking and giving what the reference does."""
+    evidence = _check_the_file(reference, loaded, terms)
+    evidence.notes += notes
+    if not (taken := reference.only(lambda run: candidate.takes(run.sample.inputs))).runs:
+        return ArtifactResult(status="inconclusive", message="It takes none of these inputs' sizes.")
+    if not terms.is_own and (refused := [run.sample.name for run in reference.runs if run not in taken.runs]):
+        evidence.advice.append(
+            f"It declares that it does not take these sizes, and the source does: {abridge(refused, 3)}."
+        )
+    reference, outputs = taken, [pairing.run_on(candidate, sample) for sample in taken.samples]
+    precision, gated = limits.gated_outputs(reference, loaded, candidate, terms.precision, terms.is_own)
+    noisy = _compare_exactly(reference, outputs, gated, evidence)
+    if gated:
+        _apply_gate(reference, loaded, candidate, outputs, gated, terms, evidence)
+    else:
+        evidence.agreement = agreement.measure(terms.decoder, reference.outputs, outputs)
+        if not evidence.differs and (hardest := search.hardest_input(reference, candidate, outputs)):
+            reference, outputs = (
+                dataclasses.replace(reference, runs=[*reference.runs, hardest[0]]),
+                [*outputs, hardest[1]],
+            )
+            evidence.outputs = []
+            noisy = _compare_exactly(reference, outputs, gated, evidence)
+    if not evidence.differs:
+        _check_exercise(reference, candidate, noisy, evidence)
+    elif not gated and not terms.is_own:
+        for narrow in (
+            each for each in ("fp16", "int8") if limits.has([*reference.rounding, *candidate.rounding], each)
+        ):
+            evidence.advice.append(f"If you converted it to {narrow} on purpose, give --precision {narrow}.")
     if loaded.settings.device != "cpu":
         _check_placement(loaded, terms, evidence)
-    is_explained = evidence.shows_a_difference and _blame_image_input(reference, loaded, candidate, terms, evidence)
-    status, message = _verdict(reference, evidence)
+    is_explained = _check_image_input(reference, loaded, candidate, terms, evidence)
+    status, message = verdict_on(evidence)
     result = ArtifactResult(
         status=status,
         precision=precision,
+        inputs=reference.inputs_described,
         outputs=tuple(evidence.outputs),
         agreement=evidence.agreement,
         preview=preview_of(reference, outputs, evidence.outputs),
         message=message,
-        notes=tuple(dict.fromkeys(evidence.notes)),
-        **facts,
+        notes=tuple(dict.fromkeys([*evidence.notes, *evidence.advice])),
+        advice=tuple(dict.fromkeys(evidence.advice)),
     )
-    if (evidence.shows_a_difference and not is_explained) or terms.layers:
-        return diagnose(result, reference, candidate)
-    return result
+    return diagnose(result, reference, candidate) if (evidence.differs and not is_explained) or terms.layers else result
 
 
-def _verdict(reference: Reference, evidence: Evidence) -> tuple[Status, str | None]:
-    if evidence.faults or evidence.shows_a_difference:
-        return "fail", " ".join(evidence.faults) or None
-    if evidence.doubts:
-        return "inconclusive", " ".join(dict.fromkeys(evidence.doubts))
-    weak = abridge([f"{name} {why}" for name, why in evidence.weaknesses.items()], 3)
-    compared = {output.name for output in evidence.outputs} & set(reference.signature.output_names)
-    if not compared - set(evidence.weaknesses):
-        return "inconclusive", f"In the reference {weak or 'no output could be compared'}. {GIVE_SAMPLES}"
-    if weak:
-        evidence.notes.append(f"Agreement on some outputs shows little, since in the reference {weak}.")
-    return "pass", None
-
-
-def _check_the_file(reference: Reference, loaded: Runner, terms: Terms, evidence: Evidence) -> None:
+def _check_the_file(reference: Reference, loaded: Runner, terms: Terms) -> Evidence:
+    evidence = Evidence(notes=list(reference.notes), advice=list(reference.advice))
     try:
         problems = loaded.validity_problems()
     except ModuleNotFoundError as error:
         problems = []
         evidence.notes.append(f"Its validity was not checked, which needs {error.name}.")
     if problems:
-        complaint = f"It is not a valid file: {abridge(problems, 3, ' ')}"
         # Core ML refuses to load such a file. Another tool's ONNX file has just been loaded by its own runtime.
         is_refused = terms.is_own or (loaded.origin is not None and loaded.origin[0] != "onnx")
-        (evidence.faults if is_refused else evidence.notes).append(complaint)
+        (evidence.faults if is_refused else evidence.advice).append(
+            f"It is not a valid file: {abridge(problems, 3, ' ')}"
+        )
     if terms.is_own and loaded.card is None:
         evidence.faults.append("It has lost its card.")
     preprocessing = None if terms.is_scaling_assumed else reference.preprocessing
     scale = reference.quantization.get(reference.signature.inputs[0].name)
     evidence.faults += cards.card_differences(loaded, terms.card, preprocessing, scale)
+    return evidence
 
 
-def _paired(reference: Reference, loaded: Runner, terms: Terms, evidence: Evidence) -> Runner:
-    """Return the artifact as a runner that takes and gives what the reference does."""
-    if terms.is_own:
-        assert terms.card
-        if problem := cards.signature_problem(loaded.signature, terms.card.signature, loaded.lists_shapes):
-            raise matching.Mismatch(problem)
-        return matching.taking_inputs_of(reference, loaded)
-    candidate, notes = matching.match(reference, loaded)
-    evidence.notes += notes
-    return candidate
+def _compare_exactly(
+    reference: Reference, outputs: Outputs, gated: dict[int, gate.Limits], evidence: Evidence
+) -> set[Run]:
+    """Return the runs that show nothing, since the source is too noisy on them."""
+    indices = (index for index in range(len(reference.signature.outputs)) if index not in gated)
+    noisy = {run for n in indices for run in exact.compare(reference, [each[n] for each in outputs], n, evidence)}
+    for widened in (each for each in evidence.outputs if each.passed and each.noise and each.error):
+        evidence.notes.append(
+            f"The source's own rounding noise in {widened.label} is {widened.noise:.1e} on {widened.sample}."
+        )
+    return noisy
 
 
-def _compare(
-    reference: Reference, loaded: Runner, candidate: Runner, outputs: Outputs, terms: Terms, evidence: Evidence
-) -> Precision:
-    """Add each output's error and the task's agreement. Return the precision at which they were judged."""
-    indices = range(len(reference.signature.outputs))
-    by_output = [[each[index] for each in outputs] for index in indices]
-    precision, gated = _gated_outputs(reference, loaded, candidate, terms)
-    unusable = {index: exact.unusable(reference, by_output[index], index, exact.FP32_TOLERANCE) for index in indices}
-    if terms.decoder and agreement.can_be_measured(terms.decoder, reference.outputs) and not any(unusable.values()):
-        evidence.agreement = agreement.measure(terms.decoder, reference.outputs, outputs)
-    for index in indices:
-        if index not in gated:
-            tolerance = exact.tolerance_after(_fp16_roundings(reference, candidate, terms, index))
-            exact.compare_output(reference, by_output[index], index, tolerance, evidence)
-            if tolerance > exact.FP32_TOLERANCE:
-                evidence.notes.append("The source or this file rounds to fp16, so the limit is wider.")
-    if evidence.shows_a_difference and not terms.is_own:
-        for narrow in ("fp16", "int8"):
-            if any(rounding.includes(narrow) for rounding in (*reference.rounding, *candidate.rounding)):
-                evidence.notes.append(f"If you converted it to {narrow} on purpose, give --precision {narrow}.")
-    if failures := [failure for index in gated if (failure := unusable[index])]:
-        evidence.outputs += failures
-    elif gated and terms.recorded_error is not None:
-        gate.compare_with_recorded(reference, outputs, precision, terms.recorded_error, evidence)
-    elif gated and reference.is_quantized:
-        from zoo.validation.parity.rules import quantized
+def _apply_gate(
+    reference: Reference,
+    loaded: Runner,
+    candidate: Runner,
+    outputs: Outputs,
+    gated: dict[int, gate.Limits],
+    terms: Terms,
+    evidence: Evidence,
+) -> None:
+    if terms.recorded_error is not None:
+        gate.compare_with_recorded(reference, outputs, gated, terms.recorded_error, evidence)
+        return
+    differed = evidence.differs
+    gate.apply_gate(reference, outputs, gated, terms.decoder, terms.min_agreement, evidence)
+    if reference.is_quantized and reference.runner and _is_translation(reference, loaded, terms):
+        finer = translation.compare(reference, loaded, candidate, outputs)
+        if evidence.differs and finer.outputs and reference.is_seeded:
+            evidence.doubts.append(
+                f"The translation is right, but the source differs from it in its own runtime. {GIVE_SAMPLES}"
+            )
+            evidence.differs = differed
+        evidence.outputs += finer.outputs
+        evidence.differs |= finer.differs
 
-        is_translation = _is_translation(reference, loaded, terms)
-        quantized.compare(reference, loaded, candidate, outputs, gated, is_translation, terms.min_agreement, evidence)
-    elif gated:
-        gate.apply_gate(reference, outputs, gated, precision, terms.min_agreement, evidence)
-    return precision
+
+def _check_exercise(reference: Reference, candidate: Runner, noisy: set[Run], evidence: Evidence) -> None:
+    """A run on which the source disagrees with itself is no evidence, as where equal scores reorder its boxes."""
+    names = abridge([run.sample.name for run in reference.runs if run in noisy], 3)
+    if len(noisy) > _MOST_NOISY_RUNS * len(reference.runs):
+        evidence.doubts.append(
+            f"They differ by over 1e-3 on {names}, but there the source's own rounding noise is as large. "
+            "Give --mean and --std, or end at an earlier tensor with --outputs."
+        )
+        return
+    if noisy:
+        evidence.notes.append(f"Not judged, since the source's own rounding noise is over 1e-3 there: {names}.")
+    evidence.doubts += exercise.gaps(reference.only(lambda run: run not in noisy), candidate)
 
 
 def _is_translation(reference: Reference, loaded: Runner, terms: Terms) -> bool:
@@ -192,48 +240,8 @@ def _is_translation(reference: Reference, loaded: Runner, terms: Terms) -> bool:
     return card.weights == source[1].name or (card.precision == "int8" and loaded.signature == reference.signature)
 
 
-def _gated_outputs(
-    reference: Reference, loaded: Runner, candidate: Runner, terms: Terms
-) -> tuple[Precision, list[int]]:
-    """Return the precision of the gate, and the outputs that it applies to. The others must be exact."""
-    indices = list(range(len(reference.signature.outputs)))
-    if terms.precision in ("fp16", "int8"):
-        return "int8" if reference.is_quantized else terms.precision, indices
-    if terms.precision == "fp32" and not terms.is_own:
-        return "fp32", []
-    if _repeats_integer_arithmetic(reference, loaded):
-        return "fp32", []
-    gated = [index for index in indices if reference.rounding[index].int8_results]
-    precision: Precision = "int8"
-    if terms.precision is None:
-        assert reference.runner
-        precision = "int8" if gated else precision_between(reference.runner, loaded)
-        gated = [index for index in indices if index in gated or candidate.rounding[index].includes(precision)]
-    return (precision, gated) if gated else ("fp32", [])
-
-
-def _repeats_integer_arithmetic(reference: Reference, loaded: Runner) -> bool:
-    """Two quantised ONNX files in one runtime round alike, unless one says that it was quantised anew."""
-    source = reference.runner
-    if source is None or not (reference.is_quantized and source.origin and loaded.origin):
-        return False
-    is_quantized_anew = loaded.card is not None and loaded.card.precision == "int8"
-    alike = (source.origin[0], source.runtime, "cpu") == (loaded.origin[0], loaded.runtime, loaded.settings.device)
-    return alike and source.origin[0] == "onnx" and loaded.is_quantized and not is_quantized_anew
-
-
-def _fp16_roundings(reference: Reference, candidate: Runner, terms: Terms, index: int) -> int:
-    theirs = reference.rounding[index]
-    # Where fp32 was asked for, fp16 is a fault, unless it comes with the source or with the device.
-    if terms.precision and not theirs.includes("fp16") and candidate.settings.device == "cpu":
-        return 0
-    ours = candidate.rounding[index]
-    # Kernels that the source holds in fp16 already lose nothing.
-    return theirs.fp16_results + ours.fp16_results + (0 if theirs.fp16_kernels else ours.fp16_kernels)
-
-
 def _check_placement(loaded: Runner, terms: Terms, evidence: Evidence) -> None:
-    evidence.notes.append(f"Run on {loaded.hardware}.")
+    evidence.advice.append(f"Run on {loaded.hardware}.")
     try:
         complaint = place(loaded).complaint
     except NoDevice as error:  # All of it fell back.
@@ -241,26 +249,26 @@ def _check_placement(loaded: Runner, terms: Terms, evidence: Evidence) -> None:
             raise
         complaint = str(error)
     if complaint:
-        (evidence.faults if terms.require_gpu else evidence.notes).append(complaint)
+        (evidence.faults if terms.require_gpu else evidence.advice).append(complaint)
 
 
-def _blame_image_input(
+def _check_image_input(
     reference: Reference, loaded: Runner, candidate: Runner, terms: Terms, evidence: Evidence
 ) -> bool:
-    """Return whether an image input's scaling or channel order explains the difference."""
+    """Return whether an image input's scaling or channel order explains a difference."""
+    known, found = reference.preprocessing, None
+    if evidence.differs and loaded.image_input and known:
+        found = image_scaling.real_scaling(reference, candidate, loaded.image_input)
+    if not (terms.is_scaling_assumed and known):
+        evidence.faults += [image_scaling.describe(found, known)] if found and known else []
+        return found is not None
     source = reference.runner.origin if reference.runner else None
-    if terms.is_scaling_assumed and not loaded.image_input and source and source[0] == "mlpackage":
-        evidence.outputs, evidence.agreement = [], None
-        evidence.doubts.append("An ML program does not declare its scaling. Give the other file's --mean and --std.")
-        return True
-    if not loaded.image_input or not reference.preprocessing:
+    if evidence.differs and not found and (loaded.image_input or not source or source[0] != "mlpackage"):
         return False
-    found = image_scaling.real_scaling(reference, candidate, loaded.image_input)
-    if found and terms.is_scaling_assumed:
-        evidence.outputs, evidence.agreement = [], None
-        evidence.doubts.append(
-            f"Its image input acts as {as_flags(found)}. If the reference takes that, give those options."
-        )
-    elif found:
-        evidence.faults.append(image_scaling.describe(found, reference.preprocessing))
-    return found is not None
+    acts = f"acts as {as_flags(found or known)}" if found or not evidence.differs else "does not declare its scaling"
+    evidence.doubts.append(
+        f"The image input {acts}, and the other file's scaling is not known. Give its --mean and --std."
+    )
+    if evidence.differs:
+        evidence.outputs, evidence.agreement, evidence.differs = [], None, False
+    return True

@@ -19,8 +19,8 @@ class OutputResult(Record):
     error: float | None
     """In the run that came nearest to its tolerance. None where the outputs could not be compared."""
     tolerance: float
-    unit: Literal["relative", "rms", "steps"] = "relative"
-    """relative: max|a - b| / max|b|. rms: the same with root mean squares. steps: quantisation steps."""
+    unit: Literal["relative", "rms", "steps", "share"] = "relative"
+    """relative: max|a - b| / max|b|. rms: with root mean squares. steps: of integers. share: of those that differ."""
     noise: float | None = None
     """The reference's own rounding noise, where it was measured because the default tolerance was exceeded."""
     sample: str | None = None
@@ -40,14 +40,16 @@ class OutputResult(Record):
         if self.error is None:
             return self.problem or ""
         if self.unit == "steps":
-            return f"max error {self.error:.0f} (limit {self.tolerance:.0f}), in quantisation steps"
+            return f"max error {self.error:.0f} (limit {self.tolerance:.0f}), in whole steps"
+        if self.unit == "share":
+            return f"{self.error:.2%} differ (limit {self.tolerance:.1%})"
         kind = "rms" if self.unit == "rms" else "max"
         return f"{kind} error {self.error:.1e} (limit {self.tolerance:.1e})".replace(".0e", "e")
 
     @property
     def complaint(self) -> str:
         cause = self.problem or self.figure
-        where = f", on {self.sample}" if self.sample and self.unit == "relative" else ""
+        where = f", on {self.sample}" if self.sample and (self.unit != "rms" or self.error is None) else ""
         return f"{self.label}: {cause}{where}."
 
 
@@ -127,6 +129,8 @@ class ArtifactResult(Record):
     message: str | None = None
     """Why it failed or is inconclusive."""
     notes: tuple[str, ...] = ()
+    advice: tuple[str, ...] = ()
+    """Those of the notes that a user can act on."""
 
     @property
     def failed(self) -> bool:

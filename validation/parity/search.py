@@ -6,7 +6,6 @@ is near the tolerance, and more than rounding, is followed uphill. Only an input
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,13 +13,13 @@ import numpy as np
 from zoo._core.records import Array
 from zoo._inference.runner import Runner
 from zoo.validation.diagnosis.distance import relative_error
-from zoo.validation.inputs.samples import Sample, on_whole_pixels
-from zoo.validation.parity.evidence import Evidence
-from zoo.validation.parity.matching import run_on
-from zoo.validation.parity.reference import Outputs, Reference
-from zoo.validation.parity.rules.exact import FP32_TOLERANCE, NOISE_FACTOR, compare_output
+from zoo.validation.inputs.samples import on_whole_pixels
+from zoo.validation.parity.pairing import run_on
+from zoo.validation.parity.reference import Outputs, Reference, Run
+from zoo.validation.parity.rules import noise
+from zoo.validation.parity.rules.parts import FP32_TOLERANCE
 
-_SUSPICIOUS = FP32_TOLERANCE / 20
+_SUSPICIOUS = FP32_TOLERANCE / 10
 _STEPS = 200
 
 
@@ -49,29 +48,22 @@ def _varied(x: Array, other: Array, random: np.random.Generator) -> Array:
     return blended
 
 
-def _fails_already(reference: Reference, outputs: Outputs) -> bool:
-    """As it can in a small slice, which then says more of the fault than a searched input would."""
-    evidence = Evidence()
-    for index, ours in enumerate(zip(*outputs, strict=True)):
-        compare_output(reference, ours, index, FP32_TOLERANCE, evidence)
-    return evidence.shows_a_difference
-
-
-def with_hardest_input(reference: Reference, candidate: Runner, outputs: Outputs) -> tuple[Reference, Outputs]:
-    """Return both with one more run, where the search was worth making. `outputs` are the candidate's."""
+def hardest_input(reference: Reference, candidate: Runner, outputs: Outputs) -> tuple[Run, list[Array]] | None:
+    """Return one more run with the candidate's outputs in it, where the search was worth making."""
     source, errors = reference.runner, list(map(_error, outputs, reference.outputs))
-    start = int(np.argmax(errors))
-    if source is None or not _SUSPICIOUS < errors[start] <= FP32_TOLERANCE:
-        return reference, outputs
-    noise = max(_error(each, reference.outputs[start]) for each in reference.rounded_with_same_weights(start))
-    if errors[start] <= NOISE_FACTOR * noise or _fails_already(reference, outputs):
-        return reference, outputs
-    best, error, found = reference.samples[start], errors[start], (reference.outputs[start], outputs[start])
+    start, error = reference.runs[int(np.argmax(errors))], max(errors)
+    if source is None or not _SUSPICIOUS < error <= FP32_TOLERANCE or start.sample.inputs[0].dtype.kind != "f":
+        return None
+    if any(error <= noise.FACTOR * _error(trial, start.outputs) for trial in noise.trials(source, start)):
+        return None
+    best, found = start.sample, None
     alike = [s for s in reference.samples if list(map(np.shape, s.inputs)) == list(map(np.shape, best.inputs))]
+    alike = [sample for sample in alike if sample.scaling == best.scaling]
     random, name = np.random.default_rng(0), f"{best.name}, varied to raise the error"
     for _ in range(_STEPS):
         other = alike[random.integers(len(alike))]
-        trial = Sample(name, [_varied(*pair, random) for pair in zip(best.inputs, other.inputs, strict=True)], True)
+        inputs = [_varied(*pair, random) for pair in zip(best.inputs, other.inputs, strict=True)]
+        trial = best._replace(name=name, inputs=inputs)
         trial = on_whole_pixels([trial], reference.preprocessing)[0] if reference.preprocessing else trial
         try:
             theirs = source.run(trial.inputs)
@@ -79,9 +71,7 @@ def with_hardest_input(reference: Reference, candidate: Runner, outputs: Outputs
             continue
         ours = run_on(candidate, trial)
         if error < _error(ours, theirs) < np.inf:
-            best, error, found = trial, _error(ours, theirs), (theirs, ours)
+            best, error, found = trial, _error(ours, theirs), (Run(trial, theirs), ours)
         if error > 2 * FP32_TOLERANCE:
             break
-    samples, expected = [*reference.samples, best], [*reference.outputs, found[0]]
-    longer = dataclasses.replace(reference, samples=samples, outputs=expected, jittered=dict(reference.jittered))
-    return longer, [*outputs, found[1]]
+    return found

@@ -10,16 +10,18 @@ from zoo._build.sources.torch_model import find_torch_model, open_torch_model
 from zoo._build.verifying.check import Check
 from zoo._build.verifying.files import FilesCheck, artifacts_in, source_ids
 from zoo._build.verifying.folder import FolderCheck
-from zoo._core.errors import CheckFailed, ZooError
+from zoo._core.errors import ZooError
 from zoo._core.libraries import quiet
 from zoo._core.options import takes
 from zoo._core.records import Progress
 from zoo._inference.opening import parse_settings
-from zoo._options.groups import PathLike, VerifyOptions
+from zoo._options.groups import Names, PathLike, VerifyOptions
 from zoo._options.parsing import check_share, files_of, parse_precision, usage_of
 from zoo._store.build_folder import BuildFolder, is_build_folder
 from zoo.converters.selection import Selection
 from zoo.validation.parity.judge import Terms
+from zoo.validation.parity.pairing import parse_pairs
+from zoo.validation.parity.verdict import raise_unless_passed
 
 
 @takes(VerifyOptions)
@@ -28,6 +30,7 @@ def verify(
     *candidates: PathLike,
     example: Any = None,
     precision: str | None = None,
+    pair: Names = None,
     layers: bool = False,
     progress: Progress | None = None,
     **options: Unpack[VerifyOptions],
@@ -42,6 +45,7 @@ def verify(
     terms = Terms(
         precision=parse_precision(precision) if precision else None,
         min_agreement=options["min_agreement"],
+        pairs=parse_pairs([pair] if isinstance(pair, str) else list(pair or ())),
         layers=layers,
         require_gpu=options["require_gpu"],
     )
@@ -61,16 +65,11 @@ def verify(
             report = report.model_copy(update={"source_ids": source_ids(path)})
         elif (path := Path(reference).expanduser()).is_file():
             raise ZooError(f"Give the files to compare with {path}, or give a build folder.")
-        elif selection or usage.scaling or usage.task or precision:
+        elif selection or usage.scaling or usage.task or precision or pair:
             raise ZooError("A build folder's manifest says how its model is used. Leave out those options.")
         else:
             build = BuildFolder.open(path)
             report = FolderCheck(check, build).run(build.manifest.artifacts)
     document = report.model_dump(mode="json")
-    for status, error in (("fail", CheckFailed), ("error", CheckFailed), ("inconclusive", ZooError)):
-        if any(result.status == status for result in report.results):
-            others = [result for result in report.results if result.status not in ("pass", "skipped")]
-            causes = [f"  {result.artifact}: " + "\n    ".join(result.causes) for result in others]
-            title = "Inconclusive." if status == "inconclusive" else "Parity failed."
-            raise error("\n".join([title, *causes]), document)
+    raise_unless_passed(report.results, document)
     return document

@@ -12,9 +12,8 @@ from zoo._core.libraries import return_free_memory
 from zoo._core.records import Precision
 from zoo._store.exported import Exported
 from zoo.converters.formats.format import Format
-from zoo.validation.parity.judge import judge
+from zoo.validation.parity.judge import judge, stored_error
 from zoo.validation.parity.results import ArtifactResult
-from zoo.validation.parity.rules import gate
 
 
 class ExactExporter(Exporter):
@@ -39,14 +38,8 @@ class ExactExporter(Exporter):
         stored, terms, error = references.stored, self.terms(card, "fp32"), None
         with as_failure(), loaded_through(call, path) as runner:
             result = judge(references.judged, runner, terms)
-            if result.failed:
-                return self.describe(target, result)
-            if stored.is_quantized:
-                error = gate.stored_error(stored, runner)
-            # A later check has only the stored samples, and needs the source's noise on them, which judging measures.
-            elif stored is not references.judged and (seeded := judge(stored, runner, terms)).failed:
-                note = f"On seeded data it fails, as `zoo verify` will without --samples: {seeded.cause}"
-                result = result.model_copy(update={"notes": (*result.notes, note)})
+            if stored.is_quantized and not result.failed:
+                error = stored_error(stored, runner)
         return self.describe(target, result, error)
 
     def precision(self, target: Format) -> Precision:

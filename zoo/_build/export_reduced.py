@@ -17,7 +17,7 @@ from zoo._core.records import Precision
 from zoo._quantize.keeping_float import Gate
 from zoo._store.exported import Exported
 from zoo.converters.formats.format import Format
-from zoo.validation.parity.rules.gate import stored_error
+from zoo.validation.parity.judge import stored_error
 
 
 class ReducedExporter(Exporter):

@@ -117,11 +117,12 @@ class Exporter(ABC):
                 precision=self.precision(target),
                 expected_error=expected_error,
             )
-        notes = (*result.notes, *self.notes(target))
+        advice = self.notes(target)
+        remarks = {"notes": (*result.notes, *advice), "advice": (*result.advice, *advice)}
         return Exported(
             origin=self.origin.with_labels(self.loaded.labels),
             notes=tuple(self.model.notes),
-            result=result.model_copy(update={"target": target.name, "artifact": path.name, "notes": notes}),
+            result=result.model_copy(update={"target": target.name, "artifact": path.name} | remarks),
             artifact=artifact,
         )
 

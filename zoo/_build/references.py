@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-import itertools
+import sys
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -14,7 +14,8 @@ from zoo._build.sources.source import LoadedSource
 from zoo._core.errors import ZooError
 from zoo.validation.inputs import samples
 from zoo.validation.inputs.free_sizes import USUAL, Sizes, has_free_sizes, sizes_to_check
-from zoo.validation.inputs.seeded import GATE_SCENES, QUANTIZED_SCENES, seeded_samples
+from zoo.validation.parity.judge import nan_problem
+from zoo.validation.parity.recording import Recording
 from zoo.validation.parity.reference import Reference
 
 _TITLES = {None: "the definition before any pass", "pytorch": "the source in evaluation mode"}
@@ -39,7 +40,7 @@ class Recorder:
         if request.parity and has_free_sizes(self._signature) and not loaded.model.loop_settings:
             self.sizes = sizes_to_check(loaded.open_reference(), self._signature, request.sizes)
         self._thread = ThreadPoolExecutor(1)
-        self._seeded: Future[Reference] = Future()
+        self._seeded: Future[Recording] = Future()
         self._references: Future[References | None] = Future()
 
     def start(self) -> None:
@@ -57,15 +58,32 @@ class Recorder:
                 )
             self._request.progress("Running the source")
             self._runner = self._loaded.open_reference()
-            in_fp32 = not any(rounding.includes("fp16") for rounding in self._runner.rounding)
         except ZooError as refusal:
             self._seeded.set_exception(refusal)
             return
-        self._seeded = self._thread.submit(
-            lambda: self._record(
-                seeded_samples(self._signature, self._preprocessing, other_ranges=in_fp32, sizes=self.sizes)
-            )
+        recording = Recording(
+            self._runner,
+            _TITLES.get(self._loaded.origin.source_format, "the source file"),
+            self._preprocessing,
+            signature=self._signature,
+            sizes=self.sizes,
+            takes_pixels=self._request.image_input,
+            is_cancelled=self._references.cancelled,
         )
+        self._seeded = self._thread.submit(self._run_own, recording, self._weights_to_count())
+
+    def _weights_to_count(self) -> int:
+        """Where zoo's own inputs decide the gate, it needs them all. Where the user's do, it needs few."""
+        request = self._request
+        is_gated = request.reduction or any(each.int8_results or each.fp16_results for each in self._runner.rounding)
+        if request.reduction and request.reduction.calibration:
+            return sys.maxsize
+        return 0 if is_gated and not request.samples else self._loaded.model.weight_bytes // 4
+
+    @staticmethod
+    def _run_own(recording: Recording, weights: int) -> Recording:
+        recording.run_own(weights)
+        return recording
 
     def finish(self) -> References | None:
         self._references.set_result(self._complete(self._seeded.result()) if self._request.parity else None)
@@ -80,33 +98,19 @@ class Recorder:
         self._references.cancel()
         self._thread.shutdown()
 
-    def _complete(self, stored: Reference) -> References:
-        request, signature, preprocessing, judged = self._request, self._signature, self._preprocessing, stored
-        reduction = request.reduction
-        calibration: Sequence[samples.Sample] = ()
-        if reduction and reduction.calibration:
-            with reduction.calibration.files_for(signature, request.progress) as images:
+    def _complete(self, recording: Recording) -> References:
+        request, signature, preprocessing = self._request, self._signature, self._preprocessing
+        given = samples.samples_from(request.samples, signature, preprocessing) if request.samples else []
+        calibration, advice = list[samples.Sample](), list[str]()
+        if request.reduction and request.reduction.calibration:
+            with request.reduction.calibration.files_for(signature, request.progress) as images:
                 calibration, held_out = samples.calibration_split(images, signature, preprocessing)
-            judged = self._record(held_out)
-            judged.notes += images.notes
-        elif request.samples:
-            judged = self._record(samples.samples_from(request.samples, signature, preprocessing))
-        elif reduction or self._runner.is_quantized:
-            scenes = QUANTIZED_SCENES if self._runner.is_quantized else GATE_SCENES
-            judged = self._record(
-                seeded_samples(signature, preprocessing, scenes, other_ranges=False, sizes=self.sizes)
-            )
-        judged.notes += request.samples.notes
-        if problem := judged.nan_problem:
+            given, advice = [*held_out, *given], images.notes
+        judged = recording.reference(given)
+        judged.advice += [*advice, *request.samples.notes]
+        if problem := nan_problem(judged):
             raise ZooError(problem)
-        return References(stored, judged, calibration, self._loss_check())
-
-    def _record(self, chosen: Sequence[samples.Sample]) -> Reference:
-        if self._request.image_input and self._preprocessing:
-            chosen = samples.on_whole_pixels(chosen, self._preprocessing)
-        wanted = itertools.takewhile(lambda _: not self._references.cancelled(), chosen)
-        title = _TITLES.get(self._loaded.origin.source_format, "the source file")
-        return Reference.record(self._runner, wanted, title, self._preprocessing)
+        return References(recording.stored(judged), judged, calibration, self._loss_check())
 
     def _loss_check(self) -> LossCheck | None:
         loaded, reduction = self._loaded, self._request.reduction

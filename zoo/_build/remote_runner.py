@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from zoo._core.errors import ZooError
 from zoo._core.records import Array
 from zoo._inference.opening import open_as_judged
 from zoo._inference.rounding import Rounding
-from zoo._inference.runner import Probe, Runner
+from zoo._inference.runner import Probe, Runner, Suppression
 from zoo.converters.refusal import Untranslatable
 
 Call = Callable[..., Any]
@@ -58,6 +58,13 @@ class _RemoteRunner(Runner):
     @property
     def quantization(self) -> dict[str, tuple[float, int]]:
         return dict(self._call(_read, self._path, "quantization"))
+
+    @functools.cached_property
+    def operators(self) -> Collection[str]:
+        return set(self._call(_read, self._path, "operators"))
+
+    def suppressions(self) -> list[Suppression]:
+        return list(self._call(_invoke, self._path, "suppressions"))
 
     def validity_problems(self) -> list[str]:
         return list(self._call(_invoke, self._path, "validity_problems"))

@@ -38,11 +38,8 @@ def show_parity(screen: Terminal, parity: dict[str, Any], artifacts: dict[str, A
         screen.table(list(rows[0]), [list(row.values()) for row in rows])
     remarks: dict[str, list[str]] = {}
     for result in results:
-        shown = result.agreement and (not artifacts or result.agreement.required)
-        texts = [f"Agreement: {result.agreement}." if shown else None, *result.notes]
-        if result.accuracy and not result.failed:
-            texts.append(str(result.accuracy))
-        for text in filter(None, [*texts, None if result.failed else result.message]):
+        loss = [str(result.accuracy)] if result.accuracy and not result.failed else []
+        for text in (*result.advice, *loss, *([result.message or ""] if result.status == "skipped" else [])):
             remarks.setdefault(text, []).append(result.target if artifacts else result.artifact)
     for text, names in remarks.items():
         screen.say(text if len(names) == len(results) else f"{', '.join(names)}: {text}")

@@ -21,12 +21,16 @@ def command(
     ] = None,
     *,
     precision: Annotated[str | None, Option(metavar="NAME", help="Judge other tools' files as fp16 or int8.")] = None,
+    pair: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=NAME[@AXES]", help="Which of a candidate's tensors is which of the reference's."),
+    ] = None,
     layers: Annotated[bool, Option("--layers", help="Measure each layer's error even where parity holds.")] = False,
     **options: Any,
 ) -> None:
     """Check a build again, or compare model files and find the first layer whose output differs."""
     report, overwrite = options.pop("report"), options.pop("overwrite")
-    options |= {"precision": precision, "layers": layers}
+    options |= {"precision": precision, "pair": pair, "layers": layers}
     result = screen.attempt(zoo.verify, reference, *candidates or [], progress=screen.progress, **options)
     show_parity(screen, result)
     if report:

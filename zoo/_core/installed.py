@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from zoo._core.errors import NotInstalled
 
-_DISTRIBUTIONS = {"PIL": "pillow", "google": "protobuf", "yaml": "pyyaml"}
+_DISTRIBUTIONS = {"PIL": "pillow", "google": "protobuf", "skimage": "scikit-image", "yaml": "pyyaml"}
 """Where the import name is another."""
 _ONNX_RUNTIME = "onnxruntime"
 _BUILDS = ("", "-gpu", "-directml", "-openvino", "-qnn", "-rocm", "-migraphx", "-training")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -60,6 +60,14 @@ class Placed(NamedTuple):
     """The device can run it, and the runtime chose the CPU, as Core ML does for small work."""
 
 
+class Suppression(NamedTuple):
+    """The constants of a non-maximum suppression. None where one is computed, or applied elsewhere."""
+
+    overlap: float | None = None
+    least_score: float | None = None
+    most_boxes: float | None = None
+
+
 class Timed(NamedTuple):
     operator: str
     milliseconds: float
@@ -85,8 +93,6 @@ class Runner(ABC):
     """Where the input is a Core ML image, fed as pixels [1, C, H, W]: its channel order, and its declared scaling."""
     has_image_among_inputs: bool = False
     """Where it has several. Such an image is fed as any array is."""
-    open_optimized: Callable[[], Runner] | None = None
-    """For a reference, which is run as written: the same file as its users run it."""
     usual_sizes: tuple[int, ...] = ()
     """The values that the file itself suggests for its free sizes."""
     lists_shapes: bool = False
@@ -122,13 +128,13 @@ class Runner(ABC):
         """For a file whose runtime rounds each layer's input on the fly: the same weights without that rounding."""
         return None
 
-    def in_double(self) -> Runner | None:
-        """The same model computing in fp64, where its runtime can. It shows how much this one's outputs are rounded."""
-        return None
+    @property
+    def operators(self) -> Collection[str]:
+        """The kinds of its nodes, by its format's names, also inside branches and functions."""
+        return ()
 
-    def with_weights(self, change: Callable[[Array], Array]) -> Runner | None:
-        """The same model with each fp32 weight tensor changed, where its runtime can be fed weights."""
-        return None
+    def suppressions(self) -> list[Suppression]:
+        return []
 
     @property
     def quantization(self) -> dict[str, tuple[float, int]]:

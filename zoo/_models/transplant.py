@@ -28,7 +28,7 @@ from zoo.converters.ir.trunk import Trunk, trunk_of
 from zoo.converters.selection import Selection
 from zoo.validation.diagnosis.distance import relative_error
 from zoo.validation.inputs.scenes import texture
-from zoo.validation.parity.rules.exact import FP32_TOLERANCE
+from zoo.validation.parity.rules.parts import FP32_TOLERANCE
 
 # A quantised layer clips at the largest value that was seen in calibration, which the definition does not.
 _QUANTIZED_TOLERANCE = 0.05

@@ -25,10 +25,8 @@ from zoo._store.build_folder import BuildFolder
 from zoo._store.tuned_choice import Trial
 from zoo.validation.accuracy.results import Loss
 from zoo.validation.benchmark import subject
-from zoo.validation.inputs.samples import InputFiles, samples_from
-from zoo.validation.inputs.seeded import GATE_SCENES, seeded_samples
+from zoo.validation.inputs.samples import InputFiles
 from zoo.validation.parity.judge import Terms, judge
-from zoo.validation.parity.reference import Reference
 
 _SECONDS = 0.7
 
@@ -96,11 +94,8 @@ def _bf16_problem(folder: Path, target: str, settings: Settings, images: InputFi
     rounding = open_runner(build.path(target), settings=settings)
     exact = open_runner(build.path(target), settings=dataclasses.replace(settings, bf16=False))
     signature, preprocessing = exact.signature, build.manifest.preprocessing
-    if images:
-        samples = samples_from(images, signature, preprocessing)
-    else:
-        samples = seeded_samples(signature, preprocessing, GATE_SCENES, other_ranges=False)
-    reference = dataclasses.replace(Reference.record(exact, samples, "fp32", preprocessing), runner=None)
+    reference = Check(exact.settings, images).record(exact, "fp32", signature, preprocessing, takes_pixels=False)
+    reference = dataclasses.replace(reference, runner=None)
     decoder = Decoder.of(build.manifest.task, signature, preprocessing, exact.quantization)
     result = judge(reference, rounding, Terms(precision="int8", decoder=decoder, card=exact.card, is_own=True))
     return None if result.status == "pass" else f"gate: {result.cause}"

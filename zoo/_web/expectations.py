@@ -1,4 +1,4 @@
-"""What the page needs for its preview of a verdict. The limits are the judge's own."""
+"""What the judge hands the page: bounds within which it would pass the outputs. The page knows none of its rules."""
 
 from __future__ import annotations
 
@@ -7,14 +7,12 @@ from typing import Any
 import numpy as np
 
 from zoo._inference.runner import Runner
-from zoo._inference.tasks import TASKS
 from zoo._store.build_folder import BuildFolder
 from zoo._web.replaying import judge_replay
-from zoo.validation.diagnosis.distance import relative_error
 from zoo.validation.parity.reference import Reference
 from zoo.validation.parity.replay import Replay
 from zoo.validation.parity.results import OutputResult
-from zoo.validation.parity.rules import exact, views
+from zoo.validation.parity.rules import exact, gate, parts
 
 
 def expectations(
@@ -26,48 +24,35 @@ def expectations(
     """
     perfect = Replay(native, reference, dict(enumerate(reference.outputs)))
     verdict = judge_replay(build, target, perfect)
-    runs = sorted(perfect.runs_asked) or list(range(len(reference.samples)))
+    numbers = sorted(perfect.runs_asked) or list(range(len(reference.runs)))
+    asked = reference.only([reference.runs[number] for number in numbers].__contains__)
     wholes = {output.name: output for output in verdict.outputs if output.part is None}
-    sorted_rows = TASKS[verdict.agreement.task].sorted_rows if verdict.agreement else ()
-    limits = []
-    for index, name in enumerate(reference.signature.output_names):
-        whole = wholes.get(name)
-        # Rounded detections change places. The judge matches them, and the page compares only their scores.
-        if whole and (whole.unit == "relative" or index not in sorted_rows):
-            limits.append(_limit(reference, index, runs, whole))
+    is_recorded = build.manifest.artifacts[target].expected_error is not None
+    names = reference.signature.output_names
+    limits = [_limit(asked, index, wholes.get(name), is_recorded) | {"name": name} for index, name in enumerate(names)]
+    bounds = [[] if limit["rms"] else exact.bounds(asked, index) for index, limit in enumerate(limits)]
     samples = [
         {
-            "run": run,
-            "name": reference.samples[run].name,
+            "run": number,
+            "name": run.sample.name,
             "inputs": [
-                np.asarray(x, spec.dtype)
-                for x, spec in zip(reference.samples[run].inputs, native.signature.inputs, strict=True)
+                np.asarray(x, spec.dtype) for x, spec in zip(run.sample.inputs, native.signature.inputs, strict=True)
             ],
-            "outputs": list(map(np.asarray, reference.outputs[run])),
+            "outputs": list(map(np.asarray, run.outputs)),
+            "bounds": [each[position] if each else None for each in bounds],
         }
-        for run in runs
+        for position, (number, run) in enumerate(zip(numbers, asked.runs, strict=True))
     ]
     caveat = None if verdict.status == "pass" else {"status": verdict.status, "message": verdict.cause}
     return {"samples": samples, "limits": limits}, caveat
 
 
-def _limit(reference: Reference, index: int, runs: list[int], whole: OutputResult) -> dict[str, Any]:
-    def tolerance(run: int) -> float:
-        theirs = reference.outputs[run][index]
-        others = [other[index] for other in reference.jittered.get(run, [])] if whole.unit == "relative" else []
-        noises = [relative_error(other, theirs) for other in others if other.shape == theirs.shape]
-        return max([whole.tolerance, *(exact.NOISE_FACTOR * noise for noise in noises if np.isfinite(noise))])
-
-    is_exact = whole.unit == "relative" and whole.tolerance <= exact.FP32_TOLERANCE
-    slices = [view for view in views.views_of(reference.output(index)) if view.along] if is_exact else []
-    return {
-        "output": index,
-        "name": whole.name,
-        "unit": whole.unit,
-        "tolerances": list(map(tolerance, runs)),
-        "parts": [
-            {"name": view.part, "axis": view.along[0], "slices": view.along[1], "slack": view.slack}
-            for view in slices
-            if view.along
-        ],
-    }
+def _limit(reference: Reference, index: int, whole: OutputResult | None, is_recorded: bool) -> dict[str, Any]:
+    """Where the judge does more than take an rms error, as in pairing detections, only equal outputs are sure."""
+    is_exact = whole is not None and whole.unit != "rms"
+    if whole is None or is_exact or not is_recorded or reference.coverage.ranks_rows:
+        is_integer = parts.holds_integers(reference.output(index))
+        return {"rms": None, "sureWithin": None, "canFail": is_exact and not is_integer}
+    # An output that ignores its input can be within the limit too, and is at least this far off.
+    sure = min(whole.tolerance, 0.9 * gate.response(reference, reference.output(index)) or whole.tolerance)
+    return {"rms": whole.tolerance, "sureWithin": sure, "canFail": True}

@@ -60,6 +60,6 @@ def _judge_run(build: BuildFolder, run: PageRun, browser: str) -> ArtifactResult
     except NoDevice as error:
         return ArtifactResult(status="skipped", message=str(error)).model_copy(update=facts)
     notes = [*judged.notes, f"Computed by a page with {run.threads} thread{'s' * (run.threads != 1)}, and judged here."]
-    if run.preview not in (None, judged.status):
+    if run.preview not in (None, "not checked here", judged.status):
         notes.append(f"The page's preview was '{run.preview}'.")
     return judged.model_copy(update=facts | {"notes": tuple(notes)})

@@ -15,12 +15,13 @@ from zoo._inference.results.decoding import Decoder
 from zoo._inference.tasks import TASKS
 from zoo._inference.tasks.heatmaps import peaks
 from zoo.validation.parity.results import Agreement
+from zoo.validation.parity.rules.exact import problem_in
 
 Pairs: TypeAlias = Sequence[tuple[Sequence[Array], Sequence[Array]]]
 """(reference, candidate) outputs for each image."""
 
 _CONFIDENT, _LEAD = 0.5, 0.25
-_LEAST_CONFIDENT = 8
+LEAST_CONFIDENT = 8
 _MATCHING_OVERLAP = 0.5
 _BEST_BOXES = 5
 _NEAR_CELLS = 1.5
@@ -41,14 +42,18 @@ class _Matches(NamedTuple):
     """What the reference predicted, where it was confident."""
 
 
-def can_be_measured(decoder: Decoder, reference: Sequence[Sequence[Array]]) -> bool:
-    """A keypoint's confidence is read from its heatmap, which must be the first output."""
-    lacks_heatmaps = TASKS[decoder.task].finds == "poses" and reference[0][0].ndim != 4
-    return decoder.fits(reference) and not lacks_heatmaps
-
-
-def measure(decoder: Decoder, reference: Sequence[Sequence[Array]], candidate: Sequence[Sequence[Array]]) -> Agreement:
-    """Both hold each run's outputs."""
+def measure(
+    decoder: Decoder | None, reference: Sequence[Sequence[Array]], candidate: Sequence[Sequence[Array]]
+) -> Agreement | None:
+    """Both hold each run's outputs. A keypoint's confidence comes from its heatmap, which must be the first."""
+    if (
+        decoder is None
+        or not decoder.fits(reference)
+        or (TASKS[decoder.task].finds == "poses" and reference[0][0].ndim != 4)
+    ):
+        return None
+    if any(problem_in(*pair) for run in zip(candidate, reference, strict=True) for pair in zip(*run, strict=True)):
+        return None
     sides = ([item for outputs in runs for item in decoder.items(outputs)] for runs in (reference, candidate))
     pairs = list(zip(*sides, strict=True))
     finds = TASKS[decoder.task].finds
@@ -65,7 +70,7 @@ def measure(decoder: Decoder, reference: Sequence[Sequence[Array]], candidate: S
         metrics={name: float(value) for name, value in found.metrics.items()},
         # On one prediction made again and again, a model that is blind to its input would agree too.
         decisive=is_known
-        and len(found.confident_predictions) >= _LEAST_CONFIDENT
+        and len(found.confident_predictions) >= LEAST_CONFIDENT
         and len(set(found.confident_predictions)) > 1,
         left_out=int(left_out.sum()),
         worst_counted=float(found.moved[counted].max()) if counted.any() else None,
@@ -141,7 +146,7 @@ def _keypoints(decoder: Decoder, pairs: Pairs) -> _Matches:
     sure, pixels, step = np.concatenate(confident), np.concatenate(distances), np.concatenate(steps)
     agrees = (np.linalg.norm(step, axis=1) <= _NEAR_CELLS) | np.concatenate(ties)
     # Rounding scatters keypoints. If most of them move the same way, the maps are shifted.
-    if sure.sum() >= _LEAST_CONFIDENT and (np.abs(np.median(step[sure], axis=0)) >= 1).any():
+    if sure.sum() >= LEAST_CONFIDENT and (np.abs(np.median(step[sure], axis=0)) >= 1).any():
         agrees = ~step.any(axis=1)
     shown = pixels[sure] if sure.any() else pixels
     metrics = {"median_pixels": np.median(shown), "mean_pixels": shown.mean(), "max_pixels": shown.max()}

@@ -46,9 +46,9 @@ def _feeding_differences(candidate: Runner, expected: Preprocessing, scale: Scal
     found = candidate.card.preprocessing
     if found is None:
         return
-    if candidate.image_input:  # It scales for itself, and running it shows how.
-        expected, scale = candidate.image_input.of_pixels(), None
     own_scale = candidate.quantization.get(candidate.signature.inputs[0].name)
+    if candidate.image_input:  # It scales for itself, and running it shows how.
+        expected, scale, own_scale = candidate.image_input.of_pixels(), None, None
     if not same_scaling(found, expected, (own_scale, scale)):
         yield f"scaling (mean, std): {as_flags(found)}, where the reference has {as_flags(expected)}"
     if found.channels != expected.channels:

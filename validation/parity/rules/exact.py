@@ -2,173 +2,115 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from zoo._core.errors import abridge
 from zoo._core.records import Array, format_shape
-from zoo.validation.diagnosis.distance import relative_error
 from zoo.validation.parity.evidence import Evidence
-from zoo.validation.parity.reference import Reference
+from zoo.validation.parity.reference import Reference, Run
 from zoo.validation.parity.results import OutputResult
-from zoo.validation.parity.rules import views
+from zoo.validation.parity.rules import noise, parts
+from zoo.validation.parity.rules.parts import FP32_TOLERANCE, Part
 
-FP32_TOLERANCE = 1e-4
-# Half precision keeps 11 bits, so one rounding is 5e-4. Each may count twice, and together up to twenty times.
-_PER_FP16_ROUNDING, _FP16_TOLERANCE = 1e-3, 1e-2
-# Another runtime rounds otherwise at every step, and folding rounds the weights too: a few times what jitter shows.
-NOISE_FACTOR = 6
-_MOST_NOISE = 0.05
-_LEAST_RESPONSE = 10
-"""In tolerances: how much an output must change between inputs for agreement with it to mean something."""
+RARELY = 1e-3
+"""The share of a run's integers that may differ."""
 
 
-def tolerance_after(fp16_roundings: int) -> float:
-    return min(max(FP32_TOLERANCE, fp16_roundings * _PER_FP16_ROUNDING), _FP16_TOLERANCE)
+class _Comparison(NamedTuple):
+    result: OutputResult
+    is_noise: bool = False
+    """It is over the limit, but the source differs as much from itself, so this run shows nothing."""
 
 
-def _problem(candidate: Array, reference: Array) -> str | None:
-    if candidate.shape != reference.shape:
-        return f"shape {format_shape(candidate.shape)} instead of {format_shape(reference.shape)}"
-    if np.isnan(candidate).any():
+def problem_in(ours: Array, theirs: Array) -> str | None:
+    """Return why no error can be measured, if so."""
+    if ours.shape != theirs.shape:
+        return f"shape {format_shape(ours.shape)} instead of {format_shape(theirs.shape)}"
+    if np.isnan(ours).any():
         return "NaN"
-    return "infinite values" if (np.isinf(candidate) != np.isinf(reference)).any() else None
+    return "infinite values" if (np.isinf(ours) != np.isinf(theirs)).any() else None
 
 
-def unusable(reference: Reference, ours: Sequence[Array], index: int, tolerance: float) -> OutputResult | None:
-    """Return the failure of an output whose error cannot even be measured."""
-    name = reference.signature.outputs[index].name
-    for sample, found, expected in zip(reference.samples, ours, reference.output(index), strict=True):
-        if problem := _problem(found, expected):
-            return OutputResult(
-                name=name, error=None, tolerance=tolerance, sample=sample.name, passed=False, problem=problem
-            )
-    return None
+def _limit_for(noise_level: float) -> float:
+    return min(max(FP32_TOLERANCE, noise.FACTOR * noise_level), noise.MOST)
 
 
-def _error_in(view: views.View, ours: Array, theirs: Array) -> float:
-    if view.slack:
-        ours = np.where(np.abs(ours - theirs) < view.slack, theirs, ours)
-    least = views.SIGMOID_ACCURACY * float(np.abs(theirs).max(initial=0))
-    ours, theirs = view.apply(ours), view.apply(theirs)
-    if view.part and not theirs.any() and np.abs(ours).max() < least:  # One runtime's sigmoid reaches zero.
-        return 0.0
-    # Near an even chance a logit is small, and its error is not.
-    return relative_error(ours, theirs) * (float(np.abs(theirs).max().clip(1e-3, 1)) if view.part == "logits" else 1)
-
-
-def _compare_run(
-    reference: Reference, ours: Array, index: int, run: int, view: views.View, default: float
-) -> OutputResult:
-    theirs = reference.outputs[run][index]
-    error, noise = _error_in(view, ours, theirs), None
-    if default < error and (others := reference.rounded_otherwise(run)):
-        alike = [each[index] for each in others if each[index].shape == ours.shape]
-        if view.slack:  # It may be no sigmoid at all, but a linear layer whose small values are as noisy as its large.
-            unsteady = max((np.abs(x - theirs).max() for x in alike), default=0.0)
-            view = view._replace(slack=max(view.slack, NOISE_FACTOR * float(np.nan_to_num(unsteady, posinf=0))))
-            error = _error_in(view, ours, theirs)
-        noise = max((_error_in(view, x, theirs) for x in alike), default=0.0)
-        noise = noise if np.isfinite(noise) else None
-    tolerance, sample = max(default, NOISE_FACTOR * (noise or 0)), reference.samples[run].name
-    # An ill-conditioned model has two results in its own runtime, and either is the source's.
-    optimized = reference.as_users_run_it(run, index) if error > tolerance else None
-    if optimized is not None and (nearer := _error_in(view, ours, optimized)) <= tolerance:
-        error, sample = nearer, f"{sample}, against the source with its runtime's optimisations on"
-    return OutputResult(
-        name=reference.signature.outputs[index].name,
-        part=view.part,
-        error=error if np.isfinite(error) else None,
-        tolerance=tolerance,
-        noise=noise,
-        sample=sample,
-        passed=error <= tolerance,
-        problem=None if np.isfinite(error) else "values where the reference is all zero",
-    )
-
-
-def _compare_view(
-    reference: Reference, ours: Sequence[Array], index: int, view: views.View, default: float
-) -> list[OutputResult]:
-    """Return each run's result, largest error first, up to the first that fails: measuring noise takes many runs."""
-    errors = [_error_in(view, *pair) for pair in zip(ours, reference.output(index), strict=True)]
-    results = []
-    for run in sorted(range(len(ours)), key=lambda run: -errors[run]):
-        if view.part is None and _is_sigmoid_error(ours[run], reference.outputs[run][index], errors[run], default):
-            continue
-        results.append(_compare_run(reference, ours[run], index, run, view, default))
-        if not results[-1].passed:
+def _compare_floats(reference: Reference, run: Run, index: int, ours: Array, part: Part) -> _Comparison:
+    theirs, level = run.outputs[index], None
+    error, limit = part.error(ours, theirs), FP32_TOLERANCE
+    for outputs in noise.trials(reference.runner, run) if error > limit else ():
+        if (
+            part.before == "sigmoid"
+        ):  # It may be a linear layer after all, whose small values are as noisy as its large.
+            unsteady = min(noise.FACTOR * Part().error(outputs[index], theirs), noise.MOST) * np.abs(theirs).max()
+            part = part._replace(slack=max(part.slack, unsteady))
+            error = part.error(ours, theirs)
+        level = max(level or 0.0, part.error(outputs[index], theirs))
+        if error <= (limit := _limit_for(level)):
             break
-    return results
+    result = OutputResult(
+        name=reference.signature.outputs[index].name,
+        part=part.name,
+        error=error if np.isfinite(error) else None,
+        tolerance=limit,
+        noise=level if level is not None and np.isfinite(level) else None,
+        sample=run.sample.name,
+        passed=error <= limit,
+        problem=None if np.isfinite(error) else problem_in(ours, theirs) or "values where the source has only zeros",
+    )
+    return _Comparison(result, limit < error <= noise.FACTOR * (level or 0))
 
 
-def _is_sigmoid_error(ours: Array, theirs: Array, error: float, tolerance: float) -> bool:
-    """Whether the output is so near to zero in this run that two approximations of a sigmoid cannot agree on it."""
-    if error <= tolerance or not views.is_vanishing([theirs]):
-        return False
-    return bool(np.abs(ours.astype(np.float64) - theirs).max() < views.SIGMOID_ACCURACY)
+def _compare_integers(reference: Reference, run: Run, index: int, ours: Array) -> _Comparison:
+    """They differ by at most one step, rarely. A tie that the source itself breaks both ways is no step."""
+    theirs = run.outputs[index]
+    steps, ties = np.abs(ours.astype(np.float64) - theirs), np.zeros(theirs.shape, bool)
+    differs = steps > FP32_TOLERANCE * np.maximum(np.abs(theirs), 1) if theirs.dtype.kind == "f" else steps > 0
+    share = float(differs.sum() / max(theirs.size, 1))
+    for outputs in noise.trials(reference.runner, run) if share > RARELY or steps.max(initial=0) > 1 else ():
+        ties |= outputs[index].shape != theirs.shape or outputs[index] != theirs
+    most = float(steps[differs & ~ties].max(initial=0))
+    error, limit, unit = (most, 1.0, "steps") if most > max(share / RARELY, 1) else (share, RARELY, "share")
+    name, sample = reference.signature.outputs[index].name, run.sample.name
+    result = OutputResult(name=name, error=error, tolerance=limit, unit=unit, sample=sample, passed=error <= limit)
+    return _Comparison(result, not result.passed and not most)
 
 
-def is_noise_dominated(result: OutputResult) -> bool:
-    """Agreement within so wide a tolerance says nothing, as where near-equal scores reorder a detector's boxes."""
-    return result.passed and result.tolerance > _MOST_NOISE
+def compare(reference: Reference, ours: Sequence[Array], index: int, evidence: Evidence) -> set[Run]:
+    """Add the worst run of each part of an output, of which `ours` holds each run's. Return the runs that are noise."""
+    theirs, noisy = reference.output(index), set[Run]()
+    is_integer = parts.holds_integers(theirs) and any(x.any() for x in theirs)
+    for part in [Part()] if is_integer else parts.parts_of(theirs):
+        results = []
+        # The largest errors come first and a failure ends it, since measuring noise takes more runs.
+        for run, x in sorted(
+            zip(reference.runs, ours, strict=True), key=lambda r: -part.error(r[1], r[0].outputs[index])
+        ):
+            if is_integer and not problem_in(x, run.outputs[index]):
+                result, is_noise = _compare_integers(reference, run, index, x)
+            else:
+                result, is_noise = _compare_floats(reference, run, index, x, part)
+            if is_noise:
+                noisy.add(run)
+            elif not result.passed:
+                evidence.differs, results = True, [result]
+                break
+            else:
+                results.append(result)
+        evidence.outputs.append(max(results or [result], key=lambda result: result.error_over_limit))
+        if evidence.outputs[-1].error is None:
+            break
+    return noisy
 
 
-def compare_output(
-    reference: Reference, ours: Sequence[Array], index: int, tolerance: float, evidence: Evidence
-) -> None:
-    """Add the worst run of each view of the output. `ours` holds the candidate's output in each run."""
-    name, theirs = reference.signature.outputs[index].name, reference.output(index)
-    if failure := unusable(reference, ours, index, tolerance):
-        evidence.outputs.append(failure)
-        return
-    output_views = views.views_of(theirs) if tolerance <= FP32_TOLERANCE else views.coarse_views_of(theirs)
-    whole, *parts = (_compare_view(reference, ours, index, view, tolerance) for view in output_views)
-    if len(whole) < len(ours) and all(result.passed for result in whole) and views.is_vanishing(theirs):
-        evidence.weaknesses[name] = "is too close to zero for runtimes to agree on it"
-        return
-    if noisy := [result.sample or "" for result in whole if is_noise_dominated(result)]:
-        evidence.notes.append(f"In {name} the reference is mostly rounding noise, so not judged on {abridge(noisy)}.")
-    for results in (whole, *parts):
-        worst = max(
-            [r for r in results if not is_noise_dominated(r)] or results, key=lambda result: result.error_over_limit
-        )
-        evidence.outputs.append(worst)
-        if worst.passed and worst.noise and worst.tolerance > tolerance:
-            evidence.notes.append(
-                f"The reference's own rounding noise in {worst.label} is {worst.noise:.1e} on {worst.sample}, "
-                f"so its tolerance there is {worst.tolerance:.1e}."
-            )
-    if all(result.tolerance > _MOST_NOISE for result in whole):
-        evidence.weaknesses[name] = "is as much rounding noise as signal"
-    elif why := weakness(reference, index, tolerance):
-        evidence.weaknesses[name] = why
-
-
-def items_of(reference: Reference, values: Sequence[Array]) -> list[Array]:
-    """Split each run's output into the outputs for single inputs, where it has a batch."""
-    inputs = [sample.inputs[0] for sample in reference.samples]
-    batched = all(x.ndim and x.shape[:1] == given.shape[:1] for x, given in zip(values, inputs, strict=True))
-    return [item[None] for x in values for item in x] if batched else list(values)
-
-
-def weakness(reference: Reference, index: int, tolerance: float) -> str | None:
-    """Return why a wrong model could match this output as well as a right one, if so."""
-    values = reference.output(index)
-    items = items_of(reference, values)
-    if len(items) < 2:
-        return "was seen on one input only"
-    if len({value for x in items if x.size for value in (x.min(), x.max())}) <= 1:
-        return "is constant"
-    given = [tuple(x.shape for x in sample.inputs) for sample in reference.samples]
-    if len(set(zip(given, map(np.shape, values), strict=True))) > len(set(given)):
-        return None  # As with detections: the shape itself is a response.
-    if len({x.shape for x in items}) == len(items):  # No two can be set side by side, and they are not constant.
-        return None
-    if views.is_saturated(values):
-        return "is saturated"
-    pairs = [(a, b) for a, b in itertools.pairwise(sorted(items, key=np.shape)) if a.shape == b.shape]
-    changes = (_error_in(view, a, b) for view in views.views_of(values) for a, b in pairs)
-    return None if any(change > _LEAST_RESPONSE * tolerance for change in changes) else "is blind to its input"
+def bounds(reference: Reference, index: int) -> list[Array]:
+    """Return for each run how far each value may be off, such that `compare` is sure to pass it."""
+    theirs = reference.output(index)
+    found = [np.full(x.shape, 0 if parts.holds_integers(theirs) else np.inf, np.float32) for x in theirs]
+    for part in parts.parts_of(theirs):
+        for run, x, bound in zip(reference.runs, theirs, found, strict=True):
+            level = max((part.error(outputs[index], x) for outputs in run.jittered.values()), default=0)
+            np.minimum(bound, part.bound(x, _limit_for(level)), out=bound)
+    return found

@@ -1,23 +1,27 @@
-"""The gate for fp16 and int8: agreement on what the source is confident of, and a limit on the rms error."""
+"""The gate for fp16 and int8: agreement on what the source is confident of, and a limit on the rms error.
+
+A file is made for some range of inputs, and may do badly on others. So the user's samples decide where there are any.
+Otherwise zoo's own pass it if it holds in every scaling that it may have, and fail it if it is far off in all.
+"""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from zoo._core.records import Array, Precision
 from zoo._inference.quantization import real_values
-from zoo._inference.runner import Runner
+from zoo._inference.results.decoding import Decoder
 from zoo._inference.tasks import TASKS
 from zoo.validation.diagnosis.distance import rms_error
+from zoo.validation.inputs.seeded import BEYOND
 from zoo.validation.parity.evidence import GIVE_SAMPLES, Evidence
-from zoo.validation.parity.matching import taking_inputs_of
-from zoo.validation.parity.reference import Outputs, Reference
-from zoo.validation.parity.results import Agreement, OutputResult
-from zoo.validation.parity.rules import exact, views
+from zoo.validation.parity.reference import Outputs, Reference, Run
+from zoo.validation.parity.results import OutputResult
+from zoo.validation.parity.rules import agreement, exact, parts, rows
 
 
 class Limits(NamedTuple):
@@ -28,144 +32,216 @@ class Limits(NamedTuple):
 
 
 LIMITS: dict[Precision, Limits] = {"fp16": Limits(0.01, 0.05), "int8": Limits(0.05, 0.25)}
+_BEYOND_FP16 = LIMITS["int8"].loose
+"""No rounding to fp16 moves a single run so far, whatever its input."""
 _REQUIRED_AGREEMENT = {"labels": 0.98, "boxes": 0.95, "poses": 0.95, "masks": 0.95}
 # Integer runtimes round differently, so on another machine an artifact's error is only like the recorded one.
 _DRIFT_FACTOR, _LEAST_DRIFT = 2, 5e-3
-# An artifact that always gave the mean output would have an error of 1 on this scale.
-_MOST_OF_RESPONSE, _MOST_OF_RESPONSE_ONCE_GATED = 0.5, 0.9
+_MOST_LABELS, _MOST_COLUMNS = 100, 16
+_SAMPLES = "samples"
 
 
-def _result(
-    reference: Reference, index: int, view: views.View, ours: Sequence[Array], theirs: Sequence[Array], limit: float
-) -> OutputResult:
-    ours, theirs = list(map(view.apply, ours)), list(map(view.apply, theirs))
+def _holds_labels(values: Sequence[Array]) -> bool:
+    """Whole numbers are levels, as in an image, where one run has many different ones."""
+    return parts.holds_integers(values) and all(len(np.unique(x)) <= _MOST_LABELS for x in values)
+
+
+def _error(ours: Sequence[Array], theirs: Sequence[Array]) -> float:
+    """Between two labels there is no distance, so there it is the share that differs, without the background."""
     error = min(rms_error(ours, theirs), 1e30)
-    if theirs[0].dtype.kind != "f":  # Between two labels there is no distance, so the share that differs will do.
-        error = min(error, float(np.mean([np.mean(a != b) for a, b in zip(ours, theirs, strict=True) if b.size] or 0)))
-    gaps = [np.nansum(np.square(a.astype(np.float64) - b)) / max(b.size, 1) for a, b in zip(ours, theirs, strict=True)]
-    return OutputResult(
-        name=reference.signature.outputs[index].name,
-        part=view.part,
-        error=error,
-        tolerance=limit,
-        unit="rms",
-        sample=reference.samples[int(np.argmax(gaps))].name,
-        passed=error <= limit,
-    )
+    if error and _holds_labels(theirs):
+        a, b = (np.concatenate([x.ravel() for x in side]).astype(np.float64) for side in (ours, theirs))
+        return float(np.mean(np.abs(a - b)[(a != 0) | (b != 0)] > 0.25))
+    return error
 
 
-def _response(reference: Reference, values: Sequence[Array]) -> float:
+def _parts(theirs: Sequence[Array]) -> Iterator[parts.Part]:
+    """fp16 and int8 cannot hold tiny probabilities, but must not lose the scores or classes beside coordinates."""
+    yield parts.Part()
+    if not parts.in_unit_range(theirs):
+        yield from parts.slices_by_scale(theirs, most_levels=1)
+    for axis, sizes in parts.slices_of(theirs):
+        if axis == theirs[0].ndim - 1 and len(sizes[0]) <= _MOST_COLUMNS and not parts.holds_integers(theirs):
+            columns = np.flatnonzero([_holds_labels([column]) for column in np.hstack(sizes)])
+            yield from (parts.part_along(axis, column) for column in columns[:, None])
+
+
+def response(reference: Reference, values: Sequence[Array]) -> float:
     """Return how much an output varies from input to input, as a share of its size."""
     by_shape = defaultdict(list)
-    for item in exact.items_of(reference, values):
+    for item in reference.items(values):
         by_shape[item.shape].append(item)
-    items = [item for group in by_shape.values() for item in group]
     means = {shape: np.asarray(np.mean(group, axis=0, dtype=np.float64)) for shape, group in by_shape.items()}
+    items = [item for group in by_shape.values() for item in group]
     return rms_error([means[item.shape] for item in items], items)
 
 
-def _check_response(
-    reference: Reference, index: int, ours: Sequence[Array], theirs: Sequence[Array], most: float, evidence: Evidence
-) -> None:
-    """A small rms error shows nothing if most of the output is the same for every input, as a detector's priors are."""
-    name, response = reference.signature.outputs[index].name, _response(reference, theirs)
-    if why := exact.weakness(reference, index, exact.FP32_TOLERANCE):
-        evidence.weaknesses[name] = why
-    elif _is_count(evidence, index) or (_holds_rows(evidence, index) and theirs[0].ndim < 3):
-        return  # The count and the classes may well be the same for every input.
-    elif response and _response(reference, ours) < 1e-7:
-        same = "only zeros" if not any(x.any() for x in ours) else "the same values"
-        evidence.faults.append(f"It gives {same} in {name} for every input, and the source does not.")
-    elif response and not _holds_rows(evidence, index) and (error := rms_error(ours, theirs)) > most * response:
-        evidence.doubts.append(
-            f"The source's {name} varies by only {response:.1%} between these inputs, too little beside the error "
-            f"of {error:.1%}. {GIVE_SAMPLES}"
-        )
+def _results(
+    name: str, ours: Sequence[Array], theirs: Sequence[Array], samples: Sequence[str], limit: float, loose: float
+) -> Iterator[OutputResult]:
+    for sample, a, b in zip(samples, ours, theirs, strict=True):
+        if problem := exact.problem_in(a, b):
+            yield OutputResult(name=name, error=None, tolerance=limit, sample=sample, passed=False, problem=problem)
+            return
+    for part in _parts(theirs):
+        found, expected = list(map(part.of, ours)), list(map(part.of, theirs))
+        gaps = [
+            np.nansum(np.square(a.astype(float) - b)) / max(b.size, 1) for a, b in zip(found, expected, strict=True)
+        ]
+        worst, error, most = int(np.argmax(gaps)), _error(found, expected), loose if part.name else limit
+        # One wrong run in sixty would be lost in the rms of all.
+        if loose <= LIMITS["fp16"].loose and error <= most and not parts.holds_integers(expected):
+            alone = _error([found[worst]], [expected[worst]])
+            error, most = (alone, _BEYOND_FP16) if alone > _BEYOND_FP16 and error > most / 5 else (error, most)
+        facts = {"name": name, "part": part.name, "sample": samples[worst], "passed": error <= most}
+        yield OutputResult(error=error, tolerance=most, unit="rms", **facts)
 
 
-def _real_outputs(reference: Reference, outputs: Outputs, index: int) -> tuple[list[Array], list[Array]]:
-    """A zero point would otherwise count as signal."""
-    scale = reference.quantization.get(reference.signature.outputs[index].name)
-    ours, theirs = ([real_values(each[index], scale) for each in side] for side in (outputs, reference.outputs))
-    return ours, theirs
+class _Group:
+    """Runs that are judged together: the user's samples, or zoo's own in one scaling."""
+
+    def __init__(self, reference: Reference, outputs: Mapping[Run, Sequence[Array]], runs: Sequence[Run]) -> None:
+        self._reference = reference.only(runs.__contains__)
+        self._names, self._samples = reference.signature.output_names, [run.sample.name for run in runs]
+        scales = [reference.quantization.get(name) for name in self._names]  # A zero point is no signal.
+        self.ours = [list(map(real_values, outputs[run], scales)) for run in runs]
+        self.theirs = [list(map(real_values, run.outputs, scales)) for run in runs]
+
+    def results(self, limits: Mapping[int, Limits], is_decisive: bool) -> list[OutputResult]:
+        found = {
+            n: list(_results(self._names[n], *self._sides(n), self._samples, loose if is_decisive else strict, loose))
+            for n, (strict, loose) in limits.items()
+        }
+        if self._reference.coverage.ranks_rows and not all(each.passed for some in found.values() for each in some):
+            found |= self._by_row(limits)
+        return [each for some in found.values() for each in some]
+
+    def _sides(self, index: int) -> tuple[list[Array], list[Array]]:
+        return [run[index] for run in self.ours], [run[index] for run in self.theirs]
+
+    def _by_row(self, limits: Mapping[int, Limits]) -> dict[int, list[OutputResult]]:
+        batches = [len(sample.inputs[0]) if sample.inputs[0].ndim else 1 for sample in self._reference.samples]
+        ranking = rows.ranking_of(self.theirs, list(limits), batches)
+        try:
+            paired = ranking and rows.pair_rows(ranking, self.ours, self.theirs)
+        except ValueError:  # Its columns are not the source's.
+            return {}
+        if not ranking or not paired or not paired.confident or not paired.is_sorted:
+            return {}
+        found, names = {}, self._names
+        samples = [
+            name for name, size in zip(self._samples, batches, strict=True) for _ in range(size**ranking.row_axis)
+        ]
+        for n, ours, theirs in zip(ranking.outputs, paired.ours, paired.theirs, strict=True):
+            limit = limits[n].loose if paired.confident >= agreement.LEAST_CONFIDENT else limits[n].strict
+            found[n] = list(_results(names[n], ours, theirs, samples, limit, limits[n].loose))
+        for n in ranking.counts:
+            ours, theirs = (np.concatenate([x.ravel() for x in side]) for side in self._sides(n))
+            found[n] = list(_results(names[n], [ours - paired.extra_rows], [theirs], samples[:1], *limits[n]))
+        share, most, first = paired.lost / paired.confident, 1 - _REQUIRED_AGREEMENT["boxes"], ranking.outputs[0]
+        facts = {"name": names[first], "part": "confident rows", "unit": "share", "passed": share <= most}
+        found[first].append(OutputResult(error=share, tolerance=most, **facts))
+        return found
+
+    def check_response(self, index: int, evidence: Evidence) -> None:
+        """A small rms error shows nothing where most of the output is the same for every input."""
+        (ours, theirs), reference = self._sides(index), self._reference
+        name, varies = self._names[index], response(reference, theirs)
+        if varies and response(reference, ours) < 1e-7 and not parts.holds_integers(theirs):
+            same = "only zeros" if not any(x.any() for x in ours) else "the same values"
+            evidence.faults.append(f"It gives {same} in {name} for every input, and the source does not.")
+        elif 0 < varies < 0.5 and not reference.coverage.ranks_rows and (error := rms_error(ours, theirs)) > varies / 2:
+            evidence.doubts.append(
+                f"The source's {name} varies by only {varies:.1%} between these inputs, too little beside the error "
+                f"of {error:.1%}. {GIVE_SAMPLES}"
+            )
+
+
+def _passes(results: Sequence[OutputResult]) -> bool:
+    return all(result.passed for result in results)
 
 
 def apply_gate(
     reference: Reference,
     outputs: Outputs,
-    indices: Sequence[int],
-    precision: Precision,
+    limits: Mapping[int, Limits],
+    decoder: Decoder | None,
     required: float | None,
     evidence: Evidence,
 ) -> None:
-    """Judge the outputs at `indices`. `evidence` holds the agreement already, where the task is known."""
-    agreement, limits = _require_agreement(evidence, required), LIMITS[precision]
-    limit = limits.loose if agreement and agreement.decisive else limits.strict
-    if agreement and not agreement.decisive:
-        evidence.notes.append("The source is confident of too little for agreement to decide, so the rms error does.")
-    _check_overlap(precision, evidence)
-    for index in indices:
-        ours, theirs = _real_outputs(reference, outputs, index)
-        whole, *small_parts = views.coarse_views_of(theirs)
-        is_count = _is_count(evidence, index)  # One box near the threshold changes it by a tenth.
-        _add(_result(reference, index, whole, ours, theirs, limits.loose if is_count else limit), index, evidence)
-        if not _holds_rows(evidence, index):
-            evidence.outputs += [_result(reference, index, part, ours, theirs, limits.loose) for part in small_parts]
-        _check_response(reference, index, ours, theirs, _MOST_OF_RESPONSE, evidence)
+    """Judge the outputs that `limits` names by their index."""
+    found, runs = dict(zip(reference.runs, outputs, strict=True)), defaultdict(list)
+    for run in reference.runs:
+        runs[run.sample.scaling if run.sample.is_seeded else _SAMPLES].append(run)
+    runs.pop(BEYOND, None)
+    deciding = {_SAMPLES: runs.pop(_SAMPLES)} if _SAMPLES in runs else runs
+    counted = [run for some in deciding.values() for run in some]
+    agreed = agreement.measure(decoder, [run.outputs for run in counted], [found[run] for run in counted])
+    if agreed:
+        agreed = agreed.model_copy(update={"required": required or _REQUIRED_AGREEMENT[TASKS[agreed.task].finds]})
+        # A box agrees at an IoU of 0.5, which boxes that are all a third too large still have.
+        if (overlap := agreed.metrics.get("iou", 1)) < 1 - max(each.loose for each in limits.values()):
+            evidence.faults.append(f"Its confident boxes have a mean IoU of only {overlap:.2f} with the source's.")
+    groups = {scaling: _Group(reference, found, some) for scaling, some in deciding.items()}
+    results = {scaling: group.results(limits, bool(agreed and agreed.decisive)) for scaling, group in groups.items()}
+    worst = max(results, key=lambda scaling: max(result.error_over_limit for result in results[scaling]))
+    evidence.agreement = agreed
+    evidence.outputs += results[worst]
+    for index in limits:
+        _Group(reference, found, counted).check_response(index, evidence)
+    holds = _passes(results[worst]) and (agreed is None or agreed.passed)
+    if _SAMPLES in deciding:
+        evidence.differs |= not holds
+        _check_own_runs([_Group(reference, found, some) for some in runs.values()], limits, evidence)
+    elif not any(_passes(group.results(limits, is_decisive=True)) for group in ([] if holds else groups.values())):
+        evidence.differs |= not holds
+    else:
+        scaling = f"It is furthest off on inputs of {worst}, and its scaling is not known: give --mean and --std. "
+        evidence.doubts.append(f"It is over the limit on zoo's own inputs. {scaling * (len(groups) > 1)}{GIVE_SAMPLES}")
 
 
-def _require_agreement(evidence: Evidence, required: float | None) -> Agreement | None:
-    if evidence.agreement:
-        required = required or _REQUIRED_AGREEMENT[TASKS[evidence.agreement.task].finds]
-        evidence.agreement = evidence.agreement.model_copy(update={"required": required})
-    return evidence.agreement
+def _check_own_runs(groups: Sequence[_Group], limits: Mapping[int, Limits], evidence: Evidence) -> None:
+    """Beside the user's samples, they show a wrong shape and, in fp16, a fault at other sizes or integers."""
+    wide = {n: _BEYOND_FP16 if each.loose <= LIMITS["fp16"].loose else 1e31 for n, each in limits.items()}
+    results = [group.results({n: Limits(most, most) for n, most in wide.items()}, True) for group in groups]
+    results = [[r for r in some if not r.passed and r.unit != "share"] for some in results]
+    if results and all(results):
+        evidence.outputs += results[0]
+        evidence.differs = True
 
 
-def _add(result: OutputResult, index: int, evidence: Evidence) -> None:
-    if result.passed or not _holds_rows(evidence, index):
-        evidence.outputs.append(result)
-    elif evidence.agreement and not evidence.agreement.decisive:
-        evidence.doubts.append(f"Its detections differ, and too few are confident to be matched. {GIVE_SAMPLES}")
-    elif evidence.agreement and evidence.agreement.required is None:
-        _require_agreement(evidence, None)
+def _stored_errors(reference: Reference, outputs: Outputs, indices: Sequence[int]) -> list[OutputResult]:
+    """Return each output's rms error as it comes. Ranked rows are paired first."""
+    if reference.coverage.ranks_rows:
+        group = _Group(reference, dict(zip(reference.runs, outputs, strict=True)), reference.runs)
+        return group.results(dict.fromkeys(indices, Limits(1e-9, 1e-9)), is_decisive=True)
+    errors = {n: rms_error([run[n] for run in outputs], reference.output(n)) for n in indices}
+    names, facts = reference.signature.output_names, {"tolerance": 1, "unit": "rms", "passed": True}
+    return [OutputResult(name=names[n], error=min(error, 1e30), **facts) for n, error in errors.items()]
 
 
-def _is_count(evidence: Evidence, index: int) -> bool:
-    return evidence.agreement is not None and index == TASKS[evidence.agreement.task].count_output
-
-
-def _holds_rows(evidence: Evidence, index: int) -> bool:
-    """Detections change places with the least change of a score. Their scores are sorted, so those still compare."""
-    return evidence.agreement is not None and index in TASKS[evidence.agreement.task].sorted_rows
-
-
-def _check_overlap(precision: Precision, evidence: Evidence) -> None:
-    """A box agrees at an IoU of 0.5, which boxes that are all a third too large still have."""
-    overlap = evidence.agreement.metrics.get("iou", 1) if evidence.agreement else 1
-    if overlap < 1 - LIMITS[precision].loose:
-        evidence.faults.append(f"Its confident boxes have a mean IoU of only {overlap:.2f} with the source's.")
-
-
-def stored_error(reference: Reference, runner: Runner) -> float:
+def recorded_error(reference: Reference, outputs: Outputs) -> float:
     """Return what a manifest records as `expected_error`."""
-    reference, runner = reference.in_usual_range().taken_by(runner), taking_inputs_of(reference, runner)
-    outputs = [runner.run(sample.inputs) for sample in reference.samples]
-    indices = range(len(reference.signature.outputs))
-    return min(max(rms_error([each[n] for each in outputs], reference.output(n)) for n in indices), 1e30)
+    results = _stored_errors(reference, outputs, range(len(reference.signature.outputs)))
+    return max((result.error for result in results if result.error is not None), default=0.0)
 
 
 def compare_with_recorded(
-    reference: Reference, outputs: Outputs, precision: Precision, recorded: float, evidence: Evidence
+    reference: Reference, outputs: Outputs, limits: Mapping[int, Limits], recorded: float, evidence: Evidence
 ) -> None:
     """For an artifact that held the gate where it was built, on images that are not stored with it.
 
     Seeded data can lie far outside what int8 was calibrated on, so the recorded error can be large, and twice that
     would let anything pass. So this machine may add no more than the loose limit: 55% and 25% together are 60%.
     """
-    limit = max(min(_DRIFT_FACTOR * recorded, float(np.hypot(recorded, LIMITS[precision].loose))), _LEAST_DRIFT)
-    for index in range(len(reference.signature.outputs)):
-        stored = [each[index].astype(float) for each in outputs], [x.astype(float) for x in reference.output(index)]
-        _add(_result(reference, index, views.WHOLE, *stored, limit), index, evidence)
-        _check_response(
-            reference, index, *_real_outputs(reference, outputs, index), _MOST_OF_RESPONSE_ONCE_GATED, evidence
-        )
+    limit = float(np.hypot(recorded, max(each.loose for each in limits.values())))
+    if not reference.coverage.ranks_rows:  # There a single row can make the difference.
+        limit = max(min(_DRIFT_FACTOR * recorded, limit), _LEAST_DRIFT)
+    for result in _stored_errors(reference, outputs, list(limits)):
+        passed = result.error is not None and result.error <= limit
+        evidence.outputs.append(result.model_copy(update={"tolerance": limit, "passed": passed}))
+        evidence.differs |= not passed
+    group, found = _Group(reference, dict(zip(reference.runs, outputs, strict=True)), reference.runs), Evidence()
+    for index in limits:
+        group.check_response(index, found)
+    evidence.faults += found.faults

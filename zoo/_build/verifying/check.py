@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from zoo._core.errors import ZooError
 from zoo._core.records import Preprocessing, Progress, Signature
 from zoo._inference.runner import Runner, Settings
 from zoo.validation.inputs.free_sizes import sizes_to_check
-from zoo.validation.inputs.samples import InputFiles, on_whole_pixels, samples_from
-from zoo.validation.inputs.seeded import QUANTIZED_SCENES, SEARCH_SCENES, seeded_samples
+from zoo.validation.inputs.samples import InputFiles, samples_from
 from zoo.validation.parity.judge import Terms
+from zoo.validation.parity.recording import Recording
 from zoo.validation.parity.reference import Reference
 
 
@@ -21,28 +22,17 @@ class Check:
     progress: Progress = lambda _: None
 
     def record(
-        self,
-        source: Runner,
-        title: str,
-        signature: Signature,
-        preprocessing: Preprocessing | None,
-        *,
-        in_fp32: bool,
-        for_an_image_input: bool,
+        self, source: Runner, title: str, signature: Signature, preprocessing: Preprocessing | None, takes_pixels: bool
     ) -> Reference:
         """`signature` is the source's, perhaps with its free sizes fixed."""
-        if self.sample_files:
-            samples = samples_from(self.sample_files, signature, preprocessing)
-        else:
-            scenes = QUANTIZED_SCENES if source.is_quantized else SEARCH_SCENES
-            samples = seeded_samples(
-                signature, preprocessing, scenes, other_ranges=in_fp32, sizes=sizes_to_check(source, signature)
-            )
-        reference = Reference.record(
-            source,
-            on_whole_pixels(samples, preprocessing) if for_an_image_input and preprocessing else samples,
-            title,
-            preprocessing,
-        )
-        reference.notes += self.sample_files.notes
+        given = samples_from(self.sample_files, signature, preprocessing) if self.sample_files else []
+        sizes = sizes_to_check(source, signature)
+        recording = Recording(source, title, preprocessing, signature=signature, sizes=sizes, takes_pixels=takes_pixels)
+        try:
+            recording.run_own()
+        except ZooError:  # The user knows inputs that it takes, and zoo does not.
+            if not given:
+                raise
+        reference = recording.reference(given)
+        reference.advice += self.sample_files.notes
         return reference

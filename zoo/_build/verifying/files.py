@@ -10,7 +10,7 @@ from zoo._build.verifying.check import Check
 from zoo._core.errors import ZooError
 from zoo._core.files import content_hash, location_hash
 from zoo._core.records import Preprocessing, Signature
-from zoo._inference.opening import open_as_judged, open_runner, open_source
+from zoo._inference.opening import open_runner, open_source
 from zoo._inference.results.decoding import Decoder
 from zoo._inference.runner import NoDevice, Runner, Settings
 from zoo._inference.runtimes import best_target
@@ -19,9 +19,11 @@ from zoo._inference.usage import Usage
 from zoo._store.build_folder import BuildFolder, is_build_folder
 from zoo.converters.formats.detection import identify
 from zoo.converters.selection import Selection
-from zoo.validation.parity import matching
 from zoo.validation.parity.adapters import ImageInputRunner
-from zoo.validation.parity.judge import judge, precision_between
+from zoo.validation.parity.image_scaling import scaling_declared_by
+from zoo.validation.parity.judge import judge
+from zoo.validation.parity.limits import has
+from zoo.validation.parity.pairing import with_sizes_of
 from zoo.validation.parity.reference import Reference
 from zoo.validation.parity.results import ArtifactResult, ParityReport
 
@@ -50,24 +52,18 @@ class FilesCheck:
 
     def _open(self, file: Path) -> Runner:
         candidate = _open_cut(file, self._selection, self._check.settings)
-        precision = self._check.terms.precision or precision_between(self._source, candidate)
-        # An ML program computes in the types that it declares, on any device.
-        is_fp16_program = identify(file)[0].name == "mlpackage" and any(r.fp16_kernels for r in candidate.rounding)
-        if (precision == "fp16" or is_fp16_program) and not self._selection:
-            return open_as_judged(file, "fp16", self._check.settings)
+        # A GPU computes such a file in fp16, whatever a CPU does with it.
+        is_half = has(candidate.rounding, "fp16") and identify(file)[0].name in ("mlmodel", "mlpackage", "onnx")
+        if is_half and self._check.terms.precision != "fp32" and self._check.settings.device == "cpu":
+            return _open_cut(file, self._selection, dataclasses.replace(self._check.settings, simulate_half=True))
         return candidate
 
     def _judge(self, candidate: Runner) -> ArtifactResult:
         source, notes = self._source, []
-        signature = matching.with_sizes_of(candidate.signature, source.signature)
+        signature = with_sizes_of(candidate.signature, source.signature)
         if signature != source.signature:
             notes.append(f"It fixes sizes that the reference leaves free, so only {signature.inputs[0]} was checked.")
         preprocessing, is_assumed = self._scaling(signature, candidate)
-        if preprocessing and is_assumed:
-            notes.append(
-                f"The scaling was not checked: the other file was taken to need {as_flags(preprocessing)}, "
-                "as the image input declares. Give its --mean and --std to check that."
-            )
         reference = self._reference(signature, preprocessing, candidate)
         task = self._usage.task or (source.card.task if source.card else None)
         built_in = source.card.built_in if source.card else None
@@ -81,7 +77,7 @@ class FilesCheck:
                 result = result.model_copy(
                     update={"message": f"{cause} {as_flags(preprocessing)}. {result.message or ''}".strip()}
                 )
-        return result.model_copy(update={"notes": (*notes, *result.notes)})
+        return result.model_copy(update={"notes": (*notes, *result.notes), "advice": (*notes, *result.advice)})
 
     def _scaling(self, signature: Signature, candidate: Runner) -> tuple[Preprocessing | None, bool]:
         """Return how an image becomes the input of whichever side takes an array, and whether that is assumed.
@@ -104,21 +100,18 @@ class FilesCheck:
         preprocessing = self._usage.preprocessing(signature, source.card)
         if preprocessing or not candidate.image_input:
             return preprocessing, False
-        return matching.scaling_declared_by(candidate, signature), True
+        # zoo's own card holds what the user stated of this source.
+        return scaling_declared_by(candidate, signature), not (candidate.card and candidate.card.built_in)
 
     def _reference(self, signature: Signature, preprocessing: Preprocessing | None, candidate: Runner) -> Reference:
         source = self._source
-        precision = self._check.terms.precision or precision_between(source, candidate)
-        is_exact = precision == "fp32" and not any(r.includes("fp16") for r in (*source.rounding, *candidate.rounding))
         takes_pixels = bool(source.image_input or candidate.image_input)
-        key = (signature, preprocessing, is_exact, takes_pixels)
+        key = (signature, preprocessing, takes_pixels)
         if key not in self._references:
             if source.image_input and preprocessing:
                 source = ImageInputRunner(source, preprocessing)
                 signature = source.signature
-            self._references[key] = self._check.record(
-                source, self._title, signature, preprocessing, in_fp32=is_exact, for_an_image_input=takes_pixels
-            )
+            self._references[key] = self._check.record(source, self._title, signature, preprocessing, takes_pixels)
         return self._references[key]
 
 

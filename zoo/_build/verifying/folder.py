@@ -19,9 +19,11 @@ from zoo._inference.results.decoding import Decoder
 from zoo._inference.runner import NoDevice, Runner, Settings
 from zoo._store.build_folder import BuildFolder
 from zoo._store.manifest import Artifact
+from zoo.validation.parity.exercise import survey
 from zoo.validation.parity.judge import judge
 from zoo.validation.parity.reference import Reference
 from zoo.validation.parity.results import ArtifactResult, ParityReport
+from zoo.validation.parity.verdict import without_new_evidence
 
 _FLOAT_STAND_IN = "They are converted, and checked, in float arithmetic"
 """What the first release noted of a dynamic-range TFLite source."""
@@ -50,6 +52,8 @@ class FolderCheck:
             else:
                 try:
                     result = self._judge(runner, artifact)
+                    if not self._check.sample_files:
+                        result = without_new_evidence(result, build.doubt(target))
                 except NoDevice as error:  # The device took none of its nodes.
                     absent[target] = error
                     result = ArtifactResult(status="skipped", message=str(error))
@@ -88,14 +92,21 @@ class FolderCheck:
         if terms.layers:
             return judge(self._with_source(stored), runner, terms)
         result = judge(stored, runner, terms)
-        if result.failed and result.differs:
-            with contextlib.suppress(ZooError, ModuleNotFoundError):
+        with contextlib.suppress(ZooError, ModuleNotFoundError):  # The source is not here.
+            if result.failed and result.differs:
+                return judge(self._with_source(stored), runner, terms)
+            if result.status == "inconclusive" and artifact.expected_error is None and runner.can_trace:
+                return judge(self._source, runner, terms)
+            if result.status == "inconclusive":
                 return judge(self._with_source(stored), runner, terms)
         return result
 
     def _with_source(self, stored: Reference) -> Reference:
-        """The source measures its noise and shows its layers."""
-        return dataclasses.replace(stored, runner=self._source_runner)
+        """The source measures its noise, shows its layers, and tells which outputs are constant by construction."""
+        reference = dataclasses.replace(stored, runner=self._source_runner)
+        found = survey(reference)
+        coverage = dataclasses.replace(stored.coverage, fixed_outputs=found.fixed_outputs, ranks_rows=found.ranks_rows)
+        return dataclasses.replace(reference, coverage=coverage)
 
     @functools.cached_property
     def _source_runner(self) -> Runner:
@@ -109,12 +120,5 @@ class FolderCheck:
     @functools.cached_property
     def _source(self) -> Reference:
         runner, manifest = self._source_runner, self._build.manifest
-        return self._check.record(
-            runner,
-            "the source",
-            runner.signature,
-            manifest.preprocessing,
-            in_fp32=not any(r.includes("fp16") or r.includes("int8") for r in runner.rounding)
-            and all(a.precision == "fp32" for a in manifest.artifacts.values()),
-            for_an_image_input=any(artifact.image_input for artifact in manifest.artifacts.values()),
-        )
+        takes_pixels = any(artifact.image_input for artifact in manifest.artifacts.values())
+        return self._check.record(runner, "the source", runner.signature, manifest.preprocessing, takes_pixels)

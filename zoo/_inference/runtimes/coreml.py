@@ -18,7 +18,7 @@ from zoo._core.libraries import library
 from zoo._core.records import Array, Classifier, Shape, Signature, filled
 from zoo._inference.quantization import real_values
 from zoo._inference.rounding import ALL_IN_FP16, Narrow, Operation, Rounding, count_roundings
-from zoo._inference.runner import NoDevice, Placed, Probe, Runner, Settings
+from zoo._inference.runner import NoDevice, Placed, Probe, Runner, Settings, Suppression
 from zoo._inference.runtimes import RUNTIMES
 from zoo._inference.runtimes.onnxruntime import OnnxRunner
 from zoo._inference.tasks import classification
@@ -91,6 +91,10 @@ class SpecificationRunner(OnnxRunner, _CoreMlModel):
             self.rounding = [found._replace(fp16_results=ALL_IN_FP16.fp16_results) for found in self.rounding]
         elif not simulated:  # The reader computes in fp32.
             self.rounding = [found._replace(fp16_results=0) for found in self.rounding]
+
+    def suppressions(self) -> list[Suppression]:
+        """The reader applies the score and the limit outside the operator."""
+        return [Suppression(found.overlap) for found in super().suppressions()]
 
     def _class_probabilities(self, inputs: Sequence[Array]) -> dict[Any, float]:
         model = source.read(self._path, Selection(outputs=[self._added_output or ""]), half=self._is_half)

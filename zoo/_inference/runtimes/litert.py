@@ -14,7 +14,7 @@ import numpy as np
 from zoo._core.libraries import library, usable_cores
 from zoo._core.records import Array
 from zoo._inference.rounding import Narrow, Operation, Rounding, count_roundings
-from zoo._inference.runner import Probe, Runner, Settings
+from zoo._inference.runner import Probe, Runner, Settings, Suppression
 from zoo.converters.formats.tflite import mediapipe
 from zoo.converters.formats.tflite.flatbuffer import DETECTION, TRANSPOSED_CONVOLUTION, Flatbuffer, detection_options
 from zoo.converters.refusal import Operator
@@ -73,6 +73,23 @@ class LiteRtRunner(Runner):
             if operator.kind != "SHAPE"
         ]
         return count_roundings(self.signature.input_names, self.signature.output_names, operations, narrow)
+
+    @property
+    def operators(self) -> set[str]:
+        return {operator.kind for operator in self.file.operators()}
+
+    def suppressions(self) -> list[Suppression]:
+        found = []
+        for operator in self.file.operators():
+            if operator.kind == DETECTION:
+                options = detection_options(operator)
+                most = options["max_detections"]
+                most = min(most, options["detections_per_class"]) if options["use_regular_nms"] else most
+                found.append(Suppression(options["nms_iou_threshold"], options["nms_score_threshold"], most))
+            elif operator.kind.startswith("NON_MAX_SUPPRESSION"):
+                values = (self.file.constant(operator.source.inputs[position]) for position in (3, 4, 2))
+                found.append(Suppression(*(None if value is None else value.item() for value in values)))
+        return found
 
     def in_float(self) -> Runner | None:
         if self.file.is_quantized or not self._dynamic_range_layers():

@@ -114,6 +114,11 @@ def onnx_rounding(model: Path | bytes, signature: Signature) -> list[Rounding]:
     return count_roundings(signature.input_names, signature.output_names, operations, narrow)
 
 
+def onnx_operators(model: Path | bytes) -> set[str]:
+    graphs = wire.nested(memoryview(_mapped(model) if isinstance(model, Path) else model), _GRAPH)
+    return {node.op_type for graph in graphs for node in _nodes(graph)}
+
+
 def has_fp16_layers(model: Path | bytes) -> bool:
     """Whether a convolution or a matrix product computes in fp16."""
     narrow, operations = _narrow_tensors(model, ())

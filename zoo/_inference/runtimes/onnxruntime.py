@@ -17,10 +17,10 @@ import numpy as np
 from zoo._core.libraries import is_installed
 from zoo._core.records import Array, Card, Signature, TensorSpec
 from zoo._inference.rounding import Rounding
-from zoo._inference.runner import NoDevice, Placed, Probe, Runner, Settings, Timed
+from zoo._inference.runner import NoDevice, Placed, Probe, Runner, Settings, Suppression, Timed
 from zoo._inference.runtimes import onnx_providers
 from zoo._inference.runtimes.onnx_providers import ort
-from zoo._inference.runtimes.onnx_rounding import onnx_rounding
+from zoo._inference.runtimes.onnx_rounding import onnx_operators, onnx_rounding
 from zoo.converters.formats.onnx.external import external_files
 from zoo.converters.selection import Selection
 
@@ -90,6 +90,23 @@ class OnnxRunner(Runner):
     @functools.cached_property
     def rounding(self) -> list[Rounding]:
         return onnx_rounding(self._model, self.signature)
+
+    @functools.cached_property
+    def operators(self) -> set[str]:
+        return onnx_operators(self._model)
+
+    def suppressions(self) -> list[Suppression]:
+        import onnx_ir as ir
+
+        def constant(value: ir.Value | None) -> float | None:
+            while value and (node := value.producer()) and node.op_type in ("Cast", "Identity", "Reshape", "Unsqueeze"):
+                value = node.inputs[0]
+            tensor = value and ir.convenience.get_const_tensor(value)
+            return None if tensor is None else float(tensor.numpy().item())
+
+        nodes = ir.traversal.RecursiveGraphIterator(ir.serde.deserialize_model(self.proto()).graph)
+        settings = ([*node.inputs, None, None, None][2:5] for node in nodes if node.op_type == "NonMaxSuppression")
+        return [Suppression(*map(constant, (overlap, score, most))) for most, overlap, score in settings]
 
     def _rewritten(self, rewrite: str) -> bytes:
         from zoo.converters.ir.onnx import runtime_workarounds

@@ -15,7 +15,7 @@ from zoo._core import wire
 from zoo._core.errors import ZooError
 from zoo._core.records import Array, Card
 from zoo._inference.rounding import ALL_IN_FP16, Narrow, Operation, Rounding, count_roundings
-from zoo._inference.runner import NoDevice, Placed, Probe, Runner, Settings, Timed
+from zoo._inference.runner import NoDevice, Placed, Probe, Runner, Settings, Suppression, Timed
 from zoo.converters.formats.onnx.external import external_files
 from zoo.converters.formats.openvino import file as openvino
 from zoo.converters.formats.openvino.file import ov
@@ -90,6 +90,18 @@ class OpenVinoRunner(Runner):
             [port.get_node().get_name() for port in ports] for ports in (self._network.inputs, self._network.outputs)
         )
         return count_roundings(inputs, outputs, operations, narrow)
+
+    @property
+    def operators(self) -> set[str]:
+        return {node.get_type_name() for node in self._network.get_ops()}
+
+    def suppressions(self) -> list[Suppression]:
+        def constant(node: Any, position: int) -> float | None:
+            source = node.input_value(position).get_node() if position < node.get_input_size() else None
+            return float(source.data.item()) if source and source.get_type_name() == "Constant" else None
+
+        nodes = (node for node in self._network.get_ops() if node.get_type_name() == "NonMaxSuppression")
+        return [Suppression(*(constant(node, position) for position in (3, 4, 2))) for node in nodes]
 
     def _compile(self, network: Any, **extra: Any) -> Any:
         # Left to itself, it computes in bfloat16 on the CPUs that have it, and in fp16 on GPUs.

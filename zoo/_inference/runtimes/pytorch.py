@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
+import functools
 import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -37,8 +37,13 @@ class TorchRunner(Runner):
         with self._turn:
             return [_as_array(x) for x in self._model.run(self._tensors(inputs))]
 
-    def in_double(self) -> Runner:
-        return TorchRunner(dataclasses.replace(self._model, reference=_InDouble(self._model.reference)), self.signature)
+    @functools.cached_property
+    def operators(self) -> set[str]:
+        """Those of one run: a module's Python code shows no others."""
+        names = _Names()
+        with self._turn, names:
+            self._model.run(list(self._model.example))
+        return names.seen
 
     def trace(self, inputs: Sequence[Array]) -> list[Probe]:
         """Each tensor is named after the module that computed it."""
@@ -56,19 +61,18 @@ def _as_array(tensor: Any) -> Array:
     return np.array((tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(), order="C")
 
 
-class _InDouble(torch.nn.Module):  # type: ignore[misc]
-    """Lends a model fp64 weights for the length of a call."""
+def _name_of(function: Any) -> str:
+    return str(getattr(function, "__name__", function)).partition(".")[0].strip("_")
 
-    def __init__(self, model: Any) -> None:
+
+class _Names(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    def __init__(self) -> None:
         super().__init__()
-        self.model = model
+        self.seen: set[str] = set()
 
-    def forward(self, *tensors: Any) -> Any:
-        def wide(x: Any) -> Any:
-            return x.double() if x.is_floating_point() else x
-
-        weights = {name: wide(x) for name, x in (*self.model.named_parameters(), *self.model.named_buffers())}
-        return torch.func.functional_call(self.model, weights, tuple(map(wide, tensors)))
+    def __torch_function__(self, function: Any, _types: Any, arguments: Any = (), keywords: Any = None) -> Any:
+        self.seen.add(_name_of(function))
+        return function(*arguments, **(keywords or {}))
 
 
 class _Recorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
@@ -86,7 +90,7 @@ class _Recorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         given = [id(x) for _, x in named_tensors([arguments, keywords or {}])]
         sources = [self._known[key][0] for key in given if key in self._known]
         result = function(*arguments, **(keywords or {}))
-        operator = str(getattr(function, "__name__", function)).partition(".")[0].strip("_")
+        operator = _name_of(function)
         for _, tensor in named_tensors(arguments[0] if operator == "setitem" else result) if sources else ():
             name = self.paths[-1] or operator
             self._counts[name] += 1

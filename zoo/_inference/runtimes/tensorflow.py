@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 import os
 from collections import defaultdict
@@ -15,7 +14,7 @@ import numpy as np
 from zoo._core import machine
 from zoo._core.records import Array, Card, Signature
 from zoo._inference.rounding import Narrow, Operation, Rounding, count_roundings, reachable
-from zoo._inference.runner import NoDevice, Placed, Probe, Runner, Settings, Timed
+from zoo._inference.runner import NoDevice, Placed, Probe, Runner, Settings, Suppression, Timed
 from zoo.converters.formats.keras import file as keras
 from zoo.converters.formats.pb import file as pb
 from zoo.converters.formats.savedmodel import file as savedmodel
@@ -30,7 +29,6 @@ os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 _BOOKKEEPING = ("Const", "NoOp", "_Arg", "_Retval", "_Send", "_Recv")
 _LAYERS = ("Conv2D", "Conv2DBackpropInput", "Conv3D", "DepthwiseConv2dNative", "MatMul", "BatchMatMulV2")
 _NARROW: dict[Any, Narrow] = {tf.float16: "fp16", tf.qint8: "int8", tf.quint8: "int8"}
-_LEAST_WEIGHTS = 5  # Shorter constants are sizes, scales and limits.
 
 
 class SessionRunner(Runner):
@@ -62,11 +60,20 @@ class SessionRunner(Runner):
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         return self._fetch(self._outputs, inputs)
 
-    def with_weights(self, change: Callable[[Array], Array]) -> Runner | None:
-        constants = {op.outputs[0].name: op.outputs[0] for op in self.session.graph.get_operations() if _is_weight(op)}
-        changed = copy.copy(self)
-        changed._weights = {name: change(x) for name, x in (self.session.run(constants) | self._weights).items()}
-        return changed
+    @functools.cached_property
+    def operators(self) -> set[str]:
+        return _operators_in(self.session.graph)
+
+    def suppressions(self) -> list[Suppression]:
+        def constant(op: Any, position: int) -> float | None:
+            value = tf.get_static_value(op.inputs[position]) if position < len(op.inputs) else None
+            return None if value is None else float(value)
+
+        ops = (op for op in self.session.graph.get_operations() if "NonMaxSuppression" in op.type)
+        return [
+            Suppression(*(constant(op, n) for n in ((4, 5, 2) if op.type.startswith("Combined") else (3, 4, 2))))
+            for op in ops
+        ]
 
     def bind(self, inputs: Sequence[Array]) -> Callable[[], object]:
         return functools.partial(self.session.make_callable(self._outputs, self._inputs), *inputs)
@@ -114,11 +121,11 @@ class SessionRunner(Runner):
         ]
 
 
-def _is_weight(op: Any) -> bool:
-    """A constant with a control input belongs to a loop or a branch, where nothing can be fed."""
-    if op.type != "Const" or op.control_inputs or not op.graph.is_feedable(tensor := op.outputs[0]):
-        return False
-    return bool(tensor.dtype == tf.float32 and tensor.shape.num_elements() >= _LEAST_WEIGHTS)
+def _operators_in(graph: Any) -> set[str]:
+    kinds = {op.type for op in graph.get_operations()}
+    if any(kind.endswith("PartitionedCall") for kind in kinds):
+        kinds |= {node.op for function in graph.as_graph_def().library.function for node in function.node_def}
+    return kinds
 
 
 def _rounding_in(graph: Any, inputs: Sequence[str], outputs: Sequence[str]) -> list[Rounding]:
@@ -194,8 +201,8 @@ class SavedModelRunner(SessionRunner):
         """TensorFlow 2 hides the layers inside one function call, which freezing opens."""
         return _open_frozen(savedmodel.load(self._path), Selection(), Settings(optimize=False))
 
-    def with_weights(self, change: Callable[[Array], Array]) -> Runner | None:
-        return self._frozen.with_weights(change)
+    def suppressions(self) -> list[Suppression]:
+        return self._frozen.suppressions()
 
     def trace(self, inputs: Sequence[Array]) -> list[Probe]:
         return self._frozen.trace(inputs)
@@ -218,6 +225,10 @@ class KerasRunner(Runner):
     def rounding(self) -> list[Rounding]:
         return _rounding_in(self._function.graph, *self._ends)
 
+    @functools.cached_property
+    def operators(self) -> set[str]:
+        return _operators_in(self._function.graph)
+
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         with tf.device("CPU"):
             return [tensor.numpy() for tensor in self._function(*map(tf.constant, inputs))]
@@ -226,8 +237,8 @@ class KerasRunner(Runner):
     def _frozen(self) -> Runner:
         return _open_frozen(keras.load(self._path, self._selection), self._selection, Settings(optimize=False))
 
-    def with_weights(self, change: Callable[[Array], Array]) -> Runner | None:
-        return self._frozen.with_weights(change)
+    def suppressions(self) -> list[Suppression]:
+        return self._frozen.suppressions()
 
     def trace(self, inputs: Sequence[Array]) -> list[Probe]:
         return self._frozen.trace(inputs)

@@ -6,7 +6,7 @@ import { Engine } from "./engine/client.js";
 import { BACKENDS } from "./engine/devices.js";
 import { download } from "./engine/downloads.js";
 import { unpack } from "./engine/tensors.js";
-import { worstFigure } from "./preview.js";
+import { preview } from "./preview.js";
 
 /** @typedef {{importTime: number, loadTime: number, firstRun: number, samples: number[]}} Round */
 /** @typedef {{site: Site, artifact: Artifact, options: Options, hardware: string | null}} Job */
@@ -133,12 +133,9 @@ async function checkParity(outcome, expected, engine, progress) {
     outcome.outputs[run] = (await engine.ask("run", { inputs })).outputs;
   }
   const { caveat } = outcome.job.artifact;
-  const worst = worstFigure(
+  const found = preview(
     expected,
     expected.samples.map(({ run }) => outcome.outputs[run]),
   );
-  if (worst && worst.errorOverLimit > 1) Object.assign(outcome, { status: "fail", message: worst.text });
-  else if (caveat) Object.assign(outcome, caveat);
-  else if (worst) Object.assign(outcome, { status: "pass", message: worst.text });
-  else Object.assign(outcome, { status: "inconclusive", message: "Only zoo report can judge these outputs." });
+  Object.assign(outcome, found.status === "fail" ? found : (caveat ?? found));
 }

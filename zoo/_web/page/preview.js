@@ -1,68 +1,83 @@
-// A preview of the judge's verdict, at its limits. The judge also looks at logits and at what the outputs mean.
+// Comparing outputs with the bounds that the judge handed over. It says "pass" or "fail" only where the judge would.
 /** @import {Tensor} from "./engine/types.js" */
 import { numbersOf } from "./engine/tensors.js";
 
-/** @typedef {{name: string, axis: number, slices: number[], slack: number}} Part Slices of a smaller scale. */
-/** @typedef {{output: number, name: string, unit: string, tolerances: number[], parts: Part[]}} Limit */
-/** @typedef {{samples: {run: number, name: string, inputs: Tensor[], outputs: Tensor[]}[], limits: Limit[]}} Expected */
-/** @typedef {{errorOverLimit: number, text: string}} Figure One comparison, which fails if its ratio is over 1. */
+/** @typedef {{name: string, rms: number | null, sureWithin: number | null, canFail: boolean}} Limit */
+/** @typedef {{run: number, name: string, inputs: Tensor[], outputs: Tensor[], bounds: (Tensor | null)[]}} Sample */
+/** @typedef {{samples: Sample[], limits: Limit[]}} Expected */
+/** @typedef {{status: string, error: number, message: string}} Finding */
 
-/** The figure that comes nearest to its limit. @param {Expected} expected @param {Tensor[][]} outputs */
-export function worstFigure({ samples, limits }, outputs) {
-  /** @type {Figure[]} */
-  const figures = [];
-  for (const { output, name, unit, tolerances, parts } of limits) {
-    const pairs = samples.map((sample, run) => [outputs[run][output], sample.outputs[output]]);
-    const misshapen = pairs.find(([ours, theirs]) => `${ours.shape}` !== `${theirs.shape}`);
-    if (misshapen) {
-      const [ours, theirs] = misshapen;
-      return { errorOverLimit: Infinity, text: `${name} has the shape [${ours.shape}] instead of [${theirs.shape}]` };
-    }
-    if (unit === "rms") {
-      figures.push(figure(`${name}: rms error`, rmsError(pairs), tolerances[0]));
-      continue;
-    }
-    for (const [run, [ours, theirs]] of pairs.entries()) {
-      for (const part of [undefined, ...parts]) {
-        const label = `${name}${part ? ` (${part.name})` : ""}: max error`;
-        figures.push(figure(label, relativeError(ours, theirs, part), tolerances[run]));
-      }
-    }
-  }
-  return figures.sort((a, b) => b.errorOverLimit - a.errorOverLimit).at(0);
+const UNCHECKED = "not checked here";
+const WORST_FIRST = ["fail", UNCHECKED, "pass"];
+// The source's noise, which only the judge can measure, widens a limit at most tenfold and excuses a third of the runs.
+const MOST_WIDENING = 10;
+const MOST_NOISY_RUNS = 1 / 3;
+
+/** @param {Expected} expected @param {Tensor[][]} outputs */
+export function preview({ samples, limits }, outputs) {
+  const findings = limits.map((limit, index) => {
+    const runs = samples.map((sample, run) => ({
+      ours: outputs[run][index],
+      theirs: sample.outputs[index],
+      bounds: sample.bounds[index],
+    }));
+    const finding = limit.rms ? byRms(runs, limit) : byBounds(runs, limit);
+    return { ...finding, message: `${limit.name}: ${finding.message}` };
+  });
+  const rank = (/** @type {Finding} */ finding) => WORST_FIRST.indexOf(finding.status);
+  const [{ status, message }] = findings.sort((a, b) => rank(a) - rank(b) || b.error - a.error);
+  return { status, message: status === UNCHECKED ? `${message}. Save the results: zoo report judges them.` : message };
 }
 
-/** @param {string} label @param {number} error @param {number} limit */
-function figure(label, error, limit) {
-  const [shown, allowed] = [error, limit].map((value) => value.toExponential(1).replace(".0e", "e"));
-  return {
-    errorOverLimit: Number.isNaN(error) ? Infinity : error / limit,
-    text: `${label} ${shown} (limit ${allowed})`,
-  };
+/** @typedef {{ours: Tensor, theirs: Tensor, bounds: Tensor | null}} Run */
+
+/** @param {Run[]} runs @param {Limit} limit @returns {Finding} */
+function byBounds(runs, { canFail }) {
+  const measured = runs.map(measure);
+  const error = Math.max(...measured.map((run) => run.error));
+  const farOff = measured.filter((run) => run.overBound > MOST_WIDENING).length;
+  let status = measured.every((run) => run.overBound <= 1) ? "pass" : UNCHECKED;
+  if (canFail && farOff > MOST_NOISY_RUNS * runs.length) status = "fail";
+  return { status, error, message: misshapen(runs) ?? `max error ${shown(error)}` };
 }
 
-/** max|a - b| / max|b|. NaN if either holds one. @param {Tensor} ours @param {Tensor} theirs @param {Part} [part] */
-function relativeError(ours, theirs, part) {
-  const [a, b, { shape }] = [numbersOf(ours), numbersOf(theirs), theirs];
-  const step = part ? shape.slice(part.axis + 1).reduce((product, size) => product * size, 1) : 1;
-  const slices = new Set(part?.slices);
+/** Over all runs together. @param {Run[]} runs @param {Limit} limit @returns {Finding} */
+function byRms(runs, { rms, sureWithin }) {
   let [difference, scale] = [0, 0];
-  for (let at = 0; at < b.length; at++) {
-    if (part && !slices.has(Math.floor(at / step) % shape[part.axis])) continue;
-    if (a[at] !== b[at]) difference = Math.max(difference, Math.abs(a[at] - b[at]));
-    if (Number.isFinite(b[at])) scale = Math.max(scale, Math.abs(b[at]));
-  }
-  return difference <= (part?.slack ?? 0) ? 0 : difference / scale;
-}
-
-/** Over all runs together. @param {Tensor[][]} pairs */
-function rmsError(pairs) {
-  let [difference, scale] = [0, 0];
-  for (const [a, b] of pairs.map((pair) => pair.map(numbersOf))) {
+  for (const [a, b] of runs.map((run) => [numbersOf(run.ours), numbersOf(run.theirs)])) {
     for (let at = 0; at < b.length; at++) {
       if (a[at] !== b[at]) difference += (a[at] - b[at]) ** 2;
       if (Number.isFinite(b[at])) scale += b[at] ** 2;
     }
   }
-  return difference && Math.sqrt(difference / scale);
+  const problem = misshapen(runs);
+  const error = problem ? Infinity : difference && Math.sqrt(difference / scale);
+  let status = error <= (sureWithin ?? 0) ? "pass" : UNCHECKED;
+  if (!(error <= (rms ?? 0))) status = "fail";
+  return { status, error, message: problem ?? `rms error ${shown(error)} (limit ${shown(rms ?? 0)})` };
+}
+
+/** max|a - b| / max|b|, and the largest difference as a multiple of its bound. @param {Run} run */
+function measure(run) {
+  if (misshapen([run]) || !run.bounds) return { error: Infinity, overBound: Infinity };
+  const [a, b, bounds] = [run.ours, run.theirs, run.bounds].map(numbersOf);
+  let [difference, scale, overBound] = [0, 0, 0];
+  for (let at = 0; at < b.length; at++) {
+    const gap = a[at] === b[at] ? 0 : Math.abs(a[at] - b[at]) || Infinity;
+    difference = Math.max(difference, gap);
+    overBound = Math.max(overBound, gap && gap / bounds[at]);
+    if (Number.isFinite(b[at])) scale = Math.max(scale, Math.abs(b[at]));
+  }
+  return { error: difference && difference / scale, overBound };
+}
+
+/** @param {Run[]} runs */
+function misshapen(runs) {
+  const run = runs.find(({ ours, theirs }) => `${ours.shape}` !== `${theirs.shape}`);
+  return run && `shape [${run.ours.shape}] instead of [${run.theirs.shape}]`;
+}
+
+/** @param {number} value */
+function shown(value) {
+  return value.toExponential(1).replace(".0e", "e");
 }

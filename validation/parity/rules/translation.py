@@ -1,14 +1,15 @@
-"""Parity for a source that computes in integers.
+"""A finer check of zoo's translation of a source that computes in integers.
 
-Two correct runtimes round differently, and through a deep network one step grows into many. So the end-to-end gate is
-too coarse to prove a translation right, and a translation gets a second, finer check. Where it keeps the quantised
+Two correct runtimes round differently, and through a deep network one step grows into many, so the gate is too coarse
+to prove a translation right. Where it keeps the quantised
 tensors, each layer is given the source's own inputs and must come within one step of the source's result. Where it
 computes a dynamic-range model in float, it must match those weights run in float.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import dataclasses
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,11 +18,11 @@ from zoo._core.records import Array
 from zoo._inference.opening import open_runner
 from zoo._inference.runner import Runner, Settings
 from zoo.validation.diagnosis.distance import relative_error
-from zoo.validation.parity.evidence import GIVE_SAMPLES, Evidence
-from zoo.validation.parity.reference import Outputs, Reference
+from zoo.validation.parity.evidence import Evidence
+from zoo.validation.parity.reference import Outputs, Reference, Run
 from zoo.validation.parity.results import OutputResult
-from zoo.validation.parity.rules import exact, gate
-from zoo.validation.parity.rules.exact import FP32_TOLERANCE
+from zoo.validation.parity.rules import exact
+from zoo.validation.parity.rules.parts import FP32_TOLERANCE
 
 if TYPE_CHECKING:
     import onnx
@@ -58,39 +59,13 @@ def _cut_open(model: onnx.ModelProto, tensors: Mapping[str, Array]) -> bytes:
     return bytes(model.SerializeToString())
 
 
-def compare(
-    reference: Reference,
-    loaded: Runner,
-    candidate: Runner,
-    outputs: Outputs,
-    indices: Sequence[int],
-    is_translation: bool,
-    required: float | None,
-    evidence: Evidence,
-) -> None:
+def compare(reference: Reference, loaded: Runner, candidate: Runner, outputs: Outputs) -> Evidence:
     """`candidate` is `loaded` with the reference's signature, and `outputs` are its own."""
-    end_to_end, finer = Evidence(agreement=evidence.agreement), Evidence()
-    gate.apply_gate(reference, outputs, indices, "int8", required, end_to_end)
-    if is_translation and reference.runner:
-        _compare_in_float(reference, candidate, outputs, finer)
-        _compare_by_layer(reference, loaded, finer)
-    is_faithful = bool(finer.outputs) and not finer.shows_a_difference
-    is_decisive = end_to_end.agreement is not None and end_to_end.agreement.decisive
-    if is_faithful and not is_decisive and (over := [output for output in end_to_end.outputs if not output.passed]):
-        worst = max(over, key=lambda output: output.error_over_limit)
-        end_to_end.doubts = [
-            f"The translation is right, but from end to end {worst.label} differs from the source in its own runtime "
-            f"by {worst.error:.1%} rms, and too few predictions are confident to tell whether that matters. "
-            f"{GIVE_SAMPLES}"
-        ]
-        evidence.excused += over
-    in_steps = [output for output in finer.outputs if output.unit == "steps"]
-    evidence.outputs += [*in_steps, *end_to_end.outputs, *(o for o in finer.outputs if o.unit != "steps")]
-    evidence.agreement = end_to_end.agreement
-    evidence.weaknesses |= end_to_end.weaknesses
-    evidence.faults += end_to_end.faults
-    evidence.doubts += end_to_end.doubts
-    evidence.notes += [*finer.notes, *end_to_end.notes]
+    evidence = Evidence()
+    _compare_in_float(reference, candidate, outputs, evidence)
+    _compare_by_layer(reference, loaded, evidence)
+    evidence.differs = not all(output.passed for output in evidence.outputs)
+    return evidence
 
 
 def _compare_in_float(reference: Reference, candidate: Runner, outputs: Outputs, evidence: Evidence) -> None:
@@ -99,9 +74,10 @@ def _compare_in_float(reference: Reference, candidate: Runner, outputs: Outputs,
     is_reduced = candidate.card is not None and candidate.card.precision != "fp32"
     if in_float is None or is_reduced or any(r.int8_results or r.includes("fp16") for r in candidate.rounding):
         return
-    stand_in = Reference.record(in_float, reference.samples, reference.title, reference.preprocessing)
+    runs = [Run(sample, in_float.run(sample.inputs)) for sample in reference.samples]
+    stand_in = dataclasses.replace(reference, runs=runs, runner=in_float)
     for index in range(len(outputs[0])):
-        exact.compare_output(stand_in, [each[index] for each in outputs], index, FP32_TOLERANCE, evidence)
+        exact.compare(stand_in, [each[index] for each in outputs], index, evidence)
     evidence.outputs = [
         output.model_copy(update={"part": ", ".join(filter(None, [output.part, "against its weights run in float"]))})
         for output in evidence.outputs
@@ -138,7 +114,6 @@ def _compare_by_layer(reference: Reference, loaded: Runner, evidence: Evidence) 
         worst = max(layers, key=lambda name: layers[name])
         evidence.outputs.append(_in_steps(f"{len(layers)} layers (worst: {worst})", layers[worst]))
         evidence.outputs += [_judge_output(name, pairs[name]) for name in pairs]
-        evidence.notes.append("For the errors in steps, each layer was given the source's own inputs.")
 
 
 def _judge_output(name: str, pairs: list[tuple[Array, Array]]) -> OutputResult:

@@ -1,0 +1,55 @@
+"""The source's rounding noise, in its one definition.
+
+Each input moves by about 1e-5 of its largest value, once each way, and the two outputs are averaged. The model's own
+response cancels in that mean, and every sum has been rounded anew. What is left of the difference is noise.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from zoo._core.records import Array
+from zoo._inference.runner import Runner
+from zoo.validation.parity.reference import Run
+from zoo.validation.parity.rules.parts import holds_integers
+
+FACTOR = 6
+"""Another runtime rounds otherwise at every step, and folding rounds the weights too: a few times what this shows."""
+MOST = 1e-3
+"""No limit is widened beyond it."""
+_STEP, _TRIALS = 1e-5, 4
+
+
+def _step(x: Array, trial: int) -> Array:
+    """The pixels of a flat area round alike and their errors add up, so half of the trials move all alike."""
+    random = np.random.default_rng(trial)
+    direction = random.choice([-1, 1], x.shape) if trial % 2 == 0 else 1
+    return np.asarray(_STEP * np.abs(x).max(initial=0) * random.uniform(0.5, 1) * direction, x.dtype)
+
+
+def _trial(source: Runner, run: Run, trial: int) -> list[Array]:
+    up, down = (
+        source.run([np.asarray(x + sign * _step(x, trial)) if x.dtype.kind == "f" else x for x in run.sample.inputs])
+        for sign in (1, -1)
+    )
+    outputs = []
+    for a, centre, b in zip(up, run.outputs, down, strict=True):
+        if not a.shape == centre.shape == b.shape:
+            outputs.append(b if a.shape == centre.shape else a)
+        else:  # Whole numbers have no mean: whichever has changed is kept.
+            outputs.append(np.where(a == centre, b, a) if holds_integers([a, b]) else np.asarray(a / 2 + b / 2))
+    return outputs
+
+
+def trials(source: Runner | None, run: Run) -> Iterator[list[Array]]:
+    """Yield outputs that differ from the run's by rounding alone. Each costs two runs, so take only those needed."""
+    for trial in range(max(_TRIALS, len(run.jittered))):
+        if trial not in run.jittered and source and any(x.dtype.kind == "f" for x in run.sample.inputs):
+            try:
+                run.jittered[trial] = _trial(source, run, trial)
+            except Exception:  # It takes nothing near these inputs, so it gets no allowance.
+                return
+        if trial in run.jittered:
+            yield run.jittered[trial]

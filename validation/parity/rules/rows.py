@@ -1,0 +1,96 @@
+"""Pairing the rows of two ranked tables, such as detections, which change places with the least change of a score."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from zoo._core.records import Array
+from zoo.validation.parity.rules.parts import holds_integers
+
+_CONFIDENT, _NEAR_THRESHOLD = 0.5, 0.03
+_SAME_ROW = 0.15
+"""The most by which any column of two paired rows differs, as a share of its largest value."""
+
+Table = list[Array]
+"""One image's rows, as [rows, columns] for each output that has a share in them."""
+
+
+class Ranking(NamedTuple):
+    outputs: list[int]
+    row_axis: int
+    score_column: int
+    counts: list[int]
+    """The outputs that say how many rows are in use."""
+
+    def tables(self, runs: Sequence[Sequence[Array]]) -> list[Table]:
+        batches = ([run[n] if self.row_axis else run[n][None] for n in self.outputs] for run in runs)
+        items = (item for batch in batches for item in zip(*batch, strict=True))
+        return [[x.reshape(len(x), int(np.prod(x.shape[1:]))) for x in item] for item in items]
+
+
+class Paired(NamedTuple):
+    ours: list[list[Array]]
+    """For each of the ranking's outputs, each image's paired rows."""
+    theirs: list[list[Array]]
+    confident: int
+    lost: int
+    """The confident rows of either side that the other lacks."""
+    is_sorted: bool
+    extra_rows: list[int]
+    """For each image, how many more rows ours has in use."""
+
+
+def ranking_of(runs: Sequence[Sequence[Array]], indices: Sequence[int], batches: Sequence[int]) -> Ranking | None:
+    """Return the outputs that share their rows with a column that never rises, if the source has one."""
+    best, most_values = None, 2
+    for axis in (1, 0):
+        lengths: dict[tuple[int, ...], list[int]] = {}
+        for n in indices:
+            if all(
+                run[n].ndim > axis and (not axis or len(run[n]) == size)
+                for run, size in zip(runs, batches, strict=True)
+            ):
+                lengths.setdefault(tuple(run[n].shape[axis] for run in runs), []).append(n)
+        for rows, outputs in lengths.items():
+            singles = [n for n in indices if all(run[n].size == size for run, size in zip(runs, batches, strict=True))]
+            counts = [n for n in singles if n not in outputs and holds_integers([run[n] for run in runs])]
+            tables = [np.hstack(table) for table in Ranking(outputs, axis, 0, counts).tables(runs)]
+            if max(rows) > 1 and len({table.shape[1] for table in tables}) == 1:
+                for column in np.flatnonzero(np.all([(np.diff(t, axis=0) <= 0).all(axis=0) for t in tables], axis=0)):
+                    if (values := len(np.unique(np.concatenate([t[:, column] for t in tables])))) > most_values:
+                        best, most_values = Ranking(outputs, axis, int(column), counts), values
+    return best
+
+
+def pair_rows(ranking: Ranking, ours: Sequence[Sequence[Array]], theirs: Sequence[Sequence[Array]]) -> Paired:
+    """Only confident rows count: one near the threshold may come or go."""
+    sides = ranking.tables(ours), ranking.tables(theirs)
+    everything, column = np.vstack([np.hstack(table) for table in sides[1]]), ranking.score_column
+    scale, scores = np.abs(everything).max(axis=0).clip(1), everything[everything.any(axis=1), column]
+    least = max(min(_CONFIDENT, np.median(scores)), scores.min() + _NEAR_THRESHOLD * np.ptp(scores))
+    paired = Paired([[] for _ in ranking.outputs], [[] for _ in ranking.outputs], 0, 0, True, [])
+    for our_table, their_table in zip(*sides, strict=True):
+        a, b = np.hstack(our_table), np.hstack(their_table)
+        confident, free, rows = np.flatnonzero(b[:, column] >= least), a.any(axis=1), []
+        # The source's other rows take their counterparts too, which are then not counted as invented.
+        for row in np.flatnonzero(b.any(axis=1)):
+            distances = np.where(free, (np.abs(a - b[row]) / scale).max(axis=1, initial=0), np.inf)
+            if distances.min(initial=np.inf) < _SAME_ROW:
+                free[distances.argmin()] = False
+                rows += [(distances.argmin(), row)] if row in confident else []
+        invented = np.count_nonzero(free & (a[:, column] >= least))
+        for side, table, chosen in zip(
+            paired[:2], (our_table, their_table), np.array(rows, int).reshape(-1, 2).T, strict=True
+        ):
+            for kept, x in zip(side, table, strict=True):
+                kept.append(x[chosen][None])
+        paired = paired._replace(
+            confident=paired.confident + len(confident) + invented,
+            lost=paired.lost + len(confident) - len(rows) + invented,
+            is_sorted=paired.is_sorted and bool((np.diff(a[:, column]) <= 0).all()),
+            extra_rows=[*paired.extra_rows, int(a.any(axis=1).sum() - b.any(axis=1).sum())],
+        )
+    return paired
