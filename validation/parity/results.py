@@ -106,6 +106,10 @@ class Preview(Record):
 class ArtifactResult(Record):
     target: str = ""
     artifact: str = ""
+    sha256: str | None = None
+    """Of the artifact, when it was judged."""
+    location_hash: str | None = None
+    """Of its path, by which a later report knows it."""
     status: Status
     precision: Precision = "fp32"
     runtime: str | None = None
@@ -169,6 +173,9 @@ class ParityReport(Record):
     """In a report that has several of this model: where this one was found, or its number."""
     source_ids: tuple[str, ...] = ()
     """Hashes of the source's weights and of where they lay. Two reports that share one are of the same input."""
+    refused: dict[str, str] = {}
+    """Why each target that was asked for is not built. `passed` is about the results alone."""
+    notes: tuple[str, ...] = ()
 
     @property
     def title(self) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal
 
+from zoo._core.errors import by_cause
 from zoo._core.records import Record
 from zoo.validation.benchmark.results import BenchmarkReport, Measurement
 from zoo.validation.parity.results import ArtifactResult, ParityReport
@@ -28,12 +29,24 @@ class Report(Record):
         parity = merge_parity(located)
         benchmarks = merge_benchmarks(map(public_timings, timed), lambda r: (r.machine, frozenset(r.libraries.items())))
         regressed = any(comparison.regression for report in benchmarks for comparison in report.comparisons)
-        passed = all(report.passed for report in parity) and not regressed
+        passed = all(report.passed and not report.refused for report in parity) and not regressed
         return cls(passed=passed, parity=tuple(parity), benchmarks=tuple(benchmarks))
 
     @property
+    def has_failure(self) -> bool:
+        """A report that did not pass and has none is inconclusive, or lacks a target."""
+        regressed = any(comparison.regression for report in self.benchmarks for comparison in report.comparisons)
+        return regressed or any(result.failed for report in self.parity for result in report.results)
+
+    @property
+    def notes(self) -> list[str]:
+        """Each once, with the models that it holds for."""
+        return [line.strip() for line in by_cause({report.title: report.notes for report in self.parity})]
+
+    @property
     def headline(self) -> str:
-        statuses = [result.status for report in self.parity for result in report.results]
+        statuses: list[str] = [result.status for report in self.parity for result in report.results]
+        statuses += ["refused" for report in self.parity for _ in report.refused]
         counts = [f"{statuses.count(status)} {status}" for status in dict.fromkeys(sorted(statuses))]
         regressions = sum(comparison.regression for report in self.benchmarks for comparison in report.comparisons)
         timed = sum(len(report.measurements) for report in self.benchmarks)
@@ -51,7 +64,7 @@ class Report(Record):
     @property
     def rows(self) -> list[ParityReport]:
         """For showing: what did not pass comes first."""
-        return sorted(self.parity, key=lambda report: report.passed)
+        return sorted(self.parity, key=lambda report: report.passed and not report.refused)
 
     @property
     def columns(self) -> list[str]:

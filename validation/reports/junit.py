@@ -33,7 +33,10 @@ def render(report: Report) -> str:
                     type=result.status,
                 )
             lines = [result.runtime, *(f"{output.label}: {output.figure}" for output in result.outputs), *result.notes]
-            _add(case, "system-out", "\n".join(filter(None, lines)))
+            _add(case, "system-out", "\n".join(filter(None, [*lines, *parity.notes])))
+        for target, reason in parity.refused.items():
+            case = _add(suite, "testcase", classname=parity.title, name=target)
+            _add(case, "error", reason, message=reason, type="refused")
     if comparisons := [comparison for benchmark in report.benchmarks for comparison in benchmark.comparisons]:
         suite = _add(root, "testsuite", name="speed")
         for comparison in comparisons:

@@ -38,7 +38,7 @@ def speed_table(measurements: Sequence[Measurement]) -> str:
 
 def render(report: Report) -> str:
     parts = [f"## zoo: {'passed' if report.passed else 'did not pass'} ({report.headline})\n"]
-    if report.parity:
+    if report.columns:
         rows = [
             [parity.title, *(_cell([r for r in parity.results if column_of(r) == name]) for name in report.columns)]
             for parity in report.rows
@@ -48,6 +48,9 @@ def render(report: Report) -> str:
     parts.append(
         "".join(f"- **{r.status}** {escape(f'{model}, {r.artifact}: {r.cause}')}\n" for model, r in results if r.cause)
     )
+    refusals = [f"{p.title}, {target}: {reason}" for p in report.parity for target, reason in p.refused.items()]
+    parts.append("".join(f"- **refused** {escape(text)}\n" for text in refusals))
+    parts.append("".join(f"- {escape(note)}\n" for note in report.notes))
     if runtimes := dict.fromkeys(f"{r.target}, {r.runtime}" for _, r in results if r.runtime):
         parts.append(f"Checked: {escape('; '.join(runtimes))}.\n")
     for benchmark in report.speed_by_machine:

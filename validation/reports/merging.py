@@ -33,6 +33,9 @@ def merge_parity(reports: Sequence[LocatedReport]) -> list[ParityReport]:
         for name in (report.model, title)
         for result in report.results
     }
+    refused_in_builds = {
+        (title, *refusal) for report, title, _ in reports if title for refusal in report.refused.items()
+    }
     merged, seen = dict[str, LocatedReport](), set[tuple[str, str]]()
     for report, title, place in reports:
         model, fresh = title or report.model, []
@@ -41,8 +44,10 @@ def merge_parity(reports: Sequence[LocatedReport]) -> list[ParityReport]:
             if title or not (key in in_builds or key in seen):
                 fresh.append(result)
                 seen.add(key)
-        if fresh or not report.results:
-            kept = report.model_copy(update={"model": model, "results": tuple(fresh), "told_apart_by": None})
+        refused = {t: why for t, why in report.refused.items() if title or (model, t, why) not in refused_in_builds}
+        if fresh or refused or not (report.results or report.refused):
+            changes = {"model": model, "results": tuple(fresh), "refused": refused, "told_apart_by": None}
+            kept = report.model_copy(update=changes)
             merged.setdefault(kept.model_dump_json(), LocatedReport(kept, title, place))
     return _told_apart(list(merged.values()))
 
@@ -63,7 +68,7 @@ def _told_apart(reports: Sequence[LocatedReport]) -> list[ParityReport]:
 
 def _finding(result: ArtifactResult) -> str:
     """A build names the source as its reference, and `verify` the source's stored outputs. The figures are the same."""
-    return result.model_dump_json(exclude={"reference"})
+    return result.model_dump_json(exclude={"reference", "sha256", "location_hash"})
 
 
 def merge_benchmarks(

@@ -17,16 +17,32 @@ _Record = TypeVar("_Record", bound=Record)
 _OWN_SAMPLES = ": files"
 """How `Reference.inputs_described` goes on for the user's own."""
 _FIGURES = {
-    *("target", "artifact", "status", "precision", "runtime", "device", "browser", "reference"),
+    *(
+        "target",
+        "artifact",
+        "sha256",
+        "location_hash",
+        "status",
+        "precision",
+        "runtime",
+        "device",
+        "browser",
+        "reference",
+    ),
     *("outputs", "agreement", "accuracy", "divergence", "layers", "kept_in_float"),
 }
 
 
 def public_parity(report: ParityReport) -> ParityReport:
-    return report.model_copy(update={"results": tuple(map(_public_result, report.results))})
+    rest = _without_folders(report.model_copy(update={"results": ()}))
+    return rest.model_copy(update={"results": tuple(map(public_result, report.results))})
 
 
-def _public_result(result: ArtifactResult) -> ArtifactResult:
+def used_own_samples(result: ArtifactResult) -> bool:
+    return _OWN_SAMPLES in (result.inputs or "")
+
+
+def public_result(result: ArtifactResult) -> ArtifactResult:
     """One that did not pass keeps its cause, without the names of the samples or the outputs on them."""
     result = _without_folders(result, result.artifact)
     count, is_own, rest = (result.inputs or "").partition(_OWN_SAMPLES)

@@ -42,7 +42,8 @@ def build(
     """Build a model in each target format and check every artifact against the definition.
 
     The arguments are those of `zoo build`. `progress` is called with a short text at each step. Raises ZooError if the
-    request cannot be used, and CheckFailed, with the Build as its `result`, if an artifact fails.
+    request cannot be used, and CheckFailed, with the Build as its `result`, if an artifact fails. One that is
+    inconclusive is kept and marked, and then ZooError is raised, also with the Build.
     """
     entry, request = entry_named(model), Request.parse(targets, options, video_calibration(options), progress)
     given = {"stacks": stacks, "parts": parts, "boxes_per_cell": boxes_per_cell, "classes": classes}

@@ -34,7 +34,8 @@ def convert(
     needs an `example`: a tensor, an array or a shape, or a tuple or a dictionary of its arguments.
 
     The other arguments are those of `zoo convert`. `progress` is called with a short text at each step. Raises ZooError
-    if the request cannot be used, and CheckFailed, with the Build as its `result`, if an artifact fails.
+    if the request cannot be used, and CheckFailed, with the Build as its `result`, if an artifact fails. One that is
+    inconclusive is kept and marked, and then ZooError is raised, also with the Build.
     """
     request = Request.parse(targets, options, video_calibration(options), progress)
     selection, usage = Selection.parse(options["inputs"], options["outputs"]), usage_of(options, options["labels"])

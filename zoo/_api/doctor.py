@@ -29,6 +29,7 @@ def doctor(
     if gpu_report is None:
         return found
     from zoo._api.gpu_report import write_gpu_report
+    from zoo.validation.reports import Report
 
     usable = ("works", "software") if software_adapter else ("works",)
     gpus = [
@@ -41,5 +42,6 @@ def doctor(
     out = Path(gpu_report).expanduser()
     found["gpu_report"] = write_gpu_report(gpus, out, options["overwrite"], progress)
     if not found["gpu_report"]["passed"]:
-        raise CheckFailed(f"Not everything passed on the GPU. Please send us the folder {out}.", found)
+        error = CheckFailed if Report.model_validate(found["gpu_report"]).has_failure else ZooError
+        raise error(f"Not everything passed on the GPU. Please send us the folder {out}.", found)
     return found

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import re
 import tempfile
@@ -13,7 +14,7 @@ from zoo._api.bench import bench
 from zoo._api.build import build
 from zoo._api.report import report
 from zoo._api.verify import verify
-from zoo._core.errors import CheckFailed, ZooError
+from zoo._core.errors import CheckFailed, Inconclusive, ZooError
 from zoo._core.records import Precision, Progress
 from zoo._store.overwriting import WouldOverwrite
 from zoo.validation.parity.results import ArtifactResult, ParityReport
@@ -34,22 +35,22 @@ def write_gpu_report(gpus: Sequence[dict[str, Any]], out: Path, overwrite: bool,
         return report(*json.loads(text), out=out, overwrite=overwrite)
     except WouldOverwrite as error:
         raise WouldOverwrite(error.cause, "--gpu-report") from None
-    except CheckFailed as error:
+    except (CheckFailed, Inconclusive) as error:
         return dict(error.result)
 
 
 def _results(gpus: Sequence[dict[str, Any]], work: Path, progress: Progress) -> Iterator[dict[str, Any]]:
     for model, options in _NETWORKS.items():
         for precision in _PRECISIONS:
-            built = build(
-                model, "onnx", precision=precision, out=work / f"{model}-{precision}", progress=progress, **options
-            )
+            folder = work / f"{model}-{precision}"
+            with contextlib.suppress(Inconclusive):  # Each device's result will say so.
+                build(model, "onnx", precision=precision, out=folder, progress=progress, **options)
             if precision == "fp32":
-                yield bench(built.folder, progress=progress, **_TIMING)
+                yield bench(folder, progress=progress, **_TIMING)
             for gpu in gpus:
                 progress(f"Running {model} in {precision} on {gpu['device']}")
                 for command, more in ((verify, {}), (bench, _TIMING)):
-                    yield _outcome(command, built.folder, precision, gpu | more | {"require_gpu": True})
+                    yield _outcome(command, folder, precision, gpu | more | {"require_gpu": True})
 
 
 def _outcome(

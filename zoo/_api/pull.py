@@ -22,7 +22,7 @@ def pull(
     """Fetch the named builds of a release, or all of them, and check each file's SHA-256 before it is used.
 
     `source` is `--from`, and `targets` may be "best". With one name, `out` is the build folder. Otherwise each build
-    gets a folder in it.
+    gets a folder in it. If the index gives a verdict other than a pass, that is raised with the builds as its `result`.
     """
     return Puller(source, options["overwrite"], progress or (lambda _: None)).pull(names, targets, out)
 

@@ -21,7 +21,8 @@ def release(
     `name` is what `pull` will know the build by, or a name for each build. By default it is the model's.
     With `tuned`, the choices of `tune` go with each build, and so do the variants that were chosen.
 
-    A build that failed parity or has changed raises CheckFailed. One that was not checked, or is untrained, ZooError.
+    A build that failed parity or a limit on its loss, or has changed, raises CheckFailed. One that is inconclusive, was
+    not checked or is untrained raises ZooError.
     """
     if not builds:
         raise ZooError("Name the build folders to release.")

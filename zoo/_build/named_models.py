@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 import filelock
 
-from zoo._core.errors import ZooError
+from zoo._core.errors import Inconclusive, ZooError
 from zoo._core.files import cache_folder
 from zoo._inference.runner import Settings
 from zoo._inference.runtimes import RUNTIMES
@@ -56,19 +56,33 @@ def _kept(
     folder = cache_folder() / "models" / quote(name, safe="")[-200:]
     folder.parent.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(f"{folder}.lock"):  # A second process waits for the first, and then finds it built.
-        with contextlib.suppress(ZooError):
-            kept = BuildFolder.open(folder)
-            is_current = origin is not None and kept.manifest.weights.origin.startswith(origin)
-            if is_current and target in kept.manifest.artifacts and not kept.damage(target):
-                return kept.path(target)
-        if not folder.exists():
-            folder.mkdir()
-            (folder / KEPT_MARK).touch()
-        try:
-            options = {"out": folder, "overwrite": is_kept_model(folder), "cache": origin is None}
-            return build(name, target, tag, **options).artifacts[target]
-        except WouldOverwrite as error:
-            raise ZooError(f"{error.cause} Move it, or set ZOO_CACHE to a folder for zoo alone.") from None
+        if not _holds(folder, target, origin):
+            if not folder.exists():
+                folder.mkdir()
+                (folder / KEPT_MARK).touch()
+            try:
+                with contextlib.suppress(Inconclusive):  # It is raised below, also when the build was there already.
+                    build(name, target, tag, out=folder, overwrite=is_kept_model(folder), cache=origin is None)
+            except WouldOverwrite as error:
+                raise ZooError(f"{error.cause} Move it, or set ZOO_CACHE to a folder for zoo alone.") from None
+        kept = BuildFolder.open(folder)
+        if doubt := kept.doubt(target):
+            command = f"build {name} --weights {tag}" if tag else f"convert {name}"
+            raise Inconclusive(
+                f"{name} as {target} is inconclusive. {doubt}\n"
+                f"Check it with `zoo {command} --targets {target} --samples IMAGES`, "
+                f"or to use it as it is, name its file: {kept.path(target)}"
+            )
+        return kept.path(target)
+
+
+def _holds(folder: Path, target: str, origin: str | None) -> bool:
+    try:
+        kept = BuildFolder.open(folder)
+    except ZooError:
+        return False
+    is_current = origin is not None and kept.manifest.weights.origin.startswith(origin)
+    return is_current and target in kept.manifest.artifacts and not kept.damage(target)
 
 
 def is_kept_model(folder: Path) -> bool:

@@ -2,37 +2,50 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
+import os
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from zoo._build.request import Request
 from zoo._build.sources.source import Source
-from zoo._core.errors import CheckFailed, ZooError
+from zoo._core.errors import CheckFailed, Inconclusive, ZooError, by_cause
 from zoo._core.files import content_hash, file_hash, remove
 from zoo._core.installed import library_versions
 from zoo._core.libraries import quiet
 from zoo._store.build_cache import BuildCache
-from zoo._store.build_folder import FAILED, Build, BuildFolder, as_build, build_files, previous_build, publish_build
+from zoo._store.build_folder import (
+    FAILED,
+    Build,
+    BuildFolder,
+    as_build,
+    build_files,
+    doubt_of,
+    previous_build,
+    publish_build,
+)
 from zoo._store.exported import Exported
-from zoo._store.json_files import read_record, write_record
+from zoo._store.json_files import read_if_valid, write_record
 from zoo._store.manifest import EXPECTED, MANIFEST, PARITY, Artifact, Manifest, Origin
 from zoo._store.overwriting import Earlier, Proof
 from zoo._store.staging import Staging, staged
 from zoo.validation.parity.results import ArtifactResult, ParityReport
+from zoo.validation.reports.privacy import public_result
 
 
 def produce(source: Source, request: Request, folder: Path) -> Build:
-    """Raises CheckFailed if a target fails and ZooError if one is refused, after storing those that passed."""
+    """Store the targets that did not fail. Then raise if one was refused, failed or is inconclusive, in that order."""
     with staged(folder, request.overwrite) as staging, quiet():
         previous = _located(previous_build(folder), source)
         files = build_files(folder, previous)
         _refuse_early(source, request, staging, previous, files)
         exported, refused = _gather(source, request, staging.new)
         reasons = "\n".join(dict.fromkeys(map(str, refused.values())))
+        refusals = _refusals(source, refused, folder)
         if not exported:
+            _keep_earlier(staging, files, source.name, refusals)
             raise ZooError(reasons) from next(iter(refused.values()))
+        exported = {name: _marked(entry, request) for name, entry in exported.items()}
         manifest, results = _manifest_of(source, exported, previous, staging)
         failed = [entry.result for entry in exported.values() if entry.result.failed]
         report = ParityReport.of(
@@ -40,30 +53,68 @@ def produce(source: Source, request: Request, folder: Path) -> Build:
         )
         if failed:
             _set_aside(request, failed, report, staging.new)
+        unbuilt = {name: reason for name, reason in refusals.items() if name not in exported}
         loss = previous.lost_to(manifest) if previous else None
         has_passed = len(failed) < len(exported)
         # A target that fails or is refused never costs a good file.
         is_worse = not has_passed or bool((failed or refused) and loss and not request.overwrite)
         is_kept = bool(previous and previous.artifacts and is_worse)
         if is_kept:
-            for path in staging.new.iterdir():
-                if path.name != FAILED:
-                    remove(path)
-            staging.publish(Earlier(files))
+            _keep_earlier(staging, files, source.name, refusals if refused else {})
         else:
-            write_record(report.with_results(results.values()), staging.new / PARITY)
+            stored = report.with_results(results.values()).model_copy(update={"refused": unbuilt})
+            write_record(stored, staging.new / PARITY)
             publish_build(staging, manifest, previous, [FAILED])
+    report = report.model_copy(update={"refused": unbuilt})
     build = as_build(folder, manifest.model_copy(update={"artifacts": {}}) if is_kept else manifest, report)
     lines = [f"{manifest.model} failed; see {folder / FAILED}"] if failed else []
-    lines += [f"  {result.target}: {result.cause}" for result in failed]
+    lines += by_cause({result.target: result.causes for result in failed})
     if is_kept:
         remedy = " With --overwrite, the targets that passed replace it." if has_passed else ""
         lines.append(f"The earlier build in {folder} is unchanged.{remedy}")
+    elif doubts := {r.target: [doubt] for r in report.results if (doubt := doubt_of(r))}:
+        lines += [f"Inconclusive, and marked so in {folder}:", *by_cause(doubts)]
     if refused:
         raise ZooError("\n".join([f"Not written: {', '.join(refused)}.", reasons, *lines]), build)
     if failed:
         raise CheckFailed("\n".join(lines), build)
+    if lines:
+        raise Inconclusive("\n".join(lines), build)
     return build
+
+
+def _marked(entry: Exported, request: Request) -> Exported:
+    """Tie the result to the artifact by its hash, and give the artifact its doubt, in words that may be published."""
+    if entry.artifact is None:
+        return entry
+    if doubt := doubt_of(public_result(entry.result)):
+        for path in request.samples.paths:
+            doubt = doubt.replace(str(path), "a sample").replace(path.name, "a sample")
+    result = entry.result.model_copy(update={"sha256": entry.artifact.sha256})
+    return entry.model_copy(update={"result": result, "artifact": entry.artifact.model_copy(update={"doubt": doubt})})
+
+
+def _refusals(source: Source, refused: Mapping[str, ZooError], folder: Path) -> dict[str, str]:
+    """Return the reasons that the folder has on record for this model, with the new ones, which name no folder."""
+    earlier = read_if_valid(ParityReport, folder / PARITY)
+    reasons = dict(earlier.refused) if earlier and earlier.model == source.name else {}
+    places = {f"{path.absolute().parent}{os.sep}" for path in (*source.files, folder / PARITY)} - {os.sep}
+    for name, error in refused.items():
+        reasons[name] = str(error)
+        for place in sorted(places, key=len, reverse=True):
+            reasons[name] = reasons[name].replace(place, "")
+    return reasons
+
+
+def _keep_earlier(staging: Staging, files: Mapping[str, Proof], model: str, refusals: Mapping[str, str]) -> None:
+    """Publish no build, only the record of what failed or was refused."""
+    for path in staging.new.iterdir():
+        if path.name != FAILED:
+            remove(path)
+    if refusals:
+        report = read_if_valid(ParityReport, staging.folder / PARITY) or ParityReport.of(model, ())
+        write_record(report.model_copy(update={"refused": report.refused | dict(refusals)}), staging.new / PARITY)
+    staging.publish(Earlier(files))
 
 
 def _located(previous: Manifest | None, source: Source) -> Manifest | None:
@@ -155,9 +206,10 @@ def _still_valid(
     """Return the artifacts of other targets that an earlier build of the very same model left here."""
     kept, results = {}, {}
     if previous is not None and previous.has_origin(origin):
-        with contextlib.suppress(OSError, ZooError):
-            for result in read_record(ParityReport, folder / PARITY).results:
-                is_wanted = result.target in previous.artifacts and result.target not in written
-                if is_wanted and not BuildFolder(folder, previous).damage(result.target):
-                    kept[result.target], results[result.target] = previous.artifacts[result.target], result
+        build = BuildFolder(folder, previous)
+        for target, artifact in previous.artifacts.items():
+            if target not in written and (result := build.result(target)) and not build.damage(target):
+                doubt = artifact.doubt or doubt_of(public_result(result))
+                kept[target] = artifact.model_copy(update={"doubt": doubt})
+                results[target] = result.model_copy(update={"sha256": artifact.sha256})
     return kept, results

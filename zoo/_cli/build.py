@@ -7,6 +7,7 @@ import zoo
 from zoo._cli.declaring import cli_command
 from zoo._cli.summaries import build_document, show_build
 from zoo._cli.terminal import Terminal
+from zoo._core.errors import Inconclusive
 from zoo._core.options import options_of
 from zoo._options.groups import BuildOptions
 from zoo._options.per_command import TARGETS_HELP
@@ -44,7 +45,7 @@ def command(
     alone, out = len(entries) == 1 and not shard, options.pop("out")
     given = {name: options.pop(name) for name in options_of(Options)} | {"priors": priors}
     documents: list[Any] = []
-    status = 0
+    errors: list[zoo.ZooError] = []
     for entry in catalog.shard_of(entries, shard) if shard else entries:
         try:
             build = zoo.build(
@@ -67,6 +68,8 @@ def command(
         documents.append(build_document(build) if build else {"model": entry["name"], "error": str(failure)})
         if failure is not None:
             screen.warn(f"Error: {failure}", "red")
-            status = max(status, failure.exit_status)
+            errors.append(failure)
     screen.document(documents[0] if alone else documents)
-    raise Exit(status)
+    # As among one model's targets: a refusal decides first, then a failure, then a doubt.
+    decisive = [error for error in errors if not isinstance(error, Inconclusive)] or errors
+    raise Exit(max((error.exit_status for error in decisive), default=0))

@@ -38,7 +38,9 @@ def command(
         screen.table(("name", "task", "weights", "licence", "targets"), list(map(_row, offered)))
         screen.document(offered)
         return
-    builds = zoo.pull(*names or [], source=source, targets=targets, out=out, progress=screen.progress, **options)
+    builds = screen.attempt(
+        zoo.pull, *names or [], source=source, targets=targets, out=out, progress=screen.progress, **options
+    )
     for build in builds:
         show_build(screen, build)
     screen.say("That parity is the publisher's. `zoo verify FOLDER` checks this machine.")

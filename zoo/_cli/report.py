@@ -21,5 +21,8 @@ def command(
     from zoo.validation.reports import Report
 
     merged = screen.attempt(zoo.report, *results, out=out, **options)
-    screen.say(f"{Report.model_validate(merged).headline}: report.html, report.json, junit.xml and summary.md in {out}")
+    report = Report.model_validate(merged)
+    for note in report.notes:
+        screen.say(note, "yellow")
+    screen.say(f"{report.headline}: report.html, report.json, junit.xml and summary.md in {out}")
     screen.document(merged)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import zoo
 from zoo._cli.terminal import Terminal
+from zoo._core.errors import Inconclusive
 
 if TYPE_CHECKING:
     from zoo import Build
@@ -53,7 +54,7 @@ def save_report(result: dict[str, Any], folder: Path, overwrite: bool) -> None:
     from zoo._store.overwriting import WouldOverwrite
 
     try:
-        with contextlib.suppress(zoo.CheckFailed):
+        with contextlib.suppress(zoo.CheckFailed, Inconclusive):
             zoo.report(result, out=folder, overwrite=overwrite)
     except WouldOverwrite as error:
         raise WouldOverwrite(error.cause, "--report") from None

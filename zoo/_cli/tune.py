@@ -16,7 +16,7 @@ def command(
     """Find the fastest way to run a build on this machine, for `zoo run`, `zoo track` and `zoo.load`."""
     from zoo._store.tuned_choice import Tuned
 
-    document = zoo.tune(folder, progress=screen.progress, **options)
+    document = screen.attempt(zoo.tune, folder, progress=screen.progress, **options)
     tuned = Tuned.model_validate(document)
     rows = [
         (

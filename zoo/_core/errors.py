@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import difflib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from zoo._core.redaction import redact
@@ -27,6 +27,10 @@ class CheckFailed(ZooError):
     exit_status = 1
 
 
+class Inconclusive(ZooError):
+    """A check ran and could not decide, and nothing failed."""
+
+
 class NotInstalled(ZooError):
     """An optional library is missing. The message has the command that installs it."""
 
@@ -44,6 +48,18 @@ def abridge(items: Sequence[str], limit: int = 5, separator: str = ", ") -> str:
     """Join the first few items and count the rest."""
     rest = f"{separator}and {len(items) - limit} more" if len(items) > limit else ""
     return separator.join(items[:limit]) + rest
+
+
+def by_cause(causes: Mapping[str, Iterable[str]]) -> list[str]:
+    """Return lines that give each cause once, after the names that it holds for."""
+    names_of: dict[str, list[str]] = {}
+    for name, own in causes.items():
+        for cause in dict.fromkeys(own):
+            names_of.setdefault(cause, []).append(name)
+    shared: dict[str, list[str]] = {}
+    for cause, names in names_of.items():
+        shared.setdefault(", ".join(names), []).append(cause)
+    return [f"  {names}: {' '.join(texts)}" for names, texts in shared.items()]
 
 
 def either(items: Sequence[str]) -> str:

@@ -22,14 +22,15 @@ from zoo._release.model_card import model_card
 from zoo._store.accuracy_files import read_accuracy
 from zoo._store.archives import pack
 from zoo._store.build_folder import BuildFolder
+from zoo._store.build_verdicts import current_report, is_results_only, raise_unless_passed
 from zoo._store.json_files import read_record, write_record
-from zoo._store.manifest import BENCHMARK, PARITY, TUNED, Manifest
+from zoo._store.manifest import BENCHMARK, TUNED, Manifest
 from zoo._store.staging import staged
 from zoo._store.tuned_choice import Tuning, read_tuning
 from zoo.converters.formats import FORMATS
 from zoo.validation.benchmark.results import BenchmarkReport
 from zoo.validation.parity.results import ParityReport
-from zoo.validation.reports.privacy import public_parity, public_timings
+from zoo.validation.reports.privacy import public_parity, public_timings, used_own_samples
 
 _LARGEST_ASSET = 2**31  # GitHub's limit.
 
@@ -49,8 +50,8 @@ def write_release(folders: Sequence[BuildFolder], out: Path, options: ReleaseOpt
     with staged(out, options["overwrite"]) as staging:
         earlier = earlier_release(out, {name: build.manifest for name, build in builds.items()})
         staging.check([*earlier.files, INDEX, SUMS], earlier)
-        for build in builds.values():
-            _judge_again(build, progress)
+        for name, build in builds.items():
+            _judge_again(build, reports[name], progress)
         released = []
         for name, build in builds.items():
             progress(f"Packing {name}")
@@ -66,24 +67,19 @@ def write_release(folders: Sequence[BuildFolder], out: Path, options: ReleaseOpt
 
 
 def _fit_to_release(build: BuildFolder, allow_untrained: bool) -> ParityReport:
-    report = read_record(ParityReport, build.folder / PARITY)
-    if failed := [result.target for result in report.results if result.failed]:
-        raise CheckFailed(f"{build.folder} failed parity for {', '.join(failed)}. Build it again.")
-    for target in build.manifest.artifacts:
-        if damage := build.damage(target):
-            raise CheckFailed(damage)
-        status = next((result.status for result in report.results if result.target == target), "skipped")
-        if status != "pass":
-            remedy = "with --samples" if status == "inconclusive" else "without --no-parity"
-            raise ZooError(f"Parity was {status} for {build.path(target)}. Build it again {remedy}.")
+    """Return the results to publish. They are those that `zoo report` gives, without the places of the files."""
+    if is_results_only(build):
+        raise CheckFailed(f"{build.folder} holds only results: its artifacts are missing.")
+    report = current_report(build, with_variants=False)
+    raise_unless_passed(build.folder, report.results)
     if build.expected() is None:
         raise ZooError(f"{build.folder} has lost its expected.npz. Build it again.")
     if not build.manifest.weights.trained and not allow_untrained:
         raise ZooError(f"{build.folder} has untrained weights. Give --allow-untrained to release it all the same.")
-    return report
+    return report.with_results([result.model_copy(update={"location_hash": None}) for result in report.results])
 
 
-def _judge_again(build: BuildFolder, progress: Progress) -> None:
+def _judge_again(build: BuildFolder, built: ParityReport, progress: Progress) -> None:
     """parity.json may come from an earlier release, whose checks were fewer."""
     try:
         with quiet():
@@ -91,11 +87,17 @@ def _judge_again(build: BuildFolder, progress: Progress) -> None:
     except NotInstalled as error:
         progress(f"{build.folder.name} keeps the verdicts of its build. {error}")
         return
+    # The user's samples were evidence that the stored outputs are not, and a release cannot be given them again.
+    on_samples = {result.target for result in built.results if used_own_samples(result)}
+    doubted = []
     for result in report.results:
         if result.failed:
             raise CheckFailed(f"{build.folder / result.artifact} fails parity. {result.cause} Build it again.")
-        if result.status == "skipped":
+        if result.status == "inconclusive" and result.target not in on_samples:
+            doubted.append(result)
+        elif result.status != "pass":
             progress(f"{result.artifact} keeps the verdict of its build. {result.message}")
+    raise_unless_passed(build.folder, doubted)
 
 
 def _names(builds: Sequence[BuildFolder], given: Names) -> list[str]:

@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from zoo._core.errors import CheckFailed, ZooError, unknown
+from zoo._core.errors import CheckFailed, Inconclusive, ZooError, unknown
 from zoo._core.records import Progress
 from zoo._inference.runtimes import best_target
 from zoo._options.groups import PathLike
@@ -15,6 +15,7 @@ from zoo._release.index import Released
 from zoo._release.sources import Folder, open_source
 from zoo._store.archives import unpack
 from zoo._store.build_folder import Build, BuildFolder, as_build, build_files, previous_build, publish_build
+from zoo._store.build_verdicts import raise_unless_passed, recorded_results
 from zoo._store.json_files import write_record
 from zoo._store.manifest import ACCURACY, BENCHMARK, EXPECTED, MANIFEST, PARITY, TUNED, Artifact
 from zoo._store.overwriting import Earlier
@@ -59,6 +60,7 @@ class Puller:
                 folder = parent if out and len(names) == 1 else parent / build.name
                 pulled.append(self._pull_build(build, wanted, folder))
                 self._pull_tuning(build, folder)
+        _raise_unless_passed(pulled)
         return pulled
 
     def _pull_build(self, build: Released, targets: list[str], folder: Path) -> Build:
@@ -111,6 +113,19 @@ class Puller:
             key: tuned.model_copy(update={"artifacts": artifacts}) for key, tuned in build.tuning.machines.items()
         }
         add_tuning(folder, machines, self._overwrite)
+
+
+def _raise_unless_passed(pulled: list[Build]) -> None:
+    """`zoo release` publishes only what passed, but anyone may write an index."""
+    errors = []
+    for build in pulled:
+        try:
+            raise_unless_passed(build.folder, recorded_results(BuildFolder.open(build.folder)))
+        except (CheckFailed, Inconclusive) as error:
+            errors.append(error)
+    if errors:
+        kind = CheckFailed if any(isinstance(error, CheckFailed) for error in errors) else Inconclusive
+        raise kind("\n".join(map(str, errors)), pulled)
 
 
 def _is_intact(build: BuildFolder, target: str, artifact: Artifact) -> bool:

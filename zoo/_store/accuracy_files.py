@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from zoo._core.errors import ZooError, abridge
 from zoo._core.files import location_hash
@@ -12,7 +12,7 @@ from zoo._store.json_files import read_if_valid, read_record, write_record
 from zoo._store.manifest import ACCURACY
 from zoo._store.overwriting import RECEIPT_ONLY, Earlier, check_replaceable, has_text, is_record
 from zoo._store.staging import staged
-from zoo.validation.accuracy.results import Accuracy, Data, Evaluation
+from zoo.validation.accuracy.results import Accuracy, Data, Evaluation, Loss
 from zoo.validation.reports.evaluation import as_markdown
 
 EVALUATION, PAGE, SUMMARY = "evaluation.json", "evaluation.html", "evaluation.md"
@@ -26,7 +26,18 @@ def own_figures(evaluation: Evaluation, build: BuildFolder) -> Evaluation:
         for result in evaluation.results
         if result.sha256 in names
     }
-    return evaluation.model_copy(update={"results": tuple(results.values()), "differences": (), "losses": ()})
+    hashes = {result.model: result.sha256 for result in evaluation.results if result.sha256 in names}
+    losses = tuple(
+        loss.model_copy(update={"model": names[hashes[loss.model]], "baseline": PurePath(loss.baseline).name})
+        for loss in evaluation.losses
+        if loss.model in hashes
+    )
+    return evaluation.model_copy(update={"results": tuple(results.values()), "differences": (), "losses": losses})
+
+
+def failed_gates(build: BuildFolder) -> dict[str, Loss]:
+    """Return, by artifact, the loss for which `evaluate --max-loss` last failed it on some labels."""
+    return {loss.model: loss for each in read_accuracy(build).evaluations for loss in each.losses if not loss.passed}
 
 
 def read_accuracy(build: BuildFolder) -> Accuracy:
@@ -37,19 +48,27 @@ def read_accuracy(build: BuildFolder) -> Accuracy:
 
 
 def keep_in_build(evaluation: Evaluation, folder: Path, overwrite: bool) -> None:
-    """It replaces only the figures of the same artifact, on the same labels, seen in the same way."""
+    """It replaces only the figures of the same artifact, on the same labels, seen in the same way.
+
+    What --max-loss found of those stays until it is given again.
+    """
     with staged(folder, overwrite, None) as staging:
         build = BuildFolder.open(folder)
         new, kept = own_figures(evaluation, build), []
         if not new.results:
             return
         replaced = {(result.sha256, result.crop_margin) for result in new.results}
+        gated, carried = {loss.model for loss in new.losses}, list[Loss]()
         for earlier in read_accuracy(build).evaluations:
             results = earlier.results
             if earlier.data.sha256 == new.data.sha256:
                 results = tuple(each for each in results if (each.sha256, each.crop_margin) not in replaced)
+            staying = {each.model for each in results}
+            carried += [loss for loss in earlier.losses if loss.model not in staying | gated]
             if results:
-                kept.append(earlier.model_copy(update={"results": results}))
+                losses = tuple(loss for loss in earlier.losses if loss.model in staying)
+                kept.append(earlier.model_copy(update={"results": results, "losses": losses}))
+        new = new.model_copy(update={"losses": (*carried, *new.losses)})
         write_record(Accuracy(evaluations=(*kept, new)), staging.new / ACCURACY)
         staging.publish(Earlier({ACCURACY: is_record(Accuracy)}))
 

@@ -11,12 +11,16 @@ from zoo._core.errors import CheckFailed, ZooError, abridge
 from zoo._core.files import content_hash, file_hash, is_litter
 from zoo._store.json_files import read_if_valid, read_record, write_record
 from zoo._store.manifest import EXPECTED, MANIFEST, PARITY, Manifest
-from zoo._store.overwriting import RECEIPT, Earlier, Proof, check_replaceable, has_hash, is_record
+from zoo._store.overwriting import RECEIPT, Earlier, Proof, check_replaceable, has_hash, is_record, read_receipt
 from zoo._store.staging import Staging
 from zoo._store.usage_notes import README, is_own_readme, write_readme
-from zoo.validation.parity.results import ParityReport
+from zoo.validation.parity.results import ArtifactResult, ParityReport
 
 FAILED = "failed-parity"
+
+
+def doubt_of(result: ArtifactResult) -> str | None:
+    return (result.cause or "Its check could not decide.") if result.status == "inconclusive" else None
 
 
 def is_build_folder(path: Path) -> bool:
@@ -53,6 +57,29 @@ class BuildFolder:
         if content_hash(self.files(target)) != self.manifest.artifacts[target].sha256:
             return f"{self.path(target)} has changed since it was built: its SHA-256 is not the manifest's."
         return None
+
+    def result(self, target: str) -> ArtifactResult | None:
+        """Return what parity.json says of this very artifact. None if that is missing, or is of another build."""
+        report, artifact = read_if_valid(ParityReport, self.folder / PARITY), self.manifest.artifacts[target]
+        result = next((each for each in report.results if each.target == target), None) if report else None
+        if report is None or result is None:
+            return None
+        if report.source_ids and self.manifest.weights.sha256 not in report.source_ids:
+            return None
+        if result.sha256:
+            return result if result.sha256 == artifact.sha256 else None
+        # Earlier releases stored no hash with a result.
+        written = read_receipt(self.folder).get(PARITY)
+        is_own = written is None or written == file_hash(self.folder / PARITY)
+        is_alike = (report.model, result.artifact) == (self.manifest.model, artifact.path)
+        return result if result.failed or (is_own and is_alike) else None
+
+    def doubt(self, target: str) -> str | None:
+        """Return why the build found this artifact inconclusive. Earlier releases say so only in parity.json."""
+        if doubt := self.manifest.artifacts[target].doubt:
+            return doubt
+        result = self.result(target)
+        return doubt_of(result) if result else None
 
     def expected(self) -> Path | None:
         """Return the file of the source's stored outputs."""
@@ -93,7 +120,9 @@ def previous_build(folder: Path) -> Manifest | None:
 def build_files(folder: Path, manifest: Manifest | None) -> dict[str, Proof]:
     """Return the files of the build that is there."""
     if manifest is None:
-        return {}
+        # Where every target was refused, the record of that is all there is.
+        report = read_if_valid(ParityReport, folder / PARITY)
+        return {PARITY: is_record(ParityReport)} if report and report.refused and not report.results else {}
     files = {MANIFEST: is_record(Manifest), PARITY: is_record(ParityReport), FAILED: _holds_only_failures}
     for artifact in manifest.artifacts.values():
         files |= dict.fromkeys(artifact.files, has_hash(artifact.sha256, *(folder / name for name in artifact.files)))

@@ -70,6 +70,8 @@ class Artifact(Record):
     precision: Precision = "fp32"
     expected_error: float | None = None
     """For fp16 and int8: its rms error on the samples of expected.npz, where it was built."""
+    doubt: str | None = None
+    """Why its parity is inconclusive, if it is. It names no sample and no folder."""
 
     @property
     def files(self) -> list[str]:

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from pydantic import ValidationError
 
 from zoo._core.errors import ZooError, abridge
-from zoo._store.build_folder import is_build_folder
+from zoo._store.build_folder import FAILED, BuildFolder, is_build_folder
+from zoo._store.build_verdicts import current_report
 from zoo._store.json_files import read_if_valid, read_json, read_record, write_record
 from zoo._store.manifest import BENCHMARK, MANIFEST, PARITY, Manifest
 from zoo._store.overwriting import Earlier, has_text, is_record
+from zoo._store.saved_results import SavedResults
 from zoo._store.staging import staged
 from zoo._store.timing_files import is_page_result, lost_timings, read_page_result, still_current
+from zoo.validation.accuracy.results import Evaluation
 from zoo.validation.benchmark.page_results import PageResult
 from zoo.validation.benchmark.results import BenchmarkReport
 from zoo.validation.parity.results import ArtifactResult, ParityReport
@@ -23,39 +26,60 @@ from zoo.validation.reports.merging import LocatedReport, Result
 
 REPORT = "report.json"
 _RENDERERS = {"junit.xml": junit.render, "summary.md": markdown.render, "report.html": page.render}
+_Record = Report | ParityReport | BenchmarkReport | Evaluation
 # By the first of these keys that a document has.
-_KINDS: dict[str, type[Report | ParityReport | BenchmarkReport]] = {
+_KINDS: dict[str, type[_Record]] = {
     "runs": PageResult,
     "benchmarks": Report,
+    "headline": Evaluation,
     "results": ParityReport,
     "measurements": BenchmarkReport,
 }
 
 Source = Path | Mapping[str, Any]
-"""A JSON file of zoo's, or what `verify` or `bench` returned."""
+"""A JSON file of zoo's, or what `verify`, `bench` or `evaluate` returned."""
 
 
-def read_results(source: Source, judge_page: Callable[[PageResult, str], list[ParityReport]]) -> list[Result]:
-    """Return the parity reports and timings of a source. `judge_page` gets what a page saved, and its name."""
-    record, place, manifest = _record_in(source), tuple[str, ...](), None
+def read_build(folder: Path, changed_source: Callable[[Manifest], str | None]) -> LocatedReport:
+    build = BuildFolder(folder, read_record(Manifest, folder / MANIFEST))
+    report = current_report(build)
+    notes = (*report.notes, *filter(None, [changed_source(build.manifest)]))
+    return LocatedReport(report.model_copy(update={"notes": notes}), build.manifest.title, folder.absolute().parts[1:])
+
+
+def read_results(
+    source: Source, judge_page: Callable[[PageResult, str], list[ParityReport]], builds: Sequence[ParityReport]
+) -> list[Result]:
+    """Return the parity reports and timings of a source other than a build, whose reports are `builds`.
+
+    `judge_page` gets what a page saved, and its name.
+    """
+    record, place, manifest, near = _record_in(source), tuple[str, ...](), None, None
     if isinstance(record, PageResult):
         name = str(source) if isinstance(source, Path) else "That result"
         judged = [LocatedReport(each, None, Path(name).parts[-2:]) for each in judge_page(record, name)]
         return [*judged, record.timings]
     if isinstance(source, Path):
+        near = source.absolute().parent
         place = source.absolute().parts[1 : -1 if source.name in (PARITY, REPORT) else None]
-        # What a later, failed attempt left lies a folder deeper, and is reported too.
-        build = next(filter(is_build_folder, source.parents[: {PARITY: 2, BENCHMARK: 1}.get(source.name, 0)]), None)
-        manifest = read_record(Manifest, build / MANIFEST) if build else None
-    if isinstance(record, Report):
-        parity = [LocatedReport(each, None, (*place, *filter(None, [each.told_apart_by]))) for each in record.parity]
-        return [*parity, *record.benchmarks]
-    if isinstance(record, ParityReport):
-        return [LocatedReport(record, manifest.title if manifest else None, place)]
-    return [still_current(record, manifest) if manifest else record]
+        home = near.parent if near.name == FAILED else near
+        manifest = read_record(Manifest, home / MANIFEST) if is_build_folder(home) else None
+    if isinstance(record, BenchmarkReport):
+        is_own = isinstance(source, Path) and source.name == BENCHMARK
+        return [still_current(record, manifest) if manifest and is_own else record]
+    if isinstance(record, ParityReport) and manifest and near and near.name == FAILED:
+        # What passed in that attempt is the build's own by now, or was not kept.
+        failures = record.with_results([result for result in record.results if result.failed])
+        return [LocatedReport(failures.model_copy(update={"model": manifest.title}), None, place)]
+    saved = SavedResults(near, builds)
+    if isinstance(record, Evaluation):
+        return [LocatedReport(each, None, place) for each in saved.failed_gates(record)]
+    reports, timings = (record.parity, record.benchmarks) if isinstance(record, Report) else ((record,), ())
+    current = filter(None, map(saved.current, reports))
+    return [*(LocatedReport(each, None, (*place, *filter(None, [each.told_apart_by]))) for each in current), *timings]
 
 
-def _record_in(source: Source) -> Report | ParityReport | BenchmarkReport:
+def _record_in(source: Source) -> _Record:
     if isinstance(source, Path):
         kind = PageResult if is_page_result(source) else _kind_of(read_json(source), source)
         return read_page_result(source) if kind is PageResult else read_record(kind, source)
@@ -65,11 +89,11 @@ def _record_in(source: Source) -> Report | ParityReport | BenchmarkReport:
         raise ZooError(f"That is not a result as zoo returns it: {error.errors()[0]['msg']}") from error
 
 
-def _kind_of(document: Any, name: object) -> type[Report | ParityReport | BenchmarkReport]:
+def _kind_of(document: Any, name: object) -> type[_Record]:
     for key, kind in _KINDS.items():
         if isinstance(document, Mapping) and key in document:
             return kind
-    raise ZooError(f"{name} is not a parity report or a benchmark result of zoo's.")
+    raise ZooError(f"{name} is not a parity report, an evaluation or a benchmark result of zoo's.")
 
 
 def write_report(report: Report, folder: Path, overwrite: bool) -> None:

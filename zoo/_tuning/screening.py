@@ -31,6 +31,8 @@ from zoo.validation.parity.judge import Terms, judge
 from zoo.validation.parity.reference import Reference
 
 _SECONDS = 0.7
+INCONCLUSIVE = "inconclusive"
+"""How a trial's `dropped` starts where its check could not decide."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,9 @@ class Screening:
                     device=way.device,
                     threads=0,
                 )
+                if not self.images and (doubt := build.doubt(target)) and not build.damage(target):
+                    yield trial.model_copy(update={"dropped": f"{INCONCLUSIVE}: {doubt}"})
+                    break
                 yield from (plain := list(self._tried(build, target, trial)))
                 has_passed = any(each.milliseconds for each in plain)
                 if has_passed and (artifact.precision, way.device) == ("fp32", "cpu") and RUNTIMES[trial.runtime].bf16:
@@ -87,7 +92,8 @@ def _parity_problem(folder: Path, target: str, settings: Settings, images: Input
     if result.status == "inconclusive" and images:
         with contextlib.suppress(ZooError):  # The source is not on this machine.
             (result,) = FolderCheck(Check(settings, images), BuildFolder.open(folder)).run([target]).results
-    return None if result.status == "pass" else f"parity: {result.cause}"
+    kind = INCONCLUSIVE if result.status == "inconclusive" else "parity"
+    return None if result.status == "pass" else f"{kind}: {result.cause}"
 
 
 def _bf16_problem(folder: Path, target: str, settings: Settings, images: InputFiles) -> str | None:

@@ -44,7 +44,8 @@ def test_refusal_lists_everything_and_its_cut_works(make, tmp_path):
     source, targets, listed = make(tmp_path / "net")
     with pytest.raises(zoo.ZooError, match="--outputs features") as error:
         support.convert(source, targets, tmp_path / "out")
-    assert all(line in str(error.value) for line in listed) and not (tmp_path / "out").exists()
+    assert all(line in str(error.value) for line in listed)
+    assert [path.name for path in (tmp_path / "out").glob("[!.]*")] == ["parity.json"]
     assert passes(support.convert(source, targets, outputs="features"))
 
 

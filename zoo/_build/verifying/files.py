@@ -17,6 +17,7 @@ from zoo._inference.runtimes import best_target
 from zoo._inference.scaling import as_flags, same_scaling
 from zoo._inference.usage import Usage
 from zoo._store.build_folder import BuildFolder, is_build_folder
+from zoo._store.saved_results import of_file
 from zoo.converters.formats.detection import identify
 from zoo.converters.selection import Selection
 from zoo.validation.parity import matching
@@ -44,7 +45,7 @@ class FilesCheck:
         results = []
         for file in candidates:
             self._check.progress(f"Checking {file.name}")
-            result = self._judge(self._open(file))
+            result = of_file(self._judge(self._open(file)), identify(file)[0].name, file)
             results.append(result.model_copy(update={"target": identify(file)[0].name, "artifact": str(file)}))
         return ParityReport.of(self._source.card.model if self._source.card else self._title, results)
 

@@ -19,6 +19,7 @@ from zoo._inference.results.decoding import Decoder
 from zoo._inference.runner import NoDevice, Runner, Settings
 from zoo._store.build_folder import BuildFolder
 from zoo._store.manifest import Artifact
+from zoo._store.saved_results import of_file
 from zoo.validation.parity.judge import judge
 from zoo.validation.parity.reference import Reference
 from zoo.validation.parity.results import ArtifactResult, ParityReport
@@ -54,6 +55,7 @@ class FolderCheck:
                     absent[target] = error
                     result = ArtifactResult(status="skipped", message=str(error))
             changed = {"status": "fail", "message": f"{damage} {result.message or ''}".strip()} if damage else {}
+            result = of_file(result, target, build.path(target))
             results.append(result.model_copy(update={"target": target, "artifact": artifact.path} | changed))
         if all(result.status == "skipped" for result in results):
             # That a runtime does not open some format is the least helpful cause.

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from zoo._core.errors import ZooError
+from zoo._core.errors import Inconclusive, ZooError
 from zoo._core.libraries import library
 from zoo._core.records import Array
 from zoo._inference.tasks import TASKS
@@ -39,21 +39,23 @@ def build_network(
     with contextlib.suppress(ZooError):
         if parts and read_labels(names_file, len(parts), TASKS["heatmaps"]) == tuple(parts):
             labels = names_file
-    built = build(
-        "hourglass",
-        targets,
-        weights=folder.checkpoint(name),
-        labels=labels,
-        samples=folder.inputs(name),
-        out=folder.path / name,
-        jobs=0,
-        cache=False,
-    )
-    if unproven := [result for result in built.parity["results"] if result["status"] != "pass"]:
-        raise ZooError(
-            f"The {name} network could not be verified as {unproven[0]['target']}: see {built.folder / 'parity.json'}. "
-            "If it has learned too little to respond to its input, give --restart with more --minutes."
+    try:
+        build(
+            "hourglass",
+            targets,
+            weights=folder.checkpoint(name),
+            labels=labels,
+            samples=folder.inputs(name),
+            out=folder.path / name,
+            jobs=0,
+            cache=False,
         )
+    except Inconclusive as error:
+        # Its advice is to give samples, which training has no option for.
+        raise Inconclusive(
+            f"The {name} network could not be verified: see {folder.path / name / 'parity.json'}. "
+            "If it has learned too little to respond to its input, give --restart with more --minutes."
+        ) from error
 
 
 def map_names(labels: LabelledPoses, plan: Plan) -> list[str]:
