@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from zoo._core.errors import CheckFailed, Inconclusive, by_cause
+from zoo._core.errors import CheckFailed, Inconclusive, abridge, by_cause
 from zoo.validation.parity.evidence import Evidence
 from zoo.validation.parity.results import ArtifactResult, Status
 
@@ -25,9 +25,24 @@ def without_new_evidence(result: ArtifactResult, earlier_doubt: str | None) -> A
     return result.model_copy(update={"status": "inconclusive", "message": earlier_doubt})
 
 
+def explanation(result: ArtifactResult, is_own: bool = False) -> list[str]:
+    """Return for a reader why it did not pass: the largest difference, where it starts, and the next step."""
+    differing = [output for output in result.outputs if not output.passed]
+    worst = max(differing, key=lambda output: (output.part is None, output.error_over_limit), default=None)
+    lines = result.model_copy(update={"outputs": (worst,) if worst else (), "divergence": None}).causes
+    if others := sorted({output.name for output in differing} - {worst.name if worst else ""}):
+        lines.insert(1, f"Over the limit too: {abridge(others, 3)}.")
+    if found := result.divergence:
+        step = f"Check how the converter treated that {found.operator}: its weights, its settings and what it reads."
+        if is_own:
+            step = f"Please report this fault of zoo's. --outputs {found.last_agreeing} converts what comes before it."
+        lines += [str(found)] if result.message else [str(found), step]
+    return lines
+
+
 def raise_unless_passed(results: Sequence[ArtifactResult], outcome: Any) -> None:
     """A failure exits 1, and an inconclusive check 2. The error carries `outcome` as its result."""
-    causes = by_cause({each.artifact: each.causes for each in results if each.status not in ("pass", "skipped")})
+    causes = by_cause({each.artifact: explanation(each) for each in results if each.status not in ("pass", "skipped")})
     if any(result.failed for result in results):
         raise CheckFailed("\n".join(["Parity failed.", *causes]), outcome)
     if causes:

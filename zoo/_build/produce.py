@@ -30,6 +30,7 @@ from zoo._store.manifest import EXPECTED, MANIFEST, PARITY, Artifact, Manifest, 
 from zoo._store.overwriting import Earlier, Proof
 from zoo._store.staging import Staging, staged
 from zoo.validation.parity.results import ArtifactResult, ParityReport
+from zoo.validation.parity.verdict import explanation
 from zoo.validation.reports.privacy import public_result
 
 
@@ -68,7 +69,7 @@ def produce(source: Source, request: Request, folder: Path) -> Build:
     report = report.model_copy(update={"refused": unbuilt})
     build = as_build(folder, manifest.model_copy(update={"artifacts": {}}) if is_kept else manifest, report)
     lines = [f"{manifest.model} failed; see {folder / FAILED}"] if failed else []
-    lines += by_cause({result.target: result.causes for result in failed})
+    lines += by_cause({result.target: explanation(result, is_own=True) for result in failed})
     if is_kept:
         remedy = " With --overwrite, the targets that passed replace it." if has_passed else ""
         lines.append(f"The earlier build in {folder} is unchanged.{remedy}")
@@ -159,6 +160,11 @@ def _manifest_of(
     expected = previous.expected_sha256 if previous and kept else None
     if (staging.new / EXPECTED).exists():
         expected = file_hash(staging.new / EXPECTED)
+    for target, artifact in kept.items():
+        if artifact.expected_error is not None and previous and expected != previous.expected_sha256:
+            from zoo._build.verifying.folder import recorded_anew
+
+            kept[target] = recorded_anew(artifact, staging.folder, staging.new / EXPECTED, origin.preprocessing)
     manifest = Manifest(
         **dict(origin),
         artifacts=kept | artifacts,

@@ -59,7 +59,7 @@ def by_cause(causes: Mapping[str, Iterable[str]]) -> list[str]:
     shared: dict[str, list[str]] = {}
     for cause, names in names_of.items():
         shared.setdefault(", ".join(names), []).append(cause)
-    return [f"  {names}: {' '.join(texts)}" for names, texts in shared.items()]
+    return [f"  {names}: " + "\n    ".join(texts) for names, texts in shared.items()]
 
 
 def either(items: Sequence[str]) -> str:

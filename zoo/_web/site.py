@@ -98,7 +98,11 @@ class _Writer:
             return
         self._progress(f"Adding {wanted_name}")
         folder = self._root / BUILDS / self._free_name(wanted_name)
-        added = {target: manifest.artifacts[target] for target in targets if self._add_artifact(build, target, folder)}
+        added = {
+            target: manifest.artifacts[target].model_copy(update={"doubt": build.doubt(target)})
+            for target in targets
+            if self._add_artifact(build, target, folder)
+        }
         if added:  # A build folder of its own, against which saved outputs can be judged.
             shutil.copyfile(build.folder / EXPECTED, folder / EXPECTED)
             write_record(manifest.without_local_paths().model_copy(update={"artifacts": added}), folder / MANIFEST)

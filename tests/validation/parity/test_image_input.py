@@ -42,7 +42,8 @@ def test_blue_first_is_right_for_a_source_that_takes_it():
 
 def test_without_the_sources_scaling_nothing_is_claimed_of_it():
     right, blue_first = (verdict(SOURCE, FAULTS / f"picture_{name}.mlmodel") for name in ("right", "bgr"))
-    assert right["status"] == "pass" and "scaling was not checked" in " ".join(right["notes"])
+    assert right["status"] == "inconclusive" and "Give its --mean and --std" in right["message"]
+    assert verdict(SOURCE, FAULTS / "picture_unscaled.mlmodel")["status"] == "inconclusive"
     assert blue_first["status"] == "inconclusive" and "--bgr" in blue_first["said"]
 
 

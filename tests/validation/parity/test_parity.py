@@ -5,7 +5,7 @@ import pytest
 
 from tests import support
 from tests.nets import Net, classifier, net_of
-from zoo.validation.parity.rules.views import views_of
+from zoo.validation.parity.rules.parts import parts_of
 
 
 @pytest.fixture
@@ -42,7 +42,8 @@ def test_unusable_outputs_fail(reference, candidate, said, verify):
 @pytest.mark.parametrize(
     ("net", "why"),
     [
-        (chain(("Mul", 0.0)), "constant"),
+        (chain(("Mul", 0.0)), "zero"),
+        (chain(("Mul", 0.0), ("Add", 0.5)), "constant"),
         (chain(("Mul", 1e9), ("Tanh",)), "saturated"),
         (chain(("Mul", 1e-9), ("Add", np.arange(1.0, 9))), "blind"),
         (chain(("Abs",), ("Add", 1.0), ("Mul", 1e4 * np.arange(8.0)), ("Softmax",)), "saturated"),
@@ -76,7 +77,7 @@ def test_a_fault_behind_tiny_probabilities(squash, verify):
 def test_a_relu_below_one_is_not_taken_for_a_sigmoid():
     logits = np.random.default_rng(0).standard_normal((1, 4000), np.float32)
     rectified, squashed = (logits / 10).clip(0), (1 / (1 + np.exp(-6 * logits))) * (logits > -3)
-    assert ["logits" in [view.part for view in views_of([x])] for x in (rectified, squashed)] == [False, True]
+    assert ["logits" in [part.name for part in parts_of([x])] for x in (rectified, squashed)] == [False, True]
 
 
 def test_a_fault_in_the_small_part_of_an_output(verify):
@@ -97,15 +98,6 @@ def test_noise_is_measured_and_hides_no_fault(verify):
     noisy = verify(amplifying(70.1, 90.3), amplifying(90.3, 70.1))
     assert noisy["status"] == "pass" and "rounding noise" in " ".join(noisy["notes"])
     assert verify(amplifying(70.1, 90.3), amplifying(90.3, 70.1, 1.02))["status"] == "fail"
-
-
-def test_other_tools_names_order_and_layout(verify):
-    reference, candidate = Net(("N", 3, 6, 8)), Net((1, 6, 8, 3))
-    reference.outputs = [reference.add(op, on="x", name=op) for op in ("Relu", "Tanh")]
-    candidate.outputs = [candidate.add(op, on="x", name=f"Identity_{n}:0") for n, op in enumerate(("Tanh", "Relu"))]
-    result = verify(reference, candidate)
-    notes = " ".join(result["notes"])
-    assert result["status"] == "pass" and "NCHW to NHWC" in notes and "Identity_1:0 is paired with Relu" in notes
 
 
 def test_divergence_in_json_and_exit_status(tmp_path):

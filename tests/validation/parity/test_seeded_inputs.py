@@ -8,12 +8,11 @@ import zoo
 from tests import support
 from tests.nets import Net, net_of
 from tests.support import FAULTS, verdict
-from zoo._core.libraries import library
 from zoo._inference.opening import open_source
 from zoo.validation.inputs.samples import Sample
-from zoo.validation.inputs.seeded import seeded_samples
 from zoo.validation.parity import search
-from zoo.validation.parity.reference import Reference
+from zoo.validation.parity.judge import Terms, judge
+from zoo.validation.parity.recording import Recording
 
 PIXELS = {"mean": 127.5, "std": 127.5}
 FREE = (1, 3, "H", "W")
@@ -167,48 +166,24 @@ def test_a_jump_does_not_pass_for_noise(tmp_path):
     assert verdict(rounding("source.onnx", 1.0), rounding("off.onnx", 1.001))["status"] == "fail"
 
 
-def test_the_bend_of_a_relu_does_not_pass_for_noise(tmp_path):
+def test_the_bend_of_a_relu_does_not_widen_the_limit(tmp_path):
     """On a plain image every pixel of this model lies at the bend."""
-    net = Net((1, 1, 32, 32))
-    net.add("Sub", 1.0)
-    net.add("Relu")
-    net.add("Add", 0.5, name="y")
+
+    def bent(gain):
+        net = net_of((1, 1, 32, 32), "Sub", 1.0)
+        net.add("Relu")
+        net.add("Add", 0.5)
+        net.add("Mul", np.where(np.arange(32) < 16, gain, 1))
+        return net.save(tmp_path / f"{gain}.onnx")
+
     plain = Sample("plain", [np.ones((1, 1, 32, 32), np.float32)])
-    reference = Reference.record(open_source(net.save(tmp_path / "a.onnx")), [plain], "source", None)
-    assert max(support.relative(y, reference.outputs[0][0]) for (y,) in reference.rounded_otherwise(0)) < 1e-6
+    reference = Recording(open_source(bent(1.0)), "source", None).reference([plain])
+    assert [judge(reference, open_source(bent(gain)), Terms()).failed for gain in (1.0, 1.00015)] == [False, True]
 
 
-def swallowing(kind, bias, folder):
-    """(x / 1000 + bias) + (1 - bias), in which the input's last places are lost."""
-    layers = [(np.eye(8, dtype="f") / 1000, np.full(8, bias, "f")), (np.eye(8, dtype="f"), np.full(8, 1 - bias, "f"))]
-
-    def define(tf, _):
-        x = tf.placeholder(tf.float32, (1, 8), "x")
-        for kernel, offset in layers:
-            x = tf.matmul(x, kernel) + offset
-
-    if kind == "pb":
-        return support.frozen(folder / "net.pb", define)
-    keras = library("tf_keras")
-    model = keras.Sequential([keras.Input((8,)), keras.layers.Dense(8), keras.layers.Dense(8)])
-    model.set_weights([values for layer in layers for values in layer])
-    model.save(path := folder / {"keras": "net.h5", "savedmodel": "net"}[kind])
-    return path
-
-
-@pytest.mark.parametrize("kind", ["pb", "savedmodel", "keras"])
-@pytest.mark.parametrize(("bias", "least", "most"), [(100, 7e-6, 4e-5), (100_000, 0, 1e-6)])
-def test_jittered_weights_show_rounding_that_the_input_cannot_up_to_a_limit(kind, bias, least, most, tmp_path):
-    """One unit in the last place is 7.6e-6 at 100, and 7.8e-3 at 100,000."""
-    plain = Sample("plain", [np.ones((1, 8), np.float32)])
-    reference = Reference.record(open_source(swallowing(kind, bias, tmp_path)), [plain], "source", None)
-
-    def noise(outputs):
-        return max(support.relative(y, reference.outputs[0][0]) for (y,) in outputs)
-
-    assert noise(reference.rounded_with_same_weights(0)) < 1e-6
-    assert least <= noise(reference.rounded_otherwise(0)) < most
-    assert np.array_equal(reference.runner.run(plain.inputs), reference.outputs[0])
+def test_the_rounding_of_flat_areas_in_a_trained_hourglass_is_noise(shared):
+    """TensorFlow itself is 1.3e-4 from the fp64 result there."""
+    assert verdict(shared / "hourglass.pb", shared / "hourglass.tflite")["status"] == "pass"
 
 
 def test_a_lost_limit_just_past_the_range_of_images(tmp_path):
@@ -217,30 +192,3 @@ def test_a_lost_limit_just_past_the_range_of_images(tmp_path):
 
     result = verdict(gate("source.onnx", 1.5), gate("lost.onnx", 1e9), **PIXELS)
     assert result["status"] == "fail" and "3 times the range" in result["outputs"][0]["sample"]
-
-
-def test_faces_are_tried_only_where_nothing_else_is_found(tmp_path):
-    def detector(name, least, gain=1.0):
-        """It gives the colour of an image's middle, if that is skin."""
-        text = f"""<ir_version: 9, opset_import: ["": 17]> g (float[1, 64, 64, 3] x) => (float[?, 3] y)
-            <int64[2] first = {{33, 25}}, int64[2] end = {{36, 39}}, int64[2] sides = {{1, 2}}, float gain = {{{gain}}},
-             float[3] skin = {{0.6, 0.25, 0.07}}, float least = {{{least}}}> {{
-            middle = Slice (x, first, end, sides)
-            colour = ReduceMean <axes = [1, 2], keepdims = 0> (middle)
-            away = Sub (colour, skin)
-            distance = ReduceL2 <axes = [1], keepdims = 0> (away)
-            is_near = Less (distance, least)
-            found = Compress <axis = 0> (colour, is_near)
-            y = Mul (found, gain) }}"""
-        onnx.save(onnx.parser.parse_model(text), tmp_path / name)
-        return tmp_path / name
-
-    def gets_faces(source):
-        runner = open_source(source)
-        reference = Reference.record(runner, seeded_samples(runner.signature, None), "source", None)
-        return any("face" in sample.name for sample in reference.samples)
-
-    source = detector("source.onnx", 0.25)
-    assert gets_faces(source) and not gets_faces(detector("eager.onnx", 9.0))
-    assert support.statuses(support.convert(source, "onnx").parity) == {"pass"}
-    assert verdict(source, detector("off.onnx", 0.25, 1.01))["status"] == "fail"

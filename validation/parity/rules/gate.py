@@ -37,7 +37,7 @@ _BEYOND_FP16 = LIMITS["int8"].loose
 _REQUIRED_AGREEMENT = {"labels": 0.98, "boxes": 0.95, "poses": 0.95, "masks": 0.95}
 # Integer runtimes round differently, so on another machine an artifact's error is only like the recorded one.
 _DRIFT_FACTOR, _LEAST_DRIFT = 2, 5e-3
-_MOST_LABELS, _MOST_COLUMNS = 100, 16
+_MOST_LABELS, _MOST_COLUMNS, _MOST_LOST_ROWS = 100, 16, 0.05
 _SAMPLES = "samples"
 
 
@@ -102,6 +102,10 @@ class _Group:
 
     def __init__(self, reference: Reference, outputs: Mapping[Run, Sequence[Array]], runs: Sequence[Run]) -> None:
         self._reference = reference.only(runs.__contains__)
+        # In a wrong scaling a detector finds a few things by chance, and one of those may come or go.
+        self._least_rows = (
+            20 if len({sample.scaling for sample in reference.samples}) > 2 and runs[0].sample.is_seeded else 1
+        )
         self._names, self._samples = reference.signature.output_names, [run.sample.name for run in runs]
         scales = [reference.quantization.get(name) for name in self._names]  # A zero point is no signal.
         self.ours = [list(map(real_values, outputs[run], scales)) for run in runs]
@@ -138,7 +142,7 @@ class _Group:
         for n in ranking.counts:
             ours, theirs = (np.concatenate([x.ravel() for x in side]) for side in self._sides(n))
             found[n] = list(_results(names[n], [ours - paired.extra_rows], [theirs], samples[:1], *limits[n]))
-        share, most, first = paired.lost / paired.confident, 1 - _REQUIRED_AGREEMENT["boxes"], ranking.outputs[0]
+        share, most, first = paired.lost / max(paired.confident, self._least_rows), _MOST_LOST_ROWS, ranking.outputs[0]
         facts = {"name": names[first], "part": "confident rows", "unit": "share", "passed": share <= most}
         found[first].append(OutputResult(error=share, tolerance=most, **facts))
         return found

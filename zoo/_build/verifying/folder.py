@@ -14,6 +14,7 @@ from pathlib import Path
 from zoo._build.verifying.check import Check
 from zoo._core.errors import NotInstalled, ZooError
 from zoo._core.installed import not_installed
+from zoo._core.records import Preprocessing
 from zoo._inference.opening import open_as_judged, ways_to_run
 from zoo._inference.results.decoding import Decoder
 from zoo._inference.runner import NoDevice, Runner, Settings
@@ -21,7 +22,7 @@ from zoo._store.build_folder import BuildFolder
 from zoo._store.manifest import Artifact
 from zoo._store.saved_results import of_file
 from zoo.validation.parity.exercise import survey
-from zoo.validation.parity.judge import judge
+from zoo.validation.parity.judge import judge, stored_error
 from zoo.validation.parity.reference import Reference
 from zoo.validation.parity.results import ArtifactResult, ParityReport
 from zoo.validation.parity.verdict import without_new_evidence
@@ -29,6 +30,13 @@ from zoo.validation.parity.verdict import without_new_evidence
 _FLOAT_STAND_IN = "They are converted, and checked, in float arithmetic"
 """What the first release noted of a dynamic-range TFLite source."""
 Opener = Callable[[Path, str, Settings], Runner]
+
+
+def recorded_anew(artifact: Artifact, folder: Path, expected: Path, preprocessing: Preprocessing | None) -> Artifact:
+    """For an fp16 or int8 artifact that stays in a folder whose stored samples are replaced."""
+    runner = open_as_judged(folder / artifact.path, artifact.precision)
+    error = stored_error(Reference.load(expected, preprocessing), runner)
+    return artifact.model_copy(update={"expected_error": error})
 
 
 class FolderCheck:
