@@ -51,7 +51,8 @@ def _view(random: np.random.Generator, name: str, box: tuple[float, ...], size: 
 
 
 def photo(random: np.random.Generator, height: int, width: int) -> Image.Image:
-    return _view(random, *_SUBJECTS[random.integers(len(_SUBJECTS))], (width, height))
+    name, box = _SUBJECTS[random.integers(len(_SUBJECTS))]
+    return _view(random, name, box, (width, height))
 
 
 def crowd(random: np.random.Generator, height: int, width: int) -> Image.Image:

@@ -101,7 +101,7 @@ def _box_counts(probes: Sequence[Probe], least_score: float) -> Iterator[tuple[i
             given = [real_values(by_name[name].value, by_name[name].scale) for name in probe.inputs if name in by_name]
             for scores in [x for x in given if x.dtype.kind == "f" and x.size > 1][-1:]:
                 rows = probe.value.reshape(-1, probe.value.shape[-1] if probe.value.ndim > 1 else 1)
-                yield max(scores.shape), len(np.unique(rows, axis=0)) < np.count_nonzero(scores > least_score)
+                yield max(scores.shape), len(np.unique(rows, axis=0)) < int((scores > least_score).sum())
 
 
 def _untaken_branches(runner: Runner, reference: Reference) -> list[str] | None:

@@ -41,7 +41,7 @@ def gated_outputs(
     `candidate` is `loaded` with the reference's outputs. A card's claim counts only where the file bears it out.
     """
     if asked in ("fp16", "int8"):
-        precision = "int8" if reference.is_quantized else asked
+        precision: Precision = "int8" if reference.is_quantized else asked
         return precision, dict.fromkeys(range(len(reference.rounding)), LIMITS[precision])
     if _repeats_integer_arithmetic(reference, loaded):
         return "fp32", {}

@@ -10,6 +10,7 @@ from zoo.validation.accuracy.results import Loss
 from zoo.validation.diagnosis.results import Divergence, LayerError
 
 Status: TypeAlias = Literal["pass", "fail", "inconclusive", "error", "skipped"]
+Unit: TypeAlias = Literal["relative", "rms", "steps", "share"]
 
 
 class OutputResult(Record):
@@ -19,13 +20,19 @@ class OutputResult(Record):
     error: float | None
     """In the run that came nearest to its tolerance. None where the outputs could not be compared."""
     tolerance: float
-    unit: Literal["relative", "rms", "steps", "share"] = "relative"
+    unit: Unit = "relative"
     """relative: max|a - b| / max|b|. rms: with root mean squares. steps: of integers. share: of those that differ."""
     noise: float | None = None
     """The reference's own rounding noise, where it was measured because the default tolerance was exceeded."""
     sample: str | None = None
     passed: bool
     problem: str | None = None
+
+    @classmethod
+    def of(
+        cls, name: str, error: float, limit: float, unit: Unit, part: str | None = None, sample: str | None = None
+    ) -> OutputResult:
+        return cls(name=name, part=part, error=error, tolerance=limit, unit=unit, sample=sample, passed=error <= limit)
 
     @property
     def label(self) -> str:

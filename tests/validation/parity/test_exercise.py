@@ -50,11 +50,12 @@ def test_samples_add_to_the_seeded_inputs(tmp_path):
         assert verdict(*paths, samples=tmp_path / "squares.npy", precision=precision)["status"] == "fail"
 
 
-def test_an_index_takes_every_value_that_is_valid():
+def test_an_index_takes_every_value_that_is_valid(tmp_path):
     source = VERDICTS / "styles.onnx"
     assert verdict(source, source)["status"] == "pass"
-    for precision in (None, "fp16"):
-        assert verdict(source, VERDICTS / "styles_misordered.onnx", precision=precision)["status"] == "fail"
+    assert verdict(source, wrong := VERDICTS / "styles_misordered.onnx")["status"] == "fail"
+    np.savez(tmp_path / "first.npz", x=np.random.default_rng(0).uniform(0, 255, (1, 3, 32, 32)), style=[0])
+    assert verdict(source, wrong, precision="fp16", samples=tmp_path / "first.npz")["status"] == "fail"
 
 
 def test_one_size_is_large(tmp_path):

@@ -66,16 +66,18 @@ def _compare_floats(reference: Reference, run: Run, index: int, ours: Array, par
 def _compare_integers(reference: Reference, run: Run, index: int, ours: Array) -> _Comparison:
     """They differ by at most one step, rarely. A tie that the source itself breaks both ways is no step."""
     theirs = run.outputs[index]
-    steps, ties = np.abs(ours.astype(np.float64) - theirs), np.zeros(theirs.shape, bool)
-    differs = steps > FP32_TOLERANCE * np.maximum(np.abs(theirs), 1) if theirs.dtype.kind == "f" else steps > 0
-    share = float(differs.sum() / max(theirs.size, 1))
-    for outputs in noise.trials(reference.runner, run) if share > RARELY or steps.max(initial=0) > 1 else ():
-        ties |= outputs[index].shape != theirs.shape or outputs[index] != theirs
-    most = float(steps[differs & ~ties].max(initial=0))
-    error, limit, unit = (most, 1.0, "steps") if most > max(share / RARELY, 1) else (share, RARELY, "share")
-    name, sample = reference.signature.outputs[index].name, run.sample.name
-    result = OutputResult(name=name, error=error, tolerance=limit, unit=unit, sample=sample, passed=error <= limit)
-    return _Comparison(result, not result.passed and not most)
+    steps = np.abs(ours.astype(np.float64) - theirs)
+    if theirs.dtype.kind == "f":
+        steps = np.where(steps > FP32_TOLERANCE * np.maximum(np.abs(theirs), 1), steps, 0)
+    differing = np.count_nonzero(steps)
+    counted = max(np.count_nonzero(np.logical_or(ours, theirs)), 1)  # The background would hide a small mask.
+    for outputs in noise.trials(reference.runner, run) if differing > RARELY * counted or np.any(steps > 1) else ():
+        steps = np.where(outputs[index].shape != theirs.shape or outputs[index] != theirs, 0, steps)
+    name, share, most = reference.signature.outputs[index].name, np.count_nonzero(steps) / counted, steps.max(initial=0)
+    result = OutputResult.of(name, float(share), RARELY, "share", sample=run.sample.name)
+    if result.passed and most > 1:
+        result = OutputResult.of(name, float(most), 1, "steps", sample=run.sample.name)
+    return _Comparison(result, result.passed and bool(differing > RARELY * theirs.size))
 
 
 def compare(reference: Reference, ours: Sequence[Array], index: int, evidence: Evidence) -> set[Run]:

@@ -17,7 +17,7 @@ from zoo._inference.quantization import real_values
 from zoo._inference.results.decoding import Decoder
 from zoo._inference.tasks import TASKS
 from zoo.validation.diagnosis.distance import rms_error
-from zoo.validation.inputs.seeded import BEYOND
+from zoo.validation.inputs.seeded import BEYOND, USUAL_SCALING
 from zoo.validation.parity.evidence import GIVE_SAMPLES, Evidence
 from zoo.validation.parity.reference import Outputs, Reference, Run
 from zoo.validation.parity.results import OutputResult
@@ -32,8 +32,8 @@ class Limits(NamedTuple):
 
 
 LIMITS: dict[Precision, Limits] = {"fp16": Limits(0.01, 0.05), "int8": Limits(0.05, 0.25)}
-_BEYOND_FP16 = LIMITS["int8"].loose
-"""No rounding to fp16 moves a single run so far, whatever its input."""
+_BESIDE_SAMPLES = 0.1
+"""fp16's limit on zoo's own inputs, where the user's decide."""
 _REQUIRED_AGREEMENT = {"labels": 0.98, "boxes": 0.95, "poses": 0.95, "masks": 0.95}
 # Integer runtimes round differently, so on another machine an artifact's error is only like the recorded one.
 _DRIFT_FACTOR, _LEAST_DRIFT = 2, 5e-3
@@ -85,16 +85,9 @@ def _results(
             return
     for part in _parts(theirs):
         found, expected = list(map(part.of, ours)), list(map(part.of, theirs))
-        gaps = [
-            np.nansum(np.square(a.astype(float) - b)) / max(b.size, 1) for a, b in zip(found, expected, strict=True)
-        ]
-        worst, error, most = int(np.argmax(gaps)), _error(found, expected), loose if part.name else limit
-        # One wrong run in sixty would be lost in the rms of all.
-        if loose <= LIMITS["fp16"].loose and error <= most and not parts.holds_integers(expected):
-            alone = _error([found[worst]], [expected[worst]])
-            error, most = (alone, _BEYOND_FP16) if alone > _BEYOND_FP16 and error > most / 5 else (error, most)
-        facts = {"name": name, "part": part.name, "sample": samples[worst], "passed": error <= most}
-        yield OutputResult(error=error, tolerance=most, unit="rms", **facts)
+        gaps = [np.nansum(np.square(a.astype(float) - b)) for a, b in zip(found, expected, strict=True)]
+        error, worst = _error(found, expected), samples[int(np.argmax(gaps))]
+        yield OutputResult.of(name, error, loose if part.name else limit, "rms", part.name, worst)
 
 
 class _Group:
@@ -103,9 +96,8 @@ class _Group:
     def __init__(self, reference: Reference, outputs: Mapping[Run, Sequence[Array]], runs: Sequence[Run]) -> None:
         self._reference = reference.only(runs.__contains__)
         # In a wrong scaling a detector finds a few things by chance, and one of those may come or go.
-        self._least_rows = (
-            20 if len({sample.scaling for sample in reference.samples}) > 2 and runs[0].sample.is_seeded else 1
-        )
+        is_guess = runs[0].sample.is_seeded and len({sample.scaling for sample in reference.samples}) > 2
+        self._least_rows = round(1 / _MOST_LOST_ROWS) if is_guess else 1
         self._names, self._samples = reference.signature.output_names, [run.sample.name for run in runs]
         scales = [reference.quantization.get(name) for name in self._names]  # A zero point is no signal.
         self.ours = [list(map(real_values, outputs[run], scales)) for run in runs]
@@ -133,18 +125,15 @@ class _Group:
         if not ranking or not paired or not paired.confident or not paired.is_sorted:
             return {}
         found, names = {}, self._names
-        samples = [
-            name for name, size in zip(self._samples, batches, strict=True) for _ in range(size**ranking.row_axis)
-        ]
+        samples = np.repeat(self._samples, batches if ranking.row_axis else 1).tolist()
         for n, ours, theirs in zip(ranking.outputs, paired.ours, paired.theirs, strict=True):
             limit = limits[n].loose if paired.confident >= agreement.LEAST_CONFIDENT else limits[n].strict
             found[n] = list(_results(names[n], ours, theirs, samples, limit, limits[n].loose))
         for n in ranking.counts:
-            ours, theirs = (np.concatenate([x.ravel() for x in side]) for side in self._sides(n))
-            found[n] = list(_results(names[n], [ours - paired.extra_rows], [theirs], samples[:1], *limits[n]))
-        share, most, first = paired.lost / max(paired.confident, self._least_rows), _MOST_LOST_ROWS, ranking.outputs[0]
-        facts = {"name": names[first], "part": "confident rows", "unit": "share", "passed": share <= most}
-        found[first].append(OutputResult(error=share, tolerance=most, **facts))
+            given, wanted = (np.concatenate([x.ravel() for x in side]) for side in self._sides(n))
+            found[n] = list(_results(names[n], [given - paired.extra_rows], [wanted], samples[:1], *limits[n]))
+        share, first = paired.lost / max(paired.confident, self._least_rows), ranking.outputs[0]
+        found[first].append(OutputResult.of(names[first], share, _MOST_LOST_ROWS, "share", "confident rows"))
         return found
 
     def check_response(self, index: int, evidence: Evidence) -> None:
@@ -196,7 +185,8 @@ def apply_gate(
     holds = _passes(results[worst]) and (agreed is None or agreed.passed)
     if _SAMPLES in deciding:
         evidence.differs |= not holds
-        _check_own_runs([_Group(reference, found, some) for some in runs.values()], limits, evidence)
+        if own := runs.get("") or runs.get(USUAL_SCALING):
+            _check_own_runs(_Group(reference, found, own), limits, evidence)
     elif not any(_passes(group.results(limits, is_decisive=True)) for group in ([] if holds else groups.values())):
         evidence.differs |= not holds
     else:
@@ -204,13 +194,12 @@ def apply_gate(
         evidence.doubts.append(f"It is over the limit on zoo's own inputs. {scaling * (len(groups) > 1)}{GIVE_SAMPLES}")
 
 
-def _check_own_runs(groups: Sequence[_Group], limits: Mapping[int, Limits], evidence: Evidence) -> None:
+def _check_own_runs(group: _Group, limits: Mapping[int, Limits], evidence: Evidence) -> None:
     """Beside the user's samples, they show a wrong shape and, in fp16, a fault at other sizes or integers."""
-    wide = {n: _BEYOND_FP16 if each.loose <= LIMITS["fp16"].loose else 1e31 for n, each in limits.items()}
-    results = [group.results({n: Limits(most, most) for n, most in wide.items()}, True) for group in groups]
-    results = [[r for r in some if not r.passed and r.unit != "share"] for some in results]
-    if results and all(results):
-        evidence.outputs += results[0]
+    wide = {n: _BESIDE_SAMPLES if each.loose <= LIMITS["fp16"].loose else 1e31 for n, each in limits.items()}
+    results = group.results({n: Limits(most, most) for n, most in wide.items()}, is_decisive=True)
+    if failures := [result for result in results if not result.passed and result.unit != "share"]:
+        evidence.outputs += failures
         evidence.differs = True
 
 
@@ -220,8 +209,7 @@ def _stored_errors(reference: Reference, outputs: Outputs, indices: Sequence[int
         group = _Group(reference, dict(zip(reference.runs, outputs, strict=True)), reference.runs)
         return group.results(dict.fromkeys(indices, Limits(1e-9, 1e-9)), is_decisive=True)
     errors = {n: rms_error([run[n] for run in outputs], reference.output(n)) for n in indices}
-    names, facts = reference.signature.output_names, {"tolerance": 1, "unit": "rms", "passed": True}
-    return [OutputResult(name=names[n], error=min(error, 1e30), **facts) for n, error in errors.items()]
+    return [OutputResult.of(reference.signature.output_names[n], min(e, 1e30), 1, "rms") for n, e in errors.items()]
 
 
 def recorded_error(reference: Reference, outputs: Outputs) -> float:

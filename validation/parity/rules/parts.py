@@ -56,8 +56,8 @@ class Part(NamedTuple):
             slope = theirs * (1 - theirs) if self.before == "sigmoid" else theirs.clip(_SMALLEST_PROBABILITY)
             return np.asarray(np.maximum(slope * (1 - np.exp(-most)), 0.98 * self.slack))
         bound = np.full(theirs.shape, np.inf)
-        chosen = ... if self.slices is None else (*[slice(None)] * self.axis, self.slices)
-        bound[chosen] = max(most, 0.98 * self.slack)
+        chosen = bound if self.slices is None else bound.swapaxes(0, self.axis)
+        chosen[self.slices or ...] = max(most, 0.98 * self.slack)
         return bound
 
 

@@ -74,19 +74,18 @@ def pair_rows(ranking: Ranking, ours: Sequence[Sequence[Array]], theirs: Sequenc
     paired = Paired([[] for _ in ranking.outputs], [[] for _ in ranking.outputs], 0, 0, True, [])
     for our_table, their_table in zip(*sides, strict=True):
         a, b = np.hstack(our_table), np.hstack(their_table)
-        confident, free, rows = np.flatnonzero(b[:, column] >= least), a.any(axis=1), []
+        confident, free, rows = np.flatnonzero(b[:, column] >= least), np.array(a.any(axis=1)), []
         # The source's other rows take their counterparts too, which are then not counted as invented.
         for row in np.flatnonzero(b.any(axis=1)):
             distances = np.where(free, (np.abs(a - b[row]) / scale).max(axis=1, initial=0), np.inf)
             if distances.min(initial=np.inf) < _SAME_ROW:
                 free[distances.argmin()] = False
                 rows += [(distances.argmin(), row)] if row in confident else []
-        invented = np.count_nonzero(free & (a[:, column] >= least))
-        for side, table, chosen in zip(
-            paired[:2], (our_table, their_table), np.array(rows, int).reshape(-1, 2).T, strict=True
-        ):
-            for kept, x in zip(side, table, strict=True):
-                kept.append(x[chosen][None])
+        invented = int(np.count_nonzero(free & (a[:, column] >= least)))
+        our_rows, their_rows = np.array(rows, int).reshape(-1, 2).T
+        for n, (x, y) in enumerate(zip(our_table, their_table, strict=True)):
+            paired.ours[n].append(x[our_rows][None])
+            paired.theirs[n].append(y[their_rows][None])
         paired = paired._replace(
             confident=paired.confident + len(confident) + invented,
             lost=paired.lost + len(confident) - len(rows) + invented,

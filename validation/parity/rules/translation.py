@@ -127,8 +127,8 @@ def _judge_output(name: str, pairs: list[tuple[Array, Array]]) -> OutputResult:
         return OutputResult(
             name=name, error=None, tolerance=FP32_TOLERANCE, passed=False, problem="NaN or a wrong shape"
         )
-    return OutputResult(name=name, error=error, tolerance=FP32_TOLERANCE, passed=error <= FP32_TOLERANCE)
+    return OutputResult.of(name, error, FP32_TOLERANCE, "relative")
 
 
 def _in_steps(name: str, steps: float) -> OutputResult:
-    return OutputResult(name=name, error=steps, tolerance=_TOLERANCE, unit="steps", passed=steps <= _TOLERANCE)
+    return OutputResult.of(name, steps, _TOLERANCE, "steps")

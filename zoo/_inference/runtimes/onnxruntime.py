@@ -101,7 +101,7 @@ class OnnxRunner(Runner):
         def constant(value: ir.Value | None) -> float | None:
             while value and (node := value.producer()) and node.op_type in ("Cast", "Identity", "Reshape", "Unsqueeze"):
                 value = node.inputs[0]
-            tensor = value and ir.convenience.get_const_tensor(value)
+            tensor = ir.convenience.get_const_tensor(value) if value else None
             return None if tensor is None else float(tensor.numpy().item())
 
         nodes = ir.traversal.RecursiveGraphIterator(ir.serde.deserialize_model(self.proto()).graph)
