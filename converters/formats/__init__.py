@@ -37,6 +37,7 @@ _ROWS = (
         ".mlmodel",
         form="simplified",
         aliases=("coreml",),
+        fp16_throughout=True,
         needs=("coremltools",),
         takes_images=True,
         holds_integer_weights=True,

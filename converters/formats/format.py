@@ -61,6 +61,8 @@ class Format:
     """It can store weights in 8 bits, also for layers that compute in float."""
     quantized_as_onnx: bool = False
     """Its Reducer derives from ONNX's, so one calibration serves both."""
+    fp16_throughout: bool = False
+    """Its tensors have no types, and a GPU holds them all in fp16, integers too."""
     reads_without_framework: bool = False
     writes_without_framework: bool = False
     """Its fp32 writer cannot crash, so the weights need not be sent to a worker."""

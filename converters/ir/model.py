@@ -86,6 +86,12 @@ class Model(ABC):
         """`onnx` in the few operators that Core ML is written from."""
         return self._simplified_for("Core ML", native=["padded AveragePool"])
 
+    def simplified_for_fp16_indices(self) -> ModelProto:
+        """`simplified` for a target that holds its integers as fp16."""
+        if all(node.op_type not in ("If", "Loop", "NonMaxSuppression") for node in self.onnx.graph.node):
+            return self.simplified
+        return self._simplified_for("Core ML", native=["padded AveragePool", "fp16 indices"])
+
     def _simplified_for(self, target: str, native: Collection[Native]) -> ModelProto:
         from zoo.converters.ir.onnx_operators import simplify
 

@@ -30,6 +30,8 @@ class ReducedExporter(Exporter):
 
     def form_for(self, target: Format) -> tuple[Any, Any]:
         """A Reducer takes the TensorFlow graph, where its format is written from that, and the model as ONNX."""
+        if target.fp16_throughout and self._reduction.precision == "fp16":
+            return None, self.model.simplified_for_fp16_indices()
         form = proto = getattr(self.model, target.form)
         if target.form != "simplified":
             try:

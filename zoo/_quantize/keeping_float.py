@@ -12,12 +12,17 @@ from zoo._core.records import Card
 from zoo._inference.opening import open_as_judged
 from zoo._inference.runner import Runner
 from zoo.converters.formats.format import Format
-from zoo.converters.reduction import Reducer
+from zoo.converters.reduction import LAYERS, Reducer
 from zoo.validation.accuracy.results import Loss
 from zoo.validation.inputs.samples import Sample
 from zoo.validation.parity.judge import Terms, judge
 from zoo.validation.parity.reference import Reference
 from zoo.validation.parity.results import ArtifactResult
+
+_ALL_IN_FP16 = (
+    "A GPU holds every tensor of an .mlmodel in fp16, whatever its weights are. "
+    "Use --targets mlpackage, which can keep a part in fp32."
+)
 
 
 @dataclass(frozen=True)
@@ -30,30 +35,49 @@ class Gate:
 
 
 def write_within_gate(gate: Gate, reducer: Reducer, target: Format, path: Path, card: Card) -> ArtifactResult:
+    weights_only, planned = reducer.precision in reducer.weights_only, list[str]()
+    can_keep = not (reducer.precision == "fp16" and target.fp16_throughout)
+    layers = {node.output[0] for node in reducer.proto.graph.node if node.op_type in LAYERS}
+    if reducer.precision == "fp16":
+        from zoo._quantize import fp16_plan, fp16_throughout
+
+        samples = [*gate.held_out.samples, *gate.calibration]
+        if can_keep:
+            planned = fp16_plan.kept_in_fp32(reducer.proto, samples, weights_only)
+        elif obstacle := fp16_throughout.obstacle_to_fp16(reducer.proto, samples):
+            message = f"It does not hold in fp16: {obstacle}. {_ALL_IN_FP16}"
+            return ArtifactResult(status="fail", precision="fp16", message=message)
+
     def attempt(groups: Sequence[Sequence[str]]) -> ArtifactResult:
-        kept = [name for group in groups for name in group]
+        sensitive = [name for group in groups for name in group]
+        kept = [*sensitive, *planned]
         for file in target.files(path):
             remove(file)
         reducer.write(path, card, kept)
         runner = open_as_judged(path, reducer.precision)
         result = judge(gate.held_out, runner, gate.terms)
-        if kept and not any(rounding.includes(reducer.precision) for rounding in runner.rounding):
+        if sensitive and not any(rounding.includes(reducer.precision) for rounding in runner.rounding):
             result = result.model_copy(update={"status": "fail"})  # All float is not what was asked for.
         if gate.loss_of and not result.failed:
             loss = gate.loss_of(path.name, runner)
             result = result.model_copy(update={"accuracy": loss, "status": result.status if loss.passed else "fail"})
         notes = [*result.notes, *filter(None, [reducer.notes.get(reducer.precision)])]
-        if kept and not result.failed:
-            notes.append(f"Kept in float to hold the gate: {abridge(kept, 8)}.")
+        if sensitive and not result.failed:
+            notes.append(f"Kept in float to hold the gate: {abridge(sensitive, 8)}.")
+        elif layers and layers <= set(planned):
+            notes.append("None of its layers fits fp16, so they all stay in fp32 and the file is no smaller.")
         inputs = f"{result.inputs}, not used for calibration" if gate.calibration else result.inputs
         return result.model_copy(update={"kept_in_float": tuple(kept), "notes": tuple(notes), "inputs": inputs})
 
     result = first = attempt([])
+    if result.failed and result.differs and not can_keep:
+        message = " ".join(filter(None, [result.message, "It does not hold in fp16.", _ALL_IN_FP16]))
+        return result.model_copy(update={"message": message})
     if result.failed and result.differs:
         from zoo._quantize.sensitivity import rank_layers
 
-        weights_only = reducer.precision in reducer.weights_only
         ranked = rank_layers(reducer.proto, gate.calibration or gate.held_out.samples, reducer.precision, weights_only)
+        ranked = [rest for group in ranked if (rest := [name for name in group if name not in planned])]
         counts = sorted({min(round(2**step), len(ranked) - 1) for step in (0, 1, 2, 3, 4, 4.5, 5, 5.5, 6)} - {0, -1})
         for count in counts:
             if not (result := attempt(ranked[:count])).failed:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -193,7 +193,14 @@ def takes_shape(feature: Any, shape: Sequence[int]) -> bool:
     return all(bounds.lowerBound <= size and not 0 < bounds.upperBound < size for size, bounds in ranges)
 
 
+def _operations_in(blocks: Iterable[Any]) -> Iterator[Any]:
+    """Also those inside branches and loops."""
+    for op in (op for block in blocks for op in block.operations):
+        yield op
+        yield from _operations_in(op.blocks)
+
+
 def computes_in_half_precision(spec: Any) -> bool:
     functions = [function for stage in stages_of(spec) for function in stage.mlProgram.functions.values()]
-    operations = (op for f in functions for block in f.block_specializations.values() for op in block.operations)
+    operations = _operations_in(block for f in functions for block in f.block_specializations.values())
     return any(enum_name(out.type.tensorType, "dataType") == "FLOAT16" for op in operations for out in op.outputs)

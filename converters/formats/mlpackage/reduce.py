@@ -12,6 +12,7 @@ from zoo.converters import reduction
 from zoo.converters.formats.coreml.mil_program import identifier
 from zoo.converters.formats.coreml.writer import WEIGHTS_ONLY
 from zoo.converters.formats.mlpackage import file as mlpackage
+from zoo.converters.formats.onnx.half import nodes_in_half
 
 
 class Reducer(reduction.Reducer):
@@ -19,17 +20,17 @@ class Reducer(reduction.Reducer):
     notes = {"int8": WEIGHTS_ONLY}
 
     def write(self, path: Path, card: Card, kept: Collection[str]) -> None:
-        spared = set(map(identifier, kept))
         if self.precision == "fp16":
+            chosen = set(map(identifier, nodes_in_half(self.proto.graph, set(kept))))
             model = mlpackage.convert(
-                self.proto, self.signature, card, lambda op: not (_is_part_of(op, spared) or _counts(op))
+                self.proto, self.signature, card, lambda op: _is_part_of(op, chosen) and not _counts(op)
             )
         else:
             optimize = library("coremltools.optimize.coreml")
             quantizer = optimize.OpLinearQuantizerConfig(mode="linear_symmetric", weight_threshold=64)
             config = optimize.OptimizationConfig(
                 op_type_configs=dict.fromkeys(("conv", "conv_transpose", "linear", "matmul"), quantizer),
-                op_name_configs=dict.fromkeys(spared),
+                op_name_configs=dict.fromkeys(map(identifier, kept)),
             )
             model = optimize.linear_quantize_weights(mlpackage.convert(self.proto, self.signature, card), config)
         mlpackage.save(model, path, card)
@@ -39,7 +40,7 @@ def _is_part_of(op: Any, names: Collection[str]) -> bool:
     """One ONNX node can become several operators, of which the last has its name."""
     while not op.name.startswith("t_") and op.outputs and op.outputs[0].child_ops:
         op = op.outputs[0].child_ops[0]
-    return op.name in names or op.op_type in ("identity", "cast")
+    return op.name in names and op.op_type not in ("identity", "cast")
 
 
 def _counts(op: Any) -> bool:

@@ -1,4 +1,4 @@
-"""ONNX in fp16 and int8, by ONNX Runtime's tools."""
+"""ONNX in fp16, and in int8 by ONNX Runtime's quantiser."""
 
 from __future__ import annotations
 
@@ -7,13 +7,13 @@ from collections.abc import Collection
 from pathlib import Path
 
 import onnx
-import onnx_ir as ir
 
 from zoo._core.libraries import library
 from zoo._core.records import Card
 from zoo.converters import reduction
 from zoo.converters.formats.onnx import activations, file
 from zoo.converters.formats.onnx.bias_correction import EIGHT_BITS, SEVEN_BITS, with_corrected_biases
+from zoo.converters.formats.onnx.half import to_half
 from zoo.converters.reduction import LAYERS
 
 _QUANTIZED = (
@@ -33,30 +33,6 @@ def with_named_nodes(proto: onnx.ModelProto) -> onnx.ModelProto:
     for node in copy.graph.node:
         node.name = node.output[0]
     return copy
-
-
-def to_half(proto: onnx.ModelProto, kept: Collection[str]) -> onnx.ModelProto:
-    """Inputs and outputs stay fp32, so that the signature is the same at every precision."""
-    convert = library("onnxruntime.transformers.float16").convert_float_to_float16
-    named = with_named_nodes(proto)
-    del named.graph.value_info[:]  # It would declare every listed constant fp16, also those that stay fp32.
-    # The converter adds casts around each kept node, even between two of them.
-    model = ir.serde.deserialize_model(convert(named, keep_io_types=True, node_block_list=list(kept)))
-    for node in model.graph:
-        inner = node.inputs[0].producer() if node.op_type == "Cast" and node.inputs[0] else None
-        if inner and inner.op_type == "Cast" and (_target(inner), _target(node)) == (ir.DataType.FLOAT16, 1):
-            source = inner.inputs[0]
-            if source is not None and source.dtype in (ir.DataType.FLOAT, None):
-                node.replace_input_with(0, source)
-                node.op_type = "Identity"
-                node.attributes.clear()
-    model.graph.sort()
-    library("onnx_ir.passes.common").RemoveUnusedNodesPass()(model)
-    return ir.serde.serialize_model(model)
-
-
-def _target(cast: ir.Node) -> int:
-    return cast.attributes["to"].as_int()
 
 
 class Reducer(reduction.Reducer):

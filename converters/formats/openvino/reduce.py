@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -21,7 +22,19 @@ class Reducer(onnx_reduce.Reducer):
 
     def write(self, path: Path, card: Card, kept: Collection[str]) -> None:
         _drop_needless_steps((proto := self.reduced(card, kept)).graph)
-        openvino.save(openvino.from_onnx(proto), path, card)
+        network = openvino.from_onnx(proto)
+        if self.precision == "fp16":
+            _mark_fp32(network)
+        openvino.save(network, path, card)
+
+
+def _mark_fp32(network: Any) -> None:
+    """A GPU computes every node in fp16, whatever its type, unless it is marked as precise."""
+    for node in network.get_ops():
+        is_edge = node.get_type_name() in ("Parameter", "Result")
+        ports = node.outputs() if node.get_type_name() == "Convert" else [*node.inputs(), *node.outputs()]
+        if not is_edge and any(port.get_element_type() == openvino.ov.Type.f32 for port in ports):
+            node.get_rt_info()["precise_0"] = ""
 
 
 def _drop_needless_steps(graph: onnx.GraphProto) -> None:

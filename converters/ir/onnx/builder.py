@@ -144,9 +144,14 @@ class Builder:
 
     def rounded_to_half(self, x: Tensor) -> Tensor:
         """Keep only what half precision can hold."""
-        if x.dtype != np.float32 or x.value is not None or x.items is not None:
+        if x.dtype != np.float32:
             return x
-        return self.cast(self.cast(x, np.float16), np.float32)
+        if x.value is not None:
+            with np.errstate(over="ignore"):
+                return self.constant(x.value.astype(np.float16), np.float32)
+        rounded = self.cast(self.cast(x, np.float16), np.float32)
+        rounded.items = x.items
+        return rounded
 
     def shape(self, x: Tensor) -> Tensor:
         return self("Shape", x) if None in x.shape else self.constant(x.shape, np.int64)

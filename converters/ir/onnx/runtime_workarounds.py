@@ -99,8 +99,14 @@ def flatten_old_softmaxes(model: onnx.ModelProto, old: list[onnx.NodeProto]) -> 
 
 def round_like_half(model: onnx.ModelProto) -> None:
     """Compute in fp32 and round each fp16 result. A CPU without fp16 kernels skips that rounding, and its overflow."""
-    half = {name for name, kind in _types(model).items() if kind.elem_type == TensorProto.FLOAT16}
-    graph, nodes = model.graph, []
+    _round_like_half(model.graph, onnx.shape_inference.infer_shapes(model).graph)
+
+
+def _round_like_half(graph: onnx.GraphProto, typed: onnx.GraphProto) -> None:
+    """`typed` is the same graph with the types of its tensors."""
+    declared = (*typed.input, *typed.value_info, *typed.output)
+    half = {value.name for value in declared if value.type.tensor_type.elem_type == TensorProto.FLOAT16}
+    nodes = []
     constants = [*graph.initializer, *(attribute.t for node in graph.node for attribute in node.attribute)]
     for tensor in constants:
         if tensor.data_type == TensorProto.FLOAT16:
@@ -109,9 +115,11 @@ def round_like_half(model: onnx.ModelProto) -> None:
         if value.name in half:
             value.type.tensor_type.elem_type = TensorProto.FLOAT
     del graph.value_info[:]
-    for node in graph.node:
+    for node, twin in zip(graph.node, typed.node, strict=True):
         nodes.append(node)
-        for attribute in node.attribute:
+        for attribute, typed_attribute in zip(node.attribute, twin.attribute, strict=True):
+            if attribute.HasField("g"):
+                _round_like_half(attribute.g, typed_attribute.g)
             if node.op_type == "Cast" and attribute.name == "to" and attribute.i == TensorProto.FLOAT16:
                 attribute.i = TensorProto.FLOAT
         for index, name in enumerate(node.output):

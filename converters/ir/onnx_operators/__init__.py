@@ -39,6 +39,7 @@ from zoo.converters.ir.onnx_operators import (
     suppression,
 )
 from zoo.converters.ir.onnx_operators.node import Native, Rewrites
+from zoo.converters.ir.onnx_operators.split_indices import with_split_indices
 from zoo.converters.ir.onnx_operators.walk import Walk
 from zoo.converters.refusal import Unsupported, Untranslatable
 
@@ -61,7 +62,8 @@ _PASSES = (sink_transposes, absorb_pads, fuse_biases, fold_scales, merge_clips)
 
 def simplify(model: onnx.ModelProto, signature: Signature, target: str, native: Collection[Native]) -> onnx.ModelProto:
     """Raises Untranslatable, which names `target`."""
-    walk = Walk(REWRITES, editing.opset_of(model), native)
+    rewrites = with_split_indices(REWRITES) if "fp16 indices" in native else REWRITES
+    walk = Walk(rewrites, editing.opset_of(model), native)
     b, ends = walk.b, {}
     b.reserved = {*signature.input_names, *(name for node in model.graph.node for name in node.output)}
     for spec in (*signature.inputs, *signature.outputs):

@@ -32,6 +32,7 @@ Native: TypeAlias = Literal[
     "channels last",  # It holds maps as NHWC, so a transpose to that is free.
     "empty tensors",
     "float64",
+    "fp16 indices",  # It holds integers as fp16, so an index over 2048 must come in two digits.
 ]
 """What a target can do itself, which a rewrite then leaves to it."""
 

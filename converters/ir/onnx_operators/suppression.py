@@ -12,7 +12,7 @@ from zoo.converters.ir.onnx_operators.indexing import non_zero
 from zoo.converters.ir.onnx_operators.node import Node, Rewrites, along, where
 
 
-def _corners(b: Builder, boxes: Tensor, is_centred: bool) -> tuple[Tensor, Tensor]:
+def corners_of(b: Builder, boxes: Tensor, is_centred: bool) -> tuple[Tensor, Tensor]:
     first, second = b.cut(boxes, 2, 0, 2), b.cut(boxes, 2, 2, 4)
     if is_centred:
         return first - second * 0.5, first + second * 0.5
@@ -33,18 +33,24 @@ def _overlaps(b: Builder, corners: tuple[Tensor, Tensor], best: Tensor, limit: T
     return (shared > 0) & (shared / union.apply("Max", np.finfo(np.float32).tiny) > limit)
 
 
-def non_max_suppression(node: Node) -> Tensor:
-    b, (boxes, scores, *_) = node.b, node.given
-    if node.is_native and None not in scores.shape[:2]:
-        return b(node.kind, *node.inputs, **node.attrs)
+def candidates(node: Node) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Return the most boxes of a class, the limit of overlap, 1 for each score that counts, and a score below all."""
+    b, scores = node.b, node.given[1]
     most, limit = b.reshape(node.setting(2, "", 0), []), b.reshape(node.setting(3, "", 0.0), [])
     most = b.cast(most.apply("Min", b.reshape(b.size(scores, 2), [])), np.float32)
     threshold = node.optional(4)
     left = b.cast(scores > b.reshape(threshold, []) if threshold else scores.apply("Equal", scores), np.float32)
-    corners = _corners(b, boxes, bool(node.attrs.get("center_point_box")))
-    every = along(b, b.count_to(b.size(scores, 2)), 2, 3)
     lowest = b.reduce("ReduceMin", scores, [], keep=False)
-    lowest = lowest - lowest.apply("Abs") - 1
+    return most, limit, left, lowest - lowest.apply("Abs") - 1
+
+
+def non_max_suppression(node: Node) -> Tensor:
+    b, (boxes, scores, *_) = node.b, node.given
+    if node.is_native and None not in scores.shape[:2]:
+        return b(node.kind, *node.inputs, **node.attrs)
+    most, limit, left, lowest = candidates(node)
+    corners = corners_of(b, boxes, bool(node.attrs.get("center_point_box")))
+    every = along(b, b.count_to(b.size(scores, 2)), 2, 3)
 
     def goes_on(count: Tensor, left: Tensor) -> Tensor:
         return (count < most) & (b.reduce("ReduceMax", left, [], keep=False) > 0)

@@ -12,7 +12,7 @@ from zoo._core.libraries import library
 from zoo.converters.formats import problems_in
 from zoo.converters.formats.coreml import specification
 from zoo.converters.formats.coreml.validity import layers
-from zoo.converters.formats.onnx.reduce import to_half
+from zoo.converters.formats.onnx.half import to_half
 
 TARGETS = [target for target in support.TARGETS if target in ("onnx", "mlmodel", "mlpackage")]
 needs_programs = pytest.mark.skipif("mlpackage" not in TARGETS, reason="coremltools writes no .mlpackage here")

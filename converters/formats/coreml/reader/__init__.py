@@ -33,7 +33,7 @@ def to_onnx(
 ) -> onnx.ModelProto:
     """`folder` holds an ML program's weights. Of the selection, the shapes of inputs and the outputs are applied.
 
-    With `half`, each result that Core ML would hold in half precision on a GPU is rounded to it.
+    With `half`, all that Core ML would hold in half precision on a GPU is rounded to it.
     """
     selection, b, card = selection or Selection(), Builder(), specification.card_of(spec)
     # Core ML has no scalars, so only the card knows that a vector of length 1 stands for one.
@@ -68,9 +68,9 @@ class _Reading:
         if kind in specification.PIPELINE_TYPES:
             return self._pipeline(spec, dict(features), wanted)
         if kind == "mlProgram":
-            return self._layers(Program(spec, self.folder, self.b), spec, features, wanted)
+            return self._layers(Program(spec, self.folder, self.b, self.half), spec, features, wanted)
         if kind in specification.NETWORK_TYPES:
-            return self._layers(Network(spec, self.b), spec, features, wanted)
+            return self._layers(Network(spec, self.b, self.half), spec, features, wanted)
         if kind != "nonMaximumSuppression":
             raise ZooError(f"This Core ML model holds a {kind or 'type unknown to coremltools'}, not a neural network.")
         try:
@@ -109,8 +109,6 @@ class _Reading:
                 )
             b.scope = operator.name
             for name, result in zip(operator.outputs, model.translate(operator, tensors), strict=True):
-                if self.half and model.is_half(operator, name):
-                    result = b.rounded_to_half(result)
                 tensors[name] = result if name in outputs or name in self.taken else b.adopt(name, result)
                 self.taken.add(name)
 

@@ -18,17 +18,20 @@ from zoo._core.libraries import library
 from zoo.converters.formats.coreml import specification
 from zoo.converters.formats.coreml.reader import array_layers, map_layers
 from zoo.converters.formats.coreml.reader.common import results_of, run_body
+from zoo.converters.formats.coreml.reader.weights import weights
 from zoo.converters.ir.onnx.builder import Builder, Tensor
 from zoo.converters.refusal import Operator, Unsupported, require
 
 _LAYERS = map_layers.LAYERS | array_layers.LAYERS
+_WEIGHTED = ("convolution", "innerProduct", "batchedMatmul")
+_MOST_AXES = 5
 
 
 class Network:
     kinds = (*_LAYERS, "branch", "loop")
 
-    def __init__(self, spec: Any, builder: Builder) -> None:
-        self.builder = builder
+    def __init__(self, spec: Any, builder: Builder, half: bool) -> None:
+        self.builder, self.half = builder, half
         self.network = getattr(spec, spec.WhichOneof("Type"))
         self.is_old = specification.enum_name(self.network, "arrayInputShapeMapping") == "RANK5_ARRAY_MAPPING"
         self.layers = _LAYERS | map_layers.OLD_LAYERS if self.is_old else _LAYERS
@@ -40,7 +43,16 @@ class Network:
         else:
             self.outputs = {feature.name: feature.name for feature in spec.description.output}
 
+    def _held(self, x: Tensor) -> Tensor:
+        """A GPU holds every tensor in fp16, indices too. Only shapes are exact, or it could not lay them out."""
+        few = x.value if x.value is not None and x.rank < 2 and x.value.size <= _MOST_AXES else None
+        is_shape = x.items is not None or (few is not None and bool((few == np.round(few)).all()))
+        return self.builder.rounded_to_half(x) if self.half and not is_shape else x
+
     def enter(self, feature: Any, x: Tensor) -> Tensor:
+        return self._held(self._entered(feature, x))
+
+    def _entered(self, feature: Any, x: Tensor) -> Tensor:
         b = self.builder
         x = b.cast(x, np.float32)
         if feature.type.HasField("imageType"):
@@ -82,18 +94,18 @@ class Network:
             x = b.reshape(x, declared if fits else x.shape[1:])
         return b.cast(x, np.dtype(specification.array_dtype(feature)))
 
-    def is_half(self, _operator: Operator, _output: str) -> bool:
-        return True
-
     def translate(self, operator: Operator, tensors: Mapping[str, Tensor]) -> list[Tensor]:
         if operator.kind in ("branch", "loop"):
             return self._branch(operator, tensors) if operator.kind == "branch" else self._loop(operator, tensors)
         params = getattr(operator.source, operator.kind)
         _refuse_unknown_settings(params)
+        if self.half and operator.kind in _WEIGHTED:
+            _round_weights(params)
         results = results_of(self.layers[operator.kind], self.builder, params, *(tensors[n] for n in operator.inputs))
         require(len(results) == len(operator.outputs), f"{len(operator.outputs)} outputs")
         # Core ML has no tensor of rank 0, and no type but float.
-        return [self.builder.cast(x if x.rank else self.builder.reshape(x, [1]), np.float32) for x in results]
+        results = [self.builder.cast(x if x.rank else self.builder.reshape(x, [1]), np.float32) for x in results]
+        return list(map(self._held, results))
 
     def _after(self, network: Any, before: Mapping[str, Tensor]) -> dict[str, Tensor]:
         tensors = dict(before)
@@ -125,6 +137,14 @@ class Network:
             return state(before[1] + 1, self._after(loop.bodyNetwork, values))
 
         return b.loop(state(b.constant([0.0]), tensors), turn)[1:]
+
+
+def _round_weights(params: Any) -> None:
+    for stored in (params.weights, params.bias):
+        if stored.floatValue:
+            with np.errstate(over="ignore"):
+                stored.float16Value = weights(stored, [-1]).astype("<f2").tobytes()
+            stored.ClearField("floatValue")
 
 
 def _is_true(x: Tensor) -> Tensor:

@@ -25,8 +25,8 @@ _DTYPES = {name: np.dtype(name.lower()) for name in _NUMBERS} | {"STRING": np.dt
 class Program:
     kinds = (*OPERATORS, "cond", "while_loop")
 
-    def __init__(self, spec: Any, folder: Path | None, builder: Builder) -> None:
-        self.builder, self.folder = builder, folder
+    def __init__(self, spec: Any, folder: Path | None, builder: Builder, half: bool) -> None:
+        self.builder, self.folder, self.half = builder, folder, half
         operations = specification.operations_of(spec)
         self.operators = _operators(operations)
         self.outputs = {
@@ -48,12 +48,13 @@ class Program:
             return self.builder.reshape(x, [1, -1])
         return self.builder.cast(x, np.dtype(specification.array_dtype(feature)))
 
-    def is_half(self, operator: Operator, output: str) -> bool:
-        declared = operator.source.outputs[operator.outputs.index(output)].type.tensorType
-        return specification.enum_name(declared, "dataType") == "FLOAT16"
-
     def translate(self, operator: Operator, tensors: Mapping[str, Tensor]) -> list[Tensor]:
-        op = operator.source
+        results = self._exact(operator.source, tensors)
+        types = (specification.enum_name(output.type.tensorType, "dataType") for output in operator.source.outputs)
+        pairs = zip(results, types, strict=True)
+        return [self.builder.rounded_to_half(x) if self.half and kind == "FLOAT16" else x for x, kind in pairs]
+
+    def _exact(self, op: Any, tensors: Mapping[str, Tensor]) -> list[Tensor]:
         if op.type == "cond":
             (condition,) = self._given(op.inputs["pred"], tensors)
             return self.builder.branch(condition, *(partial(self._run, block, [], tensors) for block in op.blocks))
