@@ -1,4 +1,4 @@
-"""zoo's fp16 files, run with fp16's rounding on inputs that their gate never saw, against the source in ONNX Runtime."""
+"""zoo's fp16 files, with fp16's rounding, on inputs that no gate saw, against the source in ONNX Runtime."""
 
 from pathlib import Path
 

@@ -35,7 +35,9 @@ def obstacle_to_fp16(proto: onnx.ModelProto, samples: Sequence[Sample]) -> str |
         for operator in flow.operators
         if (axes := _indexed_axes(proto.graph, flow, operator))
     }
-    whole = {as_float(name): name for name in _integers(flow)} | {name: name for name in sorted(counts(flow))}
+    whole = {as_float(name): name for name in _integers(proto.graph, flow)} | {
+        name: name for name in sorted(counts(flow))
+    }
     ranges = activations.measure(probed, feeds_of(proto, samples)).ranges
     peaks = {name: high.item() for name, (_, high) in ranges.items()}
 
@@ -82,10 +84,11 @@ def _indexed_axes(graph: onnx.GraphProto, flow: Flow, operator: Operator) -> lis
     return list(range(len(shape_of(operator.inputs[0])))) if kind == "NonZero" else []
 
 
-def _integers(flow: Flow) -> list[str]:
+def _integers(graph: onnx.GraphProto, flow: Flow) -> list[str]:
     """Return those that are data. A runtime must know a shape exactly, so those that are only shapes do not count."""
     shapes = set[str]()
     for operator in flow.operators:
         if operator.kind != "Range" and flow.computed(flow.operands(operator)) <= shapes:
             shapes.update(operator.outputs)
+    shapes -= {value.name for value in graph.output}
     return [name for name, kind in flow.types.items() if kind in INTEGERS and flow.computed([name]) - shapes]

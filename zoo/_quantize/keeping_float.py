@@ -19,6 +19,7 @@ from zoo.validation.parity.judge import Terms, judge
 from zoo.validation.parity.reference import Reference
 from zoo.validation.parity.results import ArtifactResult
 
+_EVEN_SO = ", even with all but the least sensitive layers in float"
 _ALL_IN_FP16 = (
     "A GPU holds every tensor of an .mlmodel in fp16, whatever its weights are. "
     "Use --targets mlpackage, which can keep a part in fp32."
@@ -70,10 +71,9 @@ def write_within_gate(gate: Gate, reducer: Reducer, target: Format, path: Path, 
         return result.model_copy(update={"kept_in_float": tuple(kept), "notes": tuple(notes), "inputs": inputs})
 
     result = first = attempt([])
-    if result.failed and result.differs and not can_keep:
-        message = " ".join(filter(None, [result.message, "It does not hold in fp16.", _ALL_IN_FP16]))
-        return result.model_copy(update={"message": message})
-    if result.failed and result.differs:
+    if not (result.failed and result.differs):
+        return result
+    if can_keep:
         from zoo._quantize.sensitivity import rank_layers
 
         ranked = rank_layers(reducer.proto, gate.calibration or gate.held_out.samples, reducer.precision, weights_only)
@@ -82,8 +82,9 @@ def write_within_gate(gate: Gate, reducer: Reducer, target: Format, path: Path, 
         for count in counts:
             if not (result := attempt(ranked[:count])).failed:
                 return result
-        message = f"It does not hold in {reducer.precision}, even with all but the least sensitive layers in float."
-        if gate.held_out.is_seeded:
-            message += " That is on seeded data: --samples IMAGES gates it on what the model is made for."
-        return first.model_copy(update={"message": " ".join(filter(None, [first.message, message]))})
-    return result
+    causes = [first.message, f"It does not hold in {reducer.precision}{_EVEN_SO if can_keep else ''}."]
+    if gate.held_out.is_seeded:
+        causes.append("That is on seeded data: --samples IMAGES gates it on what the model is made for.")
+    if not can_keep:
+        causes.append(_ALL_IN_FP16)
+    return first.model_copy(update={"message": " ".join(filter(None, causes))})

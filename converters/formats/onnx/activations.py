@@ -1,4 +1,4 @@
-"""What int8 needs to know of a model's activations, measured in one pass over the calibration inputs."""
+"""What fp16 and int8 need to know of a model's activations, measured in one pass over the calibration inputs."""
 
 from __future__ import annotations
 
@@ -45,6 +45,8 @@ def measure(proto: onnx.ModelProto, calibration: Iterable[Mapping[str, Array]]) 
     wanted = [(name, "ReduceMax") for name in tensors if name not in stand_ins]
     wanted += [(name, "ReduceMin") for name, _ in wanted if name not in rectified]
     wanted += dict.fromkeys((node.input[0], "GlobalAveragePool") for node in convolutions(graph))
+    if not wanted:
+        return Activations({}, {})
     probed = onnx.ModelProto()
     probed.CopyFrom(proto)
     del probed.graph.output[:]

@@ -93,7 +93,7 @@ def _narrowed(value: ir.Value) -> ir.Value:
         return _cast(value, _HALF, name)
     with np.errstate(over="ignore"):
         rounded = ir.tensor(value.const_value.numpy().astype(np.float16), name=name)
-    constant = ir.Value(name=name, type=ir.TensorType(_HALF), shape=rounded.shape, const_value=rounded)
+    constant = ir.Value(name=name, type=ir.TensorType(_HALF), shape=value.shape, const_value=rounded)
     assert isinstance(value.graph, ir.Graph)
     value.graph.register_initializer(constant)
     return constant

@@ -25,6 +25,8 @@ from zoo.converters.refusal import Operator, Unsupported, require
 _LAYERS = map_layers.LAYERS | array_layers.LAYERS
 _WEIGHTED = ("convolution", "innerProduct", "batchedMatmul")
 _MOST_AXES = 5
+_MOST_TURNS_IN_HALF = 2**13
+"""A counter in fp16 stops at 2048, and its loop would never end."""
 
 
 class Network:
@@ -129,6 +131,8 @@ class Network:
             goes_on, values = count < most, self._after(loop.conditionNetwork, values)
             if loop.conditionVar:
                 holds = _is_true(values[loop.conditionVar])
+                if self.half:
+                    holds &= count < _MOST_TURNS_IN_HALF
                 goes_on = goes_on & holds if layer.input or loop.maxLoopIterations else holds
             return [goes_on, count, *(values[name] for name in operator.outputs)]
 
