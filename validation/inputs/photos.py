@@ -32,7 +32,9 @@ _LETTERS = list("0123456789ABCDEFGHKMRSTWabcdeghkmnrstuy")
 
 
 @functools.cache
-def _photo(name: str) -> Image.Image:
+def _photo(name: str, halvings: int = 0) -> Image.Image:
+    if halvings:
+        return _photo(name, halvings - 1).reduce(2)
     package = importlib.util.find_spec("skimage")  # Only its files are needed, and importing it is slow.
     if package is None or package.origin is None:
         raise not_installed("skimage")
@@ -42,7 +44,8 @@ def _photo(name: str) -> Image.Image:
 
 def _view(random: np.random.Generator, name: str, box: tuple[float, ...], size: tuple[int, int]) -> Image.Image:
     """Return most of the box, perhaps mirrored. No two views are alike, so that no two scores tie."""
-    photo = _photo(name)
+    excess = min(np.subtract(box[2:], box[:2]) * _photo(name).size / size)
+    photo = _photo(name, int(np.log2(excess).clip(0, 4)))  # Shrinking the whole photo each time is slow.
     corners = np.multiply(box, photo.size * 2)
     margins = random.uniform(0, 0.12, 4) * np.tile(corners[2:] - corners[:2], 2) * (1, 1, -1, -1)
     left, top, right, bottom = (corners + margins).tolist()

@@ -42,7 +42,9 @@ def write_within_gate(gate: Gate, reducer: Reducer, target: Format, path: Path, 
     if reducer.precision == "fp16":
         from zoo._quantize import fp16_plan, fp16_throughout
 
-        samples = [*gate.held_out.samples, *gate.calibration]
+        # Another scaling is only a guess. It counts where nothing else is known, and never refuses a file.
+        reference = gate.held_out if can_keep and gate.held_out.is_seeded else gate.held_out.in_usual_range()
+        samples = [*reference.samples, *gate.calibration]
         if can_keep:
             planned = fp16_plan.kept_in_fp32(reducer.proto, samples, weights_only)
         elif obstacle := fp16_throughout.obstacle_to_fp16(reducer.proto, samples):
@@ -62,16 +64,19 @@ def write_within_gate(gate: Gate, reducer: Reducer, target: Format, path: Path, 
         if gate.loss_of and not result.failed:
             loss = gate.loss_of(path.name, runner)
             result = result.model_copy(update={"accuracy": loss, "status": result.status if loss.passed else "fail"})
-        notes = [*result.notes, *filter(None, [reducer.notes.get(reducer.precision)])]
+        notes, advice = [*result.notes, *filter(None, [reducer.notes.get(reducer.precision)])], list(result.advice)
+        if card.writing.weight_bits == 8 and reducer.precision == "int8":
+            advice += notes[len(result.notes) :]
         if sensitive and not result.failed:
-            notes.append(f"Kept in float to hold the gate: {abridge(sensitive, 8)}.")
+            advice.append(f"Kept in float to hold the gate: {abridge(sensitive, 8)}.")
         elif layers and layers <= set(planned):
-            notes.append("None of its layers fits fp16, so they all stay in fp32 and the file is no smaller.")
+            advice.append("None of its layers fits fp16, so they all stay in fp32 and the file is no smaller.")
         inputs = f"{result.inputs}, not used for calibration" if gate.calibration else result.inputs
-        return result.model_copy(update={"kept_in_float": tuple(kept), "notes": tuple(notes), "inputs": inputs})
+        remarks = {"notes": tuple(dict.fromkeys([*notes, *advice])), "advice": tuple(advice)}
+        return result.model_copy(update={"kept_in_float": tuple(kept), "inputs": inputs} | remarks)
 
     result = first = attempt([])
-    if not (result.failed and result.differs):
+    if not result.differs:
         return result
     if can_keep:
         from zoo._quantize.sensitivity import rank_layers
@@ -80,8 +85,10 @@ def write_within_gate(gate: Gate, reducer: Reducer, target: Format, path: Path, 
         ranked = [rest for group in ranked if (rest := [name for name in group if name not in planned])]
         counts = sorted({min(round(2**step), len(ranked) - 1) for step in (0, 1, 2, 3, 4, 4.5, 5, 5.5, 6)} - {0, -1})
         for count in counts:
-            if not (result := attempt(ranked[:count])).failed:
+            if not ((result := attempt(ranked[:count])).failed or result.differs):
                 return result
+    if not first.failed:
+        return attempt([]) if can_keep else first
     causes = [first.message, f"It does not hold in {reducer.precision}{_EVEN_SO if can_keep else ''}."]
     if gate.held_out.is_seeded:
         causes.append("That is on seeded data: --samples IMAGES gates it on what the model is made for.")

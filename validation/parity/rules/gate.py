@@ -60,10 +60,10 @@ def _parts(theirs: Sequence[Array]) -> Iterator[parts.Part]:
     yield parts.Part()
     if not parts.in_unit_range(theirs):
         yield from parts.slices_by_scale(theirs, most_levels=1)
-    for axis, sizes in parts.slices_of(theirs):
-        if axis == theirs[0].ndim - 1 and len(sizes[0]) <= _MOST_COLUMNS and not parts.holds_integers(theirs):
-            columns = np.flatnonzero([_holds_labels([column]) for column in np.hstack(sizes)])
-            yield from (parts.part_along(axis, column) for column in columns[:, None])
+    widths = {x.shape[-1] if x.ndim > 1 else 0 for x in theirs}
+    if len(widths) == 1 and 1 < min(widths) <= _MOST_COLUMNS and not parts.holds_integers(theirs):
+        columns = (parts.part_along(theirs[0].ndim - 1, column) for column in np.arange(min(widths))[:, None])
+        yield from (column for column in columns if _holds_labels(list(map(column.of, theirs))))
 
 
 def response(reference: Reference, values: Sequence[Array]) -> float:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -72,7 +73,7 @@ def _softmax_axis(values: Sequence[Array]) -> int | None:
     return next((axis for axis in axes if all(is_distribution(x, axis, 1e-4) for x in values)), None)
 
 
-def in_unit_range(values: Sequence[Array]) -> bool:
+def in_unit_range(values: Iterable[Array]) -> bool:
     return all(x.min(initial=0) >= 0 and x.max(initial=0) <= 1 for x in values)
 
 
@@ -90,29 +91,27 @@ def parts_of(values: Sequence[Array]) -> Iterator[Part]:
     elif _softmax_axis(values) is not None:
         yield from (Part(), Part("logits", before="softmax"))
     else:
-        for part in (Part(), *slices_by_scale(values)):
-            yield part._replace(slack=SIGMOID_ACCURACY) if in_unit_range(list(map(part.of, values))) else part
+        for part in itertools.chain([Part()], slices_by_scale(values)):
+            yield part._replace(slack=SIGMOID_ACCURACY) if in_unit_range(map(part.of, values)) else part
         if in_unit_range(values) and not _is_rectified(values):
             yield Part("logits", before="sigmoid", slack=SIGMOID_ACCURACY)
 
 
-def slices_of(values: Sequence[Array]) -> Iterator[tuple[int, list[Array]]]:
-    """Yield each axis that may hold channels or columns, with each run's sizes as [slices, places] without padding."""
-    values = [x for x in values if x.size]
-    for axis in sorted({1, values[0].ndim - 1} & set(range(values[0].ndim))) if values else ():
-        if len({x.shape[axis] for x in values}) == 1 and 1 < values[0].shape[axis] <= _MOST_SLICES:
-            sizes = [np.abs(np.moveaxis(x, axis, 0).reshape(x.shape[axis], -1)) for x in values]
-            if sizes := [np.nan_to_num(x[:, x.any(axis=0)], posinf=0) for x in sizes if x.any()]:
-                yield axis, sizes
-
-
 def slices_by_scale(values: Sequence[Array], most_levels: int | None = None) -> Iterator[Part]:
     """Group the slices that are much smaller than the rest, such as a detector's scores beside pixel coordinates."""
-    for axis, sizes in slices_of(values):
+    values = [x for x in values if x.any()]
+    for axis in sorted({1, values[0].ndim - 1} & set(range(values[0].ndim))) if values else ():
+        if len({x.shape[axis] for x in values}) > 1 or not 1 < values[0].shape[axis] <= _MOST_SLICES:
+            continue
+        others = tuple(other for other in range(values[0].ndim) if other != axis)
+        peaks = (np.nan_to_num(np.abs(x).max(others), posinf=0) for x in values)
         # The run with the widest range would otherwise set every scale.
-        scales = np.max([x.max(axis=1) / (x.max() or 1) for x in sizes], axis=0).astype(np.float64)
+        scales = np.max([x / (x.max() or 1) for x in peaks], axis=0).astype(np.float64)
+        if scales.min() * _SCALE_STEP > 1:
+            continue
         # A channel that a ReLU has all but closed is small by cancellation, and its error is that of the whole.
-        is_open = sum(np.count_nonzero(x, axis=1) for x in sizes) > sum(x.shape[1] for x in sizes) / 2
+        # Rows of padding are zero in every slice, and do not count.
+        is_open = sum(np.count_nonzero(x, others) - np.count_nonzero(x.any(axis)) / 2 for x in values) > 0
         levels = np.where(is_open, np.floor(-np.log(scales.clip(1e-30)) / np.log(_SCALE_STEP)), 0).clip(0, most_levels)
         for level in np.unique(levels[levels > 0]):
             yield part_along(axis, np.flatnonzero(levels == level))
