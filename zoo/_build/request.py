@@ -126,3 +126,15 @@ class Request:
                 f"--coreml-sizes needs a number for each free size after the batch, and gives {len(sizes.usual)}. "
                 f"The model takes {', '.join(map(str, signature.inputs))}."
             )
+        free = [spec for spec in signature.inputs if None in spec.shape[1:]]
+        if sizes.listed and len(free) > 1:
+            least, most = ("x".join(str(end(side)) for side in zip(*sizes.listed, strict=True)) for end in (min, max))
+            raise ZooError(
+                "Before iOS 18, Core ML takes a list of sizes for only one input, and "
+                f"{' and '.join(spec.name for spec in free)} have free sizes. Give a range: --coreml-sizes {least}..{most}"
+            )
+        if self.image_input and free:
+            raise ZooError(
+                f"--image-input is for an image of one size, and the model takes {free[0]}. "
+                f"Fix the size with --inputs {free[0].name}:SHAPE, or leave out --image-input."
+            )

@@ -42,6 +42,8 @@ def convert(
     input_names = names[0]
     scaling, classifier = card.built_in, card.writing.classifier
     small = card.writing.small and kind == "mlprogram"
+    if card.writing.sizes.listed:
+        signature = signature.model_copy(update={"inputs": tuple(map(_beside_a_list, signature.inputs))})
     program = program_of(proto, signature, names, scaling, small, classifier)
     if scaling:
         colours = {"RGB": "RGB", "BGR": "BGR", "grey": "G"}[scaling.channels]
@@ -87,6 +89,11 @@ def _without_bar(steps: Any, **_: Any) -> Any:
 def remove_date(model: Any) -> None:
     """It would make equal builds differ."""
     model.user_defined_metadata.pop("com.github.apple.coremltools.conversion_date", None)
+
+
+def _beside_a_list(spec: TensorSpec) -> TensorSpec:
+    """Where one input has a list of shapes, Core ML wants the others fixed. They get that list's batch of 1."""
+    return spec if None in spec.shape[1:] else spec.model_copy(update={"shape": tuple(filled(spec.shape, 1, ()))})
 
 
 def _flexible_shape(spec: TensorSpec, card: Card, kind: str) -> Any:

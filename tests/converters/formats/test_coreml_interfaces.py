@@ -1,5 +1,7 @@
 """Free sizes, classifiers and pipelines of Core ML models."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -9,6 +11,8 @@ from tests.converters.formats.coreml_models import ct
 from tests.converters.ir.test_simplify import CORE_ML
 from tests.nets import Net
 from zoo.converters.formats.coreml import specification
+
+VERDICTS = Path(__file__).parents[2] / "faults" / "verdicts"
 
 
 @pytest.fixture
@@ -26,6 +30,22 @@ def arrays_of(build):
 def test_listed_sizes(free):
     for array in arrays_of(support.convert(free, CORE_ML, coreml_sizes="40x64, 40 X 96;40x33")):
         assert [list(entry.shape) for entry in array.enumeratedShapes.shapes] == [[1, 3, 40, n] for n in (64, 96, 33)]
+
+
+def test_inputs_beside_a_list_are_fixed(tmp_path):
+    build = support.convert(VERDICTS / "free_and_batch.onnx", CORE_ML, tmp_path, coreml_sizes="32x32,48x64")
+    assert all(len(array.enumeratedShapes.shapes) == 2 for array in arrays_of(build))
+    for path in build.artifacts.values():
+        gain = specification.load(path)[0].description.input[1].type.multiArrayType
+        assert list(gain.shape) == [1, 4, 1, 1] and gain.WhichOneof("ShapeFlexibility") is None
+
+
+def test_a_list_for_two_inputs_is_refused_and_the_range_converts(tmp_path):
+    with pytest.raises(zoo.ZooError, match="only one input, and left and right") as caught:
+        support.convert(VERDICTS / "two_free.onnx", CORE_ML, tmp_path, coreml_sizes="32x32,48x64")
+    build = support.convert(VERDICTS / "two_free.onnx", CORE_ML, tmp_path, coreml_sizes=str(caught.value).split()[-1])
+    for array in arrays_of(build):
+        assert [(r.lowerBound, r.upperBound) for r in array.shapeRange.sizeRanges][2:] == [(32, 48), (32, 64)]
 
 
 def test_a_range_of_sizes(free):

@@ -1,6 +1,7 @@
 """For each of Core ML's rules, a valid file and an edit of it that breaks the rule.
 
-The expected verdicts are those of the validator in coremltools' mlmodel/src/Validation, as read.
+The expected verdicts are those of the validator in coremltools' mlmodel/src/Validation, as read, and for several
+flexible inputs those of its guide.
 """
 
 import subprocess
@@ -38,6 +39,9 @@ CLASSIFIER = model(kind="neuralNetworkClassifier", more='labelProbabilityLayerNa
 CLASSIFIER = CLASSIFIER.replace(
     "output {", 'predictedFeatureName: "n" output { name: "n" type { int64Type {} } } output {'
 )
+BESIDE = LISTED.replace("shapes { shape: 3 }", "shapes { shape: 3 } shapes { shape: 4 }").replace(
+    "output {", f'input {{ name: "w" type {{ {VECTOR.replace("[3]", "[5]")} }} }} output {{'
+)
 OUTPUT = 'output { name: "y" type { multiArrayType { dataType: DOUBLE } } }'
 INPUT = f'input {{ name: "x" type {{ {ARRAY} }} }}'
 
@@ -68,6 +72,8 @@ MODEL_RULES = [
     (RANGED, "shape: [3]", "", "needs a default shape"),
     (LISTED, "shape: 3", "shape: 4", "not among its listed shapes"),
     (LISTED, "shape: 3", "", "empty shape"),
+    (BESIDE, "[5]", f"[5] shapeRange {{ {RANGE} }}", "does not mix the two"),
+    (BESIDE, "[5]", "[5] enumeratedShapes { shapes { shape: 5 } shapes { shape: 6 } }", "for iOS 18 or later"),
     (IMAGE, "width: 4", "", "positive height and width"),
     (IMAGE, "colorSpace: RGB", "", "no valid colour space"),
     (IMAGE, "RGB", "GRAYSCALE_FLOAT16", "needs specification version 7"),

@@ -1,4 +1,4 @@
-"""Core ML files. The rules are those of the validator in coremltools' sources, and never stricter."""
+"""Core ML files. The rules are those of the validator in coremltools' sources, and Apple's for flexible inputs."""
 
 from __future__ import annotations
 

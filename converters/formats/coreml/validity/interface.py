@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from zoo.converters.formats.coreml.specification import NETWORK_TYPES, enum_name
 
 # The first specification version that has each.
-_FLEXIBLE_SHAPES, _DEFAULT_VALUES = 3, 5
+_FLEXIBLE_SHAPES, _DEFAULT_VALUES, _SEVERAL_LISTS = 3, 5, 9
 _ARRAY_TYPES = {"DOUBLE": 1, "FLOAT32": 1, "INT32": 1, "FLOAT16": 7, "INT8": 10}
 _COLOUR_SPACES = {"GRAYSCALE": 1, "RGB": 1, "BGR": 1, "GRAYSCALE_FLOAT16": 7}
 _DEFAULT_VALUE_TYPES = {
@@ -33,6 +33,27 @@ def problems_in(spec: Any) -> Iterator[str]:
         all_optional = description.input and all(feature.type.isOptional for feature in description.input)
         if all_optional and spec.WhichOneof("Type") in (*NETWORK_TYPES, "mlProgram"):
             yield "Every input is optional, and one must be required."
+        if version >= _FLEXIBLE_SHAPES:
+            yield from _flexible_inputs(description.input, spec.HasField("mlProgram") and version >= _SEVERAL_LISTS)
+
+
+def _flexible_inputs(features: Sequence[Any], takes_several_lists: bool) -> Iterator[str]:
+    """The validator leaves these to the runtime. They are in coremltools' guide, "Flexible Input Shapes"."""
+    lengths, ranged = {}, []
+    for feature in features:
+        array, image = feature.type.multiArrayType, feature.type.imageType
+        if (length := len(array.enumeratedShapes.shapes or image.enumeratedSizes.sizes)) > 1:
+            lengths[feature.name] = length
+        ranges = (*array.shapeRange.sizeRanges, image.imageSizeRange.heightRange, image.imageSizeRange.widthRange)
+        if any(bounds.lowerBound != bounds.upperBound for bounds in ranges):
+            ranged.append(feature.name)
+    listed = " and ".join(f"'{name}'" for name in lengths)
+    if lengths and ranged:
+        yield f"Input {listed} has a list of shapes and '{ranged[0]}' a range, and Core ML does not mix the two."
+    if len(lengths) > 1 and not takes_several_lists:
+        yield f"Inputs {listed} each have a list of shapes, which only an ML program for iOS 18 or later may."
+    elif len(set(lengths.values())) > 1:
+        yield f"Inputs {listed} have lists of shapes that differ in length."
 
 
 def _feature(feature: Any, version: int, is_input: bool) -> Iterator[str]:
