@@ -64,6 +64,13 @@ def safe_copy(path: Path) -> tuple[io.BytesIO, list[str]]:
     return copy, output_names
 
 
+def guards_in(path: Path) -> list[str]:
+    """Return the source of the program's guards, which the safe copy leaves out. It must never be executed."""
+    with zipfile.ZipFile(path) as archive:
+        stored = {member.filename.partition("/")[2]: member for member in archive.infolist()}
+        return [str(code) for code in json.loads(archive.read(stored[_GRAPH])).get("guards_code") or ()]
+
+
 def _clean(path: Path, archive: zipfile.ZipFile) -> tuple[dict[str, bytes | zipfile.ZipInfo], list[str]]:
     """Return what the copy holds, as new content or as a member that is raw numbers, and the names of the outputs."""
     if sum(member.file_size for member in archive.infolist()) > limits.MODEL_BYTES:

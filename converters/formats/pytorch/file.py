@@ -21,7 +21,7 @@ def load(path: Path, selection: Selection) -> Runnable:
         library("torchvision")  # It registers its operators.
     with silenced():
         program = torch.export.load(copy)
-    return to_onnx.selected(graphs.from_program(program, output_names, selection), selection)
+    return to_onnx.selected(graphs.from_program(program, output_names, selection, archive.guards_in(path)), selection)
 
 
 def read(path: Path, selection: Selection) -> OnnxModel:

@@ -11,6 +11,7 @@ from zoo._core.errors import ZooError, abridge, unknown
 from zoo._core.limits import INPUT_VALUES, check_tensor
 from zoo._core.records import TensorSpec
 from zoo.converters.formats.pytorch import HOW_TO_EXPORT
+from zoo.converters.formats.pytorch.declared_sizes import guards_to_keep
 from zoo.converters.formats.pytorch.runnable import (
     WRAPPED,
     Flat,
@@ -51,8 +52,13 @@ def output_names(program: Any) -> list[str]:
     return [name for name, _ in named_tensors(returned)]
 
 
-def from_program(program: Any, output_names: Sequence[str], selection: Selection) -> Runnable:
-    """`output_names` has an entry for each value that the program returns, also for those that are no tensors."""
+def from_program(
+    program: Any, output_names: Sequence[str], selection: Selection, guards: Sequence[str] = ()
+) -> Runnable:
+    """`output_names` has an entry for each value that the program returns, also for those that are no tensors.
+
+    `guards` are those that were taken out of its file.
+    """
     refuse_training_mode(program)
     graph, arguments, inputs = program.module(), [], []
     nodes = {node.name: node for node in program.graph.nodes}
@@ -76,12 +82,19 @@ def from_program(program: Any, output_names: Sequence[str], selection: Selection
         tuple(filter(torch.is_tensor, arguments)),
         tuple(inputs),
         distinct_names(kept, "output", [spec.name for spec in inputs]),
+        guards=guards_to_keep(program, guards or program._guards_code, [spec.name for spec in inputs]),
     )
     reshape_inputs(runnable, selection)
     for asked, declared in zip(runnable.inputs, inputs, strict=True):
         if any(size not in (None, new) for size, new in zip(declared.shape[1:], asked.shape[1:], strict=True)):
             raise ZooError(f"The program fixes its input: {declared}. Export it again for another size.")
+    runnable.check_sizes(runnable.example)
     runnable.inputs = with_free_batch(runnable.inputs, selection)
+    if inputs[0].shape[:1] == (None,) == runnable.inputs[0].shape[:1]:
+        small = [[x.shape for x in runnable.example_batch(count)] for count in (1, 2)]
+        if broken := next((g for g in runnable.guards or () if not all(map(g.holds, small))), None):
+            runnable.fix_batch(f"the program takes only those with {broken}")
+        return runnable
     if (batch := inputs[0].shape[:1]) != (None,) and runnable.inputs[0].shape[:1] != batch:
         return _with_any_batch(runnable, graph, call, tuple(inputs))
     return runnable
@@ -137,6 +150,18 @@ def _copy_of(graph: Any) -> Any:
     return result
 
 
+def unchecked(graph: Any) -> Any:
+    """Return a copy that runs as its ONNX form does: without assertions, and whatever a tensor's strides."""
+    result = _copy_of(graph)
+    for node in list(result.graph.nodes):
+        if _operator(node) == "_assert_scalar":
+            result.graph.erase_node(node)
+        elif node.target is torch.ops.aten.view.default:
+            node.target = torch.ops.aten.reshape.default
+    result.recompile()
+    return result
+
+
 def _without_batch_size(graph: Any, batch: int) -> Any:
     result = _copy_of(graph)
     placeholders = result.graph.find_nodes(op="placeholder")
@@ -181,4 +206,6 @@ def cut(runnable: Runnable, program: Any, outputs: Sequence[str]) -> Runnable:
             copies[node.name] = flat.call_function(torch.ops.aten.clone.default, (copies[node],))
     flat.output(tuple(copies[ends[name].name] for name in outputs))
     reference = Flat(torch.fx.GraphModule(graph, flat), runnable.example, {})
-    return Runnable(reference, runnable.example, runnable.inputs, list(outputs), notes=runnable.notes)
+    return Runnable(
+        reference, runnable.example, runnable.inputs, list(outputs), notes=runnable.notes, guards=runnable.guards or ()
+    )

@@ -16,7 +16,8 @@ from zoo._core import limits
 from zoo._core.counting import ceil_div
 from zoo._core.errors import ZooError, blamed_on, unknown
 from zoo._core.libraries import library
-from zoo._core.records import Shape, Signature, TensorSpec, filled
+from zoo._core.records import Shape, Signature, TensorSpec, filled, format_shape
+from zoo.converters.formats.pytorch.guards import Guard
 from zoo.converters.selection import Selection
 
 torch = library("torch")
@@ -86,6 +87,16 @@ class Runnable:
     fixed_batch: int | None = None
     """The one batch size that `reference` takes, where `exportable` takes any."""
     notes: list[str] = field(default_factory=list)
+    guards: tuple[Guard, ...] | None = None
+    """For a graph: the conditions on its inputs' sizes. A module's show only once it is exported."""
+
+    def check_sizes(self, tensors: Sequence[Any]) -> None:
+        shapes = [tuple(x.shape) for x in tensors]
+        if broken := next((guard for guard in self.guards or () if not guard.holds(shapes)), None):
+            raise ZooError(
+                f"The program is exported for inputs with {broken}, not for {'; '.join(map(format_shape, shapes))}. "
+                "Export it again for that size."
+            )
 
     @contextlib.contextmanager
     def evaluating(self) -> Iterator[None]:
@@ -102,6 +113,7 @@ class Runnable:
 
     def run(self, tensors: Sequence[Any]) -> list[Any]:
         """A model may write to its inputs, so it gets copies."""
+        self.check_sizes(tensors)
         with self.evaluating():
             if self.fixed_batch is None:
                 return list(self.reference(*(x.clone() for x in tensors)))
@@ -118,6 +130,12 @@ class Runnable:
     def example_batch(self, count: int) -> tuple[Any, ...]:
         rows = next((len(x) for x, spec in zip(self.example, self.inputs, strict=True) if None in spec.shape[:1]), 1)
         return self.with_rows(self.example, torch.arange(count) % rows)
+
+    def fix_batch(self, reason: str) -> None:
+        """At the example's."""
+        pairs = zip(self.inputs, self.example, strict=True)
+        self.inputs = tuple(s.model_copy(update={"shape": (*x.shape[:1], *s.shape[1:])}) for s, x in pairs)
+        self.notes.append(f"The batch stays {len(self.example[0])}: {reason}.")
 
     def signature(self) -> Signature:
         """From running it. An output's size is free if it follows the batch, or might follow another free size."""

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import ast
+import functools
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,9 +15,11 @@ from onnx_ir.passes import common
 
 from zoo._core.errors import ZooError, abridge, summary
 from zoo._core.libraries import library, silenced
-from zoo._core.records import Signature, TensorSpec
+from zoo._core.records import Signature, TensorSpec, format_shape
 from zoo.converters.formats.pytorch import graphs, tracing
+from zoo.converters.formats.pytorch.branches import BranchFinder, Divergence
 from zoo.converters.formats.pytorch.runnable import Runnable, torch
+from zoo.converters.formats.pytorch.size_check import add_size_check
 from zoo.converters.ir.model import OnnxModel
 from zoo.converters.ir.onnx import editing
 from zoo.converters.refusal import Untranslatable
@@ -36,7 +39,11 @@ class TorchModel(OnnxModel):
 
 def selected(runnable: Runnable, selection: Selection) -> Runnable:
     """Apply --outputs."""
-    return graphs.cut(runnable, _program(runnable), selection.outputs) if selection.outputs else runnable
+    return (
+        graphs.cut(runnable, _program(runnable, selection.outputs), selection.outputs)
+        if selection.outputs
+        else runnable
+    )
 
 
 def translate(runnable: Runnable) -> TorchModel:
@@ -45,6 +52,9 @@ def translate(runnable: Runnable) -> TorchModel:
     else:
         model = _exported(runnable)
     signature = _signature(model, runnable)
+    if runnable.guards and any(None in spec.shape for spec in signature.inputs):
+        add_size_check(model.graph, runnable.guards)
+        runnable.notes.append(f"Like the program, it refuses inputs unless {' and '.join(map(str, runnable.guards))}.")
     _tidy(model, signature)
     return TorchModel(
         source=editing.without_debug_info(ir.serde.serialize_model(model)),
@@ -69,17 +79,36 @@ def _exported(runnable: Runnable) -> ir.Model:
     return model
 
 
-def _program(runnable: Runnable) -> Any:
-    """Changes `runnable.inputs` where the model turns out to hold a size fixed."""
+def _program(runnable: Runnable, outputs: Sequence[str] = ()) -> Any:
+    """Changes `runnable.inputs` where the model turns out to hold a size fixed. `outputs` are where it will be cut."""
     is_batch_free = runnable.inputs[0].shape[:1] == (None,)
     # The exporter takes a size of 1 for a constant.
     program = _captured(runnable, runnable.example_batch(2))
-    if is_batch_free and not _takes_any_batch(program, runnable):
-        pairs = zip(runnable.inputs, runnable.example, strict=True)
-        runnable.inputs = tuple(s.model_copy(update={"shape": (*x.shape[:1], *s.shape[1:])}) for s, x in pairs)
-        runnable.notes.append(f"The batch stays {len(runnable.example[0])}: the model's code depends on its size.")
-        program = _captured(runnable, runnable.example)
-    return program
+    if not is_batch_free or _takes_any_batch(program, runnable):
+        finder = BranchFinder(runnable, outputs, functools.partial(_captured, runnable))
+        found = finder.divergence(program) if runnable.guards is None else None
+        if found is None:
+            return program
+        if not is_batch_free or found.shapes[0][0] == 2:
+            raise _depends_on_size(found, runnable)
+    runnable.fix_batch("the model's code depends on its size")
+    return _program(runnable, outputs)
+
+
+def _depends_on_size(found: Divergence, runnable: Runnable) -> ZooError:
+    pairs = zip(runnable.inputs, runnable.example, strict=True)
+    fixed = " ".join(
+        f"{spec.name}:" + "x".join(str(seen if axis else spec.shape[0] or "N") for axis, seen in enumerate(x.shape))
+        for spec, x in pairs
+        if None in spec.shape[1:]
+    )
+    return ZooError(
+        f"The model's code depends on a size that is to be free. Its export holds only where {found.guard}"
+        + (f" ({found.guard.line})" if found.guard.line else "")
+        + f", and not for {'; '.join(map(format_shape, found.shapes))}.\n"
+        f"Fix the size, as in --inputs {fixed}, or write the branch with torch.cond. To keep the condition, convert a "
+        "program that you export with dynamic_shapes: its artifacts refuse other sizes."
+    )
 
 
 def _captured(runnable: Runnable, example: tuple[Any, ...]) -> Any:
