@@ -131,7 +131,8 @@ class Request:
             least, most = ("x".join(str(end(side)) for side in zip(*sizes.listed, strict=True)) for end in (min, max))
             raise ZooError(
                 "Before iOS 18, Core ML takes a list of sizes for only one input, and "
-                f"{' and '.join(spec.name for spec in free)} have free sizes. Give a range: --coreml-sizes {least}..{most}"
+                f"{' and '.join(spec.name for spec in free)} have free sizes. "
+                f"Give a range: --coreml-sizes {least}..{most}"
             )
         if self.image_input and free:
             raise ZooError(

@@ -60,13 +60,14 @@ class Signature(Record):
         return Signature(inputs=rename(self.inputs), outputs=rename(self.outputs))
 
 
-def image_geometry(shapes: list[Shape], is_image: bool = False) -> dict[str, Any] | None:
+def image_geometry(shapes: list[Shape], is_image: bool = False, free: Sequence[int] = ()) -> dict[str, Any] | None:
     """Return the size and layout of a model's one input, if that is an image.
 
     A row of 3 * side * side values is a flattened square. A short one, such as 768 or 3072, is more often a vector of
-    features, so it counts only if the caller knows that it `is_image`.
+    features, so it counts only if the caller knows that it `is_image`. A free height or width counts only if `free`
+    gives values for them.
     """
-    if len(shapes) != 1 or None in (shape := shapes[0])[1:]:
+    if len(shapes) != 1 or (None in (shape := shapes[0])[1:] and not free):
         return None
     if len(shape) == 2 and shape[1]:
         side = math.isqrt(shape[1] // 3)
@@ -76,7 +77,8 @@ def image_geometry(shapes: list[Shape], is_image: bool = False) -> dict[str, Any
         return None
     for layout, depth, size in (("NHWC", shape[3], shape[1:3]), ("NCHW", shape[1], shape[2:])):
         if depth in (1, 3):
-            return {"layout": layout, "size": size} | ({"channels": "grey"} if depth == 1 else {})
+            sides = tuple(filled((1, *size), 1, free)[1:])
+            return {"layout": layout, "size": sides} | ({"channels": "grey"} if depth == 1 else {})
     return None
 
 
@@ -101,6 +103,9 @@ class Preprocessing(Record):
     """How half of an odd margin is rounded: torchvision and timm round it, and transformers rounds it down."""
     padding: tuple[int, int, int] = (114, 114, 114)
     """A letterbox's red, green and blue."""
+    keeps_size: bool = False
+    """The input's height or width is free, and no size was stated. `zoo run` then keeps each image's own, and `size` is
+    only one at which the model runs."""
 
     @property
     def resize_rule(self) -> ResizeRule:
@@ -110,8 +115,12 @@ class Preprocessing(Record):
     def depth(self) -> int:
         return 1 if self.channels == "grey" else 3
 
+    def sides_of(self, shape: Shape) -> Shape:
+        """Return the height and width in the shape of an input, which may be free."""
+        return {"NHWC": shape[1:3], "NCHW": shape[2:]}.get(self.layout, self.size)
+
     def apply(self, pixels: Array, dtype: str = "float32") -> Array:
-        """Turn resized RGB or grey images [N, H, W, C] into the model's input."""
+        """Turn RGB or grey images [N, H, W, C], of any size that it takes, into the model's input."""
         count, height, width, depth = pixels.shape
         if self.channels == "BGR":
             pixels = pixels[..., ::-1]
@@ -130,7 +139,9 @@ class Preprocessing(Record):
         """Turn the model's input back into RGB or grey images [N, H, W, C], without rounding."""
         if self.layout == "NCHW":
             values = values.transpose(0, 2, 3, 1)
-        pixels = values.reshape(-1, *self.size, self.depth) * np.array(self.std) + np.array(self.mean)
+        elif self.layout == "flat":
+            values = values.reshape(-1, *self.size, self.depth)
+        pixels = values * np.array(self.std) + np.array(self.mean)
         return np.asarray(pixels[..., ::-1] if self.channels == "BGR" else pixels)
 
     def of_pixels(self) -> Preprocessing:

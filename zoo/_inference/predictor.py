@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import dataclasses
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,8 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from zoo._core.errors import ZooError, blamed_on
-from zoo._core.records import UNTRAINED, Array, Precision
+from zoo._core.errors import ZooError, blamed_on, summary
+from zoo._core.records import UNTRAINED, Array, Precision, filled
 from zoo._inference.results.decoding import Decoder
 from zoo._inference.results.predictions import describe_findings, skipped_result
 from zoo._inference.runner import Runner
@@ -34,12 +35,16 @@ class _Item(NamedTuple):
     is_input: bool = False
 
 
+class _SizeNotTaken(Exception):
+    """It costs only that image's result."""
+
+
 class Predictor:
     """Made by `zoo.load`. Threads may share it."""
 
     def __init__(self, runner: Runner, path: Path, usage: Usage, bit_depth: int | None = None) -> None:
         card, signature = runner.card, runner.signature
-        self._runner, self._preprocessing = runner, usage.preprocessing(signature, card)
+        self._runner, self._preprocessing = runner, usage.preprocessing(signature, card, runner.usual_sizes)
         # An image input is channels first, whatever the model behind it.
         task, built_in = (card.task, card.built_in) if card else (None, None)
         self._decoder = Decoder.of(usage.task or task, signature, built_in or self._preprocessing, runner.quantization)
@@ -95,6 +100,8 @@ class Predictor:
         most = top or (TASKS[self._decoder.task].top if self._decoder else 0)
         usual = settings.batch or (_CPU_BATCH if settings.device == "cpu" else _GPU_BATCH)
         size = inputs[0].shape[0] or (1 if None in inputs[0].shape[1:] else batch or usual)
+        if self._preprocessing and self._preprocessing.keeps_size:
+            size = 1
         items = self._items(images, itertools.count())
         pending: collections.deque[Future[list[dict[str, Any]]]] = collections.deque()
         # With one stream, a second thread reads the next images meanwhile.
@@ -150,8 +157,9 @@ class Predictor:
     def _prepare(self, item: _Item) -> tuple[dict[str, Any], Array | None, framing.Region | None]:
         spec, result = self._runner.signature.inputs[0], dict[str, Any](input=item.name)
         if item.is_input:
-            height, width = self._decoder.size if self._decoder else (0, 0)
-            return result, np.asarray(item.content, spec.dtype), framing.Region(0, 0, width, height)
+            row = np.asarray(item.content, spec.dtype)
+            height, width = self._size_of(row)
+            return result, row, framing.Region(0, 0, width, height)
         if isinstance(item.content, dict):
             return result | item.content, None, None
         pixels, warnings = item.content, list[str]()
@@ -163,6 +171,12 @@ class Predictor:
         if warnings:
             result["warning"] = " ".join(warnings)
         preprocessing = arrays.need_scaling(self._preprocessing, item.name)
+        if preprocessing.keeps_size:
+            own = framing.at_own_size(preprocessing, spec.shape, *pixels.shape[:2])
+            free = [side for side, fixed in zip(own.size, own.sides_of(spec.shape), strict=True) if fixed is None]
+            # A file that lists or bounds its sizes has a default one.
+            if own.rule is None or self._runner.takes([np.empty(filled(spec.shape, 1, free), np.uint8)]):
+                preprocessing = own
         fitted, region = framing.fit(pixels, preprocessing)
         return (
             result | {"width": pixels.shape[1], "height": pixels.shape[0]},
@@ -170,12 +184,45 @@ class Predictor:
             region,
         )
 
+    def _size_of(self, row: Array) -> tuple[int, int]:
+        """Return the height and width of one input. Where they are free, each has its own."""
+        is_free = None in self._runner.signature.inputs[0].shape[1:]
+        if is_free and row.ndim == 3 and self._decoder:
+            height, width = row.shape[1:] if self._decoder.channels_first else row.shape[:2]
+            return height, width
+        return self._decoder.size if self._decoder else (0, 0)
+
+    def _run_at_own_size(self, batch: Array) -> list[Array]:
+        """Many a model declares more sizes than it takes."""
+        assert self._preprocessing
+        try:
+            if self._runner.takes([batch]):
+                return self._runner.run([batch])
+            cause = "that is not among the sizes that the file allows"
+        except Exception as error:  # Each runtime has errors of its own.
+            cause = summary(error).rstrip(".")
+        height, width = self._preprocessing.sides_of(batch.shape)
+        remedy = f"Convert it for one size, with --inputs {self._runner.signature.inputs[0].name}:SHAPE"
+        if self._preprocessing.rule is None:
+            remedy += f". If it lists its sizes or takes multiples of {framing.STRIDE}, "
+            remedy += "give --resize letterbox, crop or stretch"
+        raise _SizeNotTaken(
+            f"the model does not run at a height of {height} and a width of {width}: {cause}. {remedy}."
+        )
+
     def _predict(self, items: Sequence[_Item], threshold: float, most: int) -> list[dict[str, Any]]:
         prepared = list(map(self._prepare, items))
         if rows := [row for _, row, _ in prepared if row is not None]:
             signature, decoder = self._runner.signature, self._decoder
-            filled = rows + rows[-1:] * ((signature.inputs[0].shape[0] or 0) - len(rows))
-            outputs = list(self.run(np.stack(filled)).values())
+            padded = rows + rows[-1:] * ((signature.inputs[0].shape[0] or 0) - len(rows))
+            if self._preprocessing and self._preprocessing.keeps_size and not items[0].is_input:
+                try:
+                    outputs = self._run_at_own_size(np.stack(padded))
+                except _SizeNotTaken as error:
+                    return [{"input": items[0].name, "error": f"For {items[0].name}, {error}"}]
+            else:
+                outputs = list(self.run(np.stack(padded)).values())
+            decoder = decoder and dataclasses.replace(decoder, size=self._size_of(rows[0]))
             readable = [(result, region) for result, _, region in prepared if region is not None]
             decoded = decoder.items(outputs) if decoder else None
             for index, (result, region) in enumerate(readable):
@@ -184,6 +231,6 @@ class Predictor:
                     findings = decoder.decode(next(decoded), threshold, most)
                     result |= describe_findings(findings, region, self._labels, shape, most)
                 else:
-                    own = [x[index] if x.shape[:1] == (len(filled),) else x for x in outputs]
+                    own = [x[index] if x.shape[:1] == (len(padded),) else x for x in outputs]
                     result["outputs"] = dict(zip(signature.output_names, own, strict=True))
         return [result for result, _, _ in prepared]

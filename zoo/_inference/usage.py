@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from zoo._core.errors import ZooError
-from zoo._core.records import Card, Preprocessing, Signature, image_geometry
+from zoo._core.records import Card, FreeSizes, Preprocessing, Shape, Signature, image_geometry
 from zoo._inference.results.decoding import fitting_tasks, guess_task, label_count
 from zoo._inference.scaling import Numbers, as_flags, parse_scaling, same_scaling
 from zoo._inference.tasks import task_named
@@ -39,8 +40,9 @@ class Usage:
             read_listing(labels_file, row)
         return cls(scaling, task, labels_file)
 
-    def preprocessing(self, signature: Signature, card: Card | None) -> Preprocessing | None:
-        preprocessing = self._scaled(signature, card)
+    def preprocessing(self, signature: Signature, card: Card | None, usual: Sequence[int] = ()) -> Preprocessing | None:
+        """`usual` are values for the input's free sizes, where the card has none."""
+        preprocessing = self._scaled(signature, card, usual or FreeSizes().usual)
         if preprocessing is None:
             if self.framing:
                 raise ZooError(
@@ -53,11 +55,12 @@ class Usage:
             preprocessing = reframed(preprocessing, dict(task_named(self.task).framing))
         return reframed(preprocessing, self.framing)
 
-    def _scaled(self, signature: Signature, card: Card | None) -> Preprocessing | None:
+    def _scaled(self, signature: Signature, card: Card | None, usual: Sequence[int]) -> Preprocessing | None:
         known, own = (card.preprocessing, card.own_scaling) if card else (None, None)
         if own and _scales(own) and _scales(own.of_pixels().model_copy(update=self.scaling)):
             raise ZooError(f"This model takes an image, and itself does {as_flags(own)}. Leave out --mean and --std.")
-        geometry = image_geometry([spec.shape for spec in signature.inputs], is_image=bool(self.scaling))
+        shapes = [spec.shape for spec in signature.inputs]
+        geometry = image_geometry(shapes, is_image=bool(self.scaling), free=usual if self.scaling or known else ())
         takes_bytes = geometry is not None and signature.inputs[0].dtype in ("uint8", "int8")
         if not self.scaling and known is None and not takes_bytes:
             return None
@@ -78,7 +81,7 @@ class Usage:
                 f"This model takes {signature.inputs[0].dtype} pixels, of which {as_flags(result)} would leave only a "
                 "few levels. Leave out --mean and --std."
             )
-        return result
+        return _with_free_sides(result, known, shapes[0])
 
     def labels(self, signature: Signature, card: Card | None) -> tuple[str, ...]:
         fitting = fitting_tasks(signature)
@@ -100,6 +103,14 @@ class Usage:
         return names
 
 
+def _with_free_sides(preprocessing: Preprocessing, known: Preprocessing | None, shape: Shape) -> Preprocessing:
+    """A size that the card states stays, since the model was trained at it. None is made up for a free side."""
+    sides = preprocessing.sides_of(shape)
+    size = tuple(side or usual for side, usual in zip(sides, (known or preprocessing).size, strict=True))
+    keeps_size = None in sides and (known is None or known.keeps_size)
+    return preprocessing.model_copy(update={"size": size, "keeps_size": keeps_size})
+
+
 def _scales(preprocessing: Preprocessing) -> bool:
     return not same_scaling(preprocessing, preprocessing.of_pixels())
 
@@ -107,8 +118,8 @@ def _scales(preprocessing: Preprocessing) -> bool:
 def _not_an_image(signature: Signature) -> ZooError:
     remedy = "Leave them out, and give the inputs themselves as .npy where some are needed."
     if len(signature.inputs) == 1 and len((spec := signature.inputs[0]).shape) in (2, 4) and None in spec.shape[1:]:
-        remedy = f"Fix the free size with `zoo convert --inputs {spec.name}:SHAPE`."
+        remedy = f"If it is one, fix its shape with `zoo convert --inputs {spec.name}:SHAPE`."
     return ZooError(
-        "--mean, --std and --bgr need one input that is an image of fixed size, and this model takes "
+        "--mean, --std and --bgr need one input that is a batch of images of 1 or 3 channels, and this model takes "
         f"{'; '.join(map(str, signature.inputs))}. {remedy}"
     )

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from zoo._inference.results.decoding import guess_task
+from zoo._media.images.framing import STRIDE
 from zoo._store.manifest import Manifest
 from zoo._store.staging import Staging
 from zoo.validation.reports.markdown import escape
@@ -26,7 +27,9 @@ def write_readme(manifest: Manifest, staging: Staging) -> None:
             preprocessing=manifest.preprocessing,
             has_labels=manifest.has_labels,
             signature=manifest.signature,
-            is_classifier=(manifest.task or guess_task(manifest.signature)) == "classification",
+            sides=manifest.preprocessing and manifest.preprocessing.sides_of(manifest.signature.inputs[0].shape),
+            stride=STRIDE,
+            is_classifier=(manifest.task or guess_task(manifest.signature, manifest.preprocessing)) == "classification",
         )
         (staging.new / README).write_bytes(_marked(text).encode())
 

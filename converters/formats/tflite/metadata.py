@@ -65,8 +65,9 @@ def _input(spec: TensorSpec, preprocessing: Preprocessing | None, card: Card) ->
         if preprocessing.layout == "NHWC"
         else {0: _FEATURE, 1: {}}
     )
+    height, width = preprocessing.sides_of(spec.shape) if preprocessing.keeps_size else preprocessing.size
     description = (
-        f"{preprocessing.channels} pixels of {preprocessing.size[0]} x {preprocessing.size[1]} "
+        f"{preprocessing.channels} pixels of {height or 'any height'} x {width or 'any width'} "
         f"as {preprocessing.layout}. Resize rule: {preprocessing.resize_rule}, "
         f"crop share {preprocessing.crop:g}, {preprocessing.resize} interpolation."
     )

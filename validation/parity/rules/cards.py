@@ -60,7 +60,7 @@ def _framing_differences(found: Preprocessing | None, expected: Preprocessing) -
         yield f"preprocessing: it has none, where the reference has {as_flags(expected)}"
         return
     for field, name in _FRAMING.items():
-        if getattr(found, field) != getattr(expected, field):
+        if getattr(found, field) != getattr(expected, field) and not (field == "size" and expected.keeps_size):
             yield f"{name}: {getattr(found, field)}, where the reference has {getattr(expected, field)}"
 
 

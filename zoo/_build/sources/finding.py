@@ -18,6 +18,7 @@ from zoo.converters.structure import Outline
 
 
 def find_source(given: object, example: Any, options: ReadOptions, request: Request) -> Source:
+    options = options._replace(sizes=request.sizes)
     if found := find_torch_model(given, example, request.progress):
         return Source(
             found.name,

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from zoo._build.sources.source import LoadedSource
-from zoo._core.errors import blamed_on
+from zoo._build.sources.usual_size import at_usual_size
+from zoo._core.errors import ZooError, blamed_on
 from zoo._core.files import content_hash
-from zoo._core.records import UNTRAINED, Card, Preprocessing, Progress, Signature
+from zoo._core.records import UNTRAINED, Card, FreeSizes, Preprocessing, Progress, Signature
 from zoo._inference.opening import open_source
 from zoo._inference.results.decoding import Decoder
 from zoo._inference.runner import Runner
@@ -28,6 +30,8 @@ class ReadOptions(NamedTuple):
     selection: Selection
     usage: Usage
     nhwc: bool
+    sizes: FreeSizes | None = None
+    """From --coreml-sizes."""
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -63,7 +67,7 @@ def load_model_file(name: str, kind: Format, path: Path, options: ReadOptions, p
 def as_loaded_source(
     model: Model, name: str, source_format: str, weights: Weights, options: ReadOptions
 ) -> LoadedSource:
-    selection, usage, nhwc = options
+    selection, usage, nhwc, sizes = options
     card, declared, runnable = model.card, model.signature, model.runnable
     if nhwc:
         from zoo.converters.ir.channels_last import to_channels_last
@@ -81,6 +85,9 @@ def as_loaded_source(
         return LayoutAdapter.channels_last(runner, declared, model.signature) if nhwc else runner
 
     task, preprocessing, labels = resolve_usage(usage, model.signature, card)
+    if preprocessing and preprocessing.keeps_size:
+        with contextlib.suppress(ZooError):  # A source that cannot be opened still converts with --no-parity.
+            preprocessing = at_usual_size(preprocessing, open_reference(), model.signature, sizes)
     if preprocessing and preprocessing.layout == "flat" and not (card and card.preprocessing):
         height, width = preprocessing.size
         model.notes.append(f"The input is taken for an image of {height} x {width} x 3, flattened in that order.")

@@ -43,7 +43,7 @@ def load_torch_model(found: HubModel, example: Any, options: ReadOptions, progre
     model = translate(runnable)
     model.card = _card(found, loaded, model.signature, options.selection)
     if loaded.preprocessing and not model.card.preprocessing:
-        model.notes.append("Its preprocessing is not recorded, since the input is not one image of a fixed size.")
+        model.notes.append("Its preprocessing is not recorded, since the input is not one image of its kind.")
     # A module's code decides as much as its weights, and the translation holds both.
     digest = content_hash(found.files) if found.files else hashlib.sha256(model.onnx.SerializeToString()).hexdigest()
     weights = Weights(origin=found.origin, trained=True, sha256=digest, licence=found.licence)
@@ -89,14 +89,16 @@ def _image_size(example: Any, selection: Selection) -> Size | None:
 
 def _card(found: HubModel, loaded: Loaded, signature: Signature, selection: Selection) -> Card:
     """As much of the configuration as still holds for these inputs and outputs."""
-    preprocessing, geometry = loaded.preprocessing, image_geometry([spec.shape for spec in signature.inputs])
+    preprocessing = loaded.preprocessing
+    geometry = preprocessing and image_geometry([spec.shape for spec in signature.inputs], free=preprocessing.size)
     if (
         preprocessing
         and geometry
         and geometry["layout"] == preprocessing.layout
         and signature.inputs[0].shape[1] == preprocessing.depth
     ):
-        preprocessing = preprocessing.model_copy(update={"size": geometry["size"]})
+        sides = zip(preprocessing.sides_of(signature.inputs[0].shape), preprocessing.size, strict=True)
+        preprocessing = preprocessing.model_copy(update={"size": tuple(side or own for side, own in sides)})
     else:
         preprocessing = None
     task = loaded.task if loaded.task in fitting_tasks(signature) else None

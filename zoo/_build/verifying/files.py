@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
+from zoo._build.sources.usual_size import at_usual_size
 from zoo._build.verifying.check import Check
 from zoo._core.errors import ZooError
 from zoo._core.files import content_hash, location_hash
@@ -102,6 +103,8 @@ class FilesCheck:
                 return source.card.built_in, False
             return stated or source.image_input, stated is None
         preprocessing = self._usage.preprocessing(signature, source.card)
+        if preprocessing and preprocessing.keeps_size:
+            preprocessing = at_usual_size(preprocessing, source, signature)
         if preprocessing or not candidate.image_input:
             return preprocessing, False
         return matching.scaling_declared_by(candidate, signature), True

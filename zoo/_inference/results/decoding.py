@@ -23,8 +23,10 @@ def fitting_tasks(signature: Signature) -> list[str]:
     return [name for name, task in TASKS.items() if task.module.fits(_shapes(signature))]
 
 
-def guess_task(signature: Signature) -> str | None:
-    if image_geometry([spec.shape for spec in signature.inputs]) is None:
+def guess_task(signature: Signature, preprocessing: Preprocessing | None = None) -> str | None:
+    """An input of free size is taken for an image only if it has a preprocessing."""
+    free = preprocessing.size if preprocessing else ()
+    if image_geometry([spec.shape for spec in signature.inputs], free=free) is None:
         return None
     return next((name for name in fitting_tasks(signature) if TASKS[name].can_be_guessed), None)
 
@@ -61,12 +63,12 @@ class Decoder:
         preprocessing: Preprocessing | None,
         quantization: Mapping[str, tuple[float, int]],
     ) -> Decoder | None:
-        is_guessed, task = task is None, task or guess_task(signature)
+        is_guessed, task = task is None, task or guess_task(signature, preprocessing)
         if task is None:
             return None
         if not task_named(task).module.fits(_shapes(signature)):
             raise ZooError(f"The task '{task}' does not fit the outputs {'; '.join(map(str, signature.outputs))}.")
-        geometry = image_geometry([spec.shape for spec in signature.inputs]) or {"size": (1, 1)}
+        geometry = image_geometry([spec.shape for spec in signature.inputs], free=(1, 1)) or {"size": (1, 1)}
         preprocessing = preprocessing or Preprocessing.model_validate(geometry)
         return cls(
             task,

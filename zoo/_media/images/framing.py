@@ -8,8 +8,9 @@ from typing import Any, NamedTuple, get_args
 import numpy as np
 from PIL import Image
 
+from zoo._core.counting import ceil_div
 from zoo._core.errors import ZooError, unknown
-from zoo._core.records import Array, Interpolation, Preprocessing, ResizeRule
+from zoo._core.records import Array, Interpolation, Preprocessing, ResizeRule, Shape
 
 _FILTERS = {
     "bilinear": Image.Resampling.BILINEAR,
@@ -20,6 +21,8 @@ _LEAST_CROP = 0.1
 _MOST_CROPPED_AWAY = 16
 _ROUNDING_SLACK = 1e-6
 """So that 224 / (224 / 232) is 232."""
+STRIDE = 32
+"""A network that cannot take every size mostly takes the multiples of this."""
 
 
 class Region(NamedTuple):
@@ -62,6 +65,18 @@ def reframed(preprocessing: Preprocessing, framing: dict[str, Any]) -> Preproces
     elif changes.get("rule", preprocessing.resize_rule) != preprocessing.resize_rule:
         changes.setdefault("crop", 1.0)
     return preprocessing.model_copy(update=changes)
+
+
+def at_own_size(preprocessing: Preprocessing, input_shape: Shape, height: int, width: int) -> Preprocessing:
+    """For a model that `keeps_size`. A fixed side scales the free one with it, and a resize rule rounds that up."""
+    fixed_height, fixed_width = sides = preprocessing.sides_of(input_shape)
+    if fixed_height:
+        height, width = fixed_height, max(round(width * fixed_height / height), 1)
+    elif fixed_width:
+        height, width = max(round(height * fixed_width / width), 1), fixed_width
+    step = STRIDE if preprocessing.rule else 1
+    size = tuple(fixed or ceil_div(side, step) * step for fixed, side in zip(sides, (height, width), strict=True))
+    return preprocessing.model_copy(update={"size": size})
 
 
 def resize_nearest(pixels: Array, height: int, width: int) -> Array:
