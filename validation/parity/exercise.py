@@ -84,7 +84,7 @@ def _is_among(output: Array, probes: Sequence[Probe]) -> bool:
 def _fixed_outputs(reference: Reference, idle: Collection[str], probes: Sequence[Probe]) -> Iterator[str]:
     """No input reaches them, or they are the class or the count of detections that did respond."""
     reached = _depending_on_values(probes)
-    detected = _computed_from(probes, lambda probe: bool(_SUPPRESSION.search(probe.operator)), counts_shapes=True)
+    detected = _computed_from(probes, lambda probe: bool(_RANKING.search(probe.operator)), counts_shapes=True)
     outputs = dict(zip(reference.signature.output_names, reference.runs[0].outputs, strict=True))
     has_detected = any(_is_among(x, detected) for name, x in outputs.items() if name not in idle)
     for name in idle:

@@ -206,7 +206,8 @@ def _apply_gate(
         gate.compare_with_recorded(reference, outputs, gated, terms.recorded_error, evidence)
         return
     differed = evidence.differs
-    gate.apply_gate(reference, outputs, gated, terms.decoder, terms.min_agreement, evidence)
+    can_round = loaded.settings.bf16 or any(map(any, (*reference.rounding, *candidate.rounding)))
+    gate.apply_gate(reference, outputs, gated, terms.decoder, terms.min_agreement, can_round, evidence)
     if reference.is_quantized and reference.runner and _is_translation(reference, loaded, terms):
         finer = translation.compare(reference, loaded, candidate, outputs)
         if evidence.differs and finer.outputs and reference.is_seeded:

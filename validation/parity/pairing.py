@@ -121,7 +121,8 @@ def _readings(position: int, found: Shape, wanted: Shape, may_exchange: bool) ->
         return list(itertools.dropwhile(lambda size: size in (1, None), shape))
 
     orders = [None, *_CHANNEL_MOVES.get(len(found), ()), *([_EXCHANGE] if may_exchange and len(found) == 3 else [])]
-    shapes = {order: found if order is None else tuple(found[axis] for axis in order) for order in orders}
+    sized = (found[0] or 1, *found[1:]) if found else ()  # A free batch must not stand in for another axis.
+    shapes = {order: found if order is None else tuple(sized[axis] for axis in order) for order in orders}
     routes = [Route(position, order) for order, shape in shapes.items() if _fits(shape, wanted)]
     if routes or None in wanted[1:]:
         return routes

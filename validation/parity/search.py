@@ -59,12 +59,15 @@ def hardest_input(reference: Reference, candidate: Runner, outputs: Outputs) -> 
     best, found = start.sample, None
     alike = [s for s in reference.samples if list(map(np.shape, s.inputs)) == list(map(np.shape, best.inputs))]
     alike = [sample for sample in alike if sample.scaling == best.scaling]
+    pixels = reference.preprocessing  # An image input takes only whole ones.
+    if pixels and not np.allclose(on_whole_pixels([best], pixels)[0].inputs[0], best.inputs[0]):
+        pixels = None
     random, name = np.random.default_rng(0), f"{best.name}, varied to raise the error"
     for _ in range(_STEPS):
         other = alike[random.integers(len(alike))]
         inputs = [_varied(*pair, random) for pair in zip(best.inputs, other.inputs, strict=True)]
         trial = best._replace(name=name, inputs=inputs)
-        trial = on_whole_pixels([trial], reference.preprocessing)[0] if reference.preprocessing else trial
+        trial = on_whole_pixels([trial], pixels)[0] if pixels else trial
         try:
             theirs = source.run(trial.inputs)
         except Exception:  # The source does not take this input.

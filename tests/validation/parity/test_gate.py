@@ -111,10 +111,10 @@ def test_a_real_fp16_model_that_cancels_its_signal_fails(target, tmp_path):
     if target == "onnx":
         convert = library("onnxruntime.transformers.float16").convert_float_to_float16
         onnx.save(convert(net.proto(), keep_io_types=True), tmp_path / "half.onnx")
-        assert verdict(source, tmp_path / "half.onnx", precision="fp16")["status"] == "fail"
+        assert verdict(source, tmp_path / "half.onnx", precision="fp16", **PIXELS)["status"] == "fail"
     else:  # It cannot keep a layer's arithmetic in fp32.
         with pytest.raises(zoo.CheckFailed, match="does not hold in fp16"):
-            support.convert(source, target, precision="fp16")
+            support.convert(source, target, precision="fp16", **PIXELS)
         assert not (tmp_path / "net-out" / "net.mlmodel").exists()
 
 
@@ -124,7 +124,7 @@ def detector(path):
     rows = net.add("Sigmoid", on=net.add("Reshape", [1, 4, 6]))
     boxes = net.add("Add", [0, 0, 1.0, 1.0], on=net.add("Slice", [0], [4], [2]))
     net.outputs = [net.add("Mul", 0.5, on=boxes, name="boxes")]
-    net.outputs.append(net.add("Mul", 0.0, on=net.add("Gather", 4, on=rows, axis=2), name="classes"))
+    net.outputs.append(net.add("Round", on=net.add("Gather", 4, on=rows, axis=2), name="classes"))
     net.outputs.append(net.add("Gather", 5, on=rows, axis=2, name="scores"))
     net.outputs.append(net.add("ReduceMax", axes=[1], keepdims=0, name="count"))
     return net.save(path)
@@ -147,7 +147,9 @@ def test_detections_of_zeros_fail_in_every_command(silenced, tmp_path):
     onnx.save(with_gain(onnx.load(path), silenced, 0), path)
     # As if a runtime did this to the very file that was built.
     build.manifest["artifacts"]["onnx"]["sha256"] = file_hash(path)
-    (build.folder / "manifest.json").write_text(json.dumps(build.manifest))
+    build.parity["results"][0]["sha256"] = file_hash(path)
+    for name, content in (("manifest.json", build.manifest), ("parity.json", build.parity)):
+        (build.folder / name).write_text(json.dumps(content))
     source.rename(moved := tmp_path / "moved.onnx")
     for command in (zoo.verify, zoo.tune, lambda f: zoo.release(f, out=tmp_path / "r"), lambda f: zoo.verify(moved, f)):
         with pytest.raises(zoo.CheckFailed, match="only zeros in boxes"):

@@ -62,7 +62,7 @@ def test_another_tools_fp16_mlmodel_is_run_in_fp16(tmp_path):
         str(support.convert(source, "mlmodel", tmp_path).artifacts["mlmodel"])
     )
     spec.description.metadata.userDefined.clear()
-    spec = library("coremltools.models.neural_network.quantization_utils")._quantize_spec_weights(spec, 16, "linear")
+    spec = library("coremltools.models.utils")._convert_neural_network_spec_weights_to_fp16(spec)
     (path := tmp_path / "half.mlmodel").write_bytes(spec.SerializeToString())
     assert verdict(source, path, mean=0, std=1)["status"] == "fail"
     unknown = verdict(source, path)
@@ -73,7 +73,7 @@ def test_another_tools_fp16_mlmodel_is_run_in_fp16(tmp_path):
 def test_faithful_fp16_of_a_trained_classifier_does_not_fail(shared, tmp_path):
     source = shared / "mobilenet_v1_025_224_float.tflite"
     ov = library("openvino")
-    ov.save_model(ov.convert_model(source), tmp_path / "default.xml")
+    ov.save_model(ov.Core().read_model(source), tmp_path / "default.xml")
     try:
         half = support.convert(source, "mlmodel", tmp_path / "out", precision="fp16", **PIXELS).artifacts["mlmodel"]
     except zoo.ZooError as error:

@@ -37,7 +37,7 @@ def test_names_go_before_position(tmp_path):
 
 @pytest.mark.parametrize("side", ["inputs", "outputs"])
 def test_a_pairing_that_was_found_by_trying_passes_once_it_is_stated(side, tmp_path):
-    names = {"left_image": "a", "right_image": "b", "output_size": "c", "output_offset": "d"}
+    names = {"left_image": "p", "right_image": "q", "output_size": "r", "output_offset": "s"}
     paths = VERDICTS / "stereo.onnx", renamed(f"stereo_{side}_crossed", tmp_path / "other.onnx", names)
     result = verdict(*paths)
     assert result["status"] == "inconclusive"

@@ -95,9 +95,9 @@ def test_noise_is_measured_and_hides_no_fault(verify):
         return chain(("Mul", first), ("Mul", second), ("Sin",), ("Mul", gain))
 
     assert verify(cancelling(0.0), cancelling(3e4))["status"] == "fail"
-    noisy = verify(amplifying(70.1, 90.3), amplifying(90.3, 70.1))
+    noisy = verify(amplifying(50.1, 60.7), amplifying(60.7, 50.1), mean=127.5, std=127.5)
     assert noisy["status"] == "pass" and "rounding noise" in " ".join(noisy["notes"])
-    assert verify(amplifying(70.1, 90.3), amplifying(90.3, 70.1, 1.02))["status"] == "fail"
+    assert verify(amplifying(50.1, 60.7), amplifying(60.7, 50.1, 1.02))["status"] == "fail"
 
 
 def test_divergence_in_json_and_exit_status(tmp_path):

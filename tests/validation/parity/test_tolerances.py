@@ -134,8 +134,10 @@ def test_a_dynamic_range_file_is_compared_with_litert_itself(tmp_path):
 def test_a_dynamic_range_file_that_litert_computes_otherwise_does_not_pass(tmp_path):
     """One huge, unused channel leaves the others a few steps of 256 there, and all their bits in float."""
     source = tflite_of(tmp_path / "dynamic.tflite", outlier=100, types=[])
-    (result,) = support.convert(source, "onnx").parity["results"]
-    assert result["status"] == "inconclusive" and "in its own runtime" in result["message"]
+    with pytest.raises(zoo.ZooError, match="--samples") as error:
+        support.convert(source, "onnx")
+    (result,) = error.value.result.parity["results"]
+    assert result["status"] == "inconclusive" and error.value.exit_status == 2
     assert result["outputs"][0]["error"] > 0.1
 
 
@@ -159,7 +161,8 @@ def test_a_quantised_source_loosens_only_the_outputs_that_it_rounds(tmp_path):
     source = convolution(1, rounded_too).save(tmp_path / "source.onnx")
     for gain, status in ((1, "pass"), (1.005, "fail")):
         for stray in (rounded_too, unrounded):
-            assert verdict(source, convolution(gain, stray).save(tmp_path / "other.onnx"))["status"] == status
+            other = convolution(gain, stray).save(tmp_path / "other.onnx")
+            assert verdict(source, other, mean=127.5, std=127.5)["status"] == status
     plain = convolution(1, unrounded).save(tmp_path / "plain.onnx")
     assert verdict(source, plain, precision="fp32")["status"] == "fail"
 

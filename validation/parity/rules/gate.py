@@ -160,9 +160,10 @@ def apply_gate(
     limits: Mapping[int, Limits],
     decoder: Decoder | None,
     required: float | None,
+    can_round: bool,
     evidence: Evidence,
 ) -> None:
-    """Judge the outputs that `limits` names by their index."""
+    """Judge the outputs that `limits` names by their index. A file that does not round cannot blame its inputs."""
     found, runs = dict(zip(reference.runs, outputs, strict=True)), defaultdict(list)
     for run in reference.runs:
         runs[run.sample.scaling if run.sample.is_seeded else _SAMPLES].append(run)
@@ -187,8 +188,10 @@ def apply_gate(
         evidence.differs |= not holds
         if own := runs.get("") or runs.get(USUAL_SCALING):
             _check_own_runs(_Group(reference, found, own), limits, evidence)
-    elif not any(_passes(group.results(limits, is_decisive=True)) for group in ([] if holds else groups.values())):
-        evidence.differs |= not holds
+    elif holds:
+        return
+    elif not (can_round and any(_passes(group.results(limits, is_decisive=True)) for group in groups.values())):
+        evidence.differs = True
     else:
         scaling = f"It is furthest off on inputs of {worst}, and its scaling is not known: give --mean and --std. "
         evidence.doubts.append(f"It is over the limit on zoo's own inputs. {scaling * (len(groups) > 1)}{GIVE_SAMPLES}")

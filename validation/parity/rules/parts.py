@@ -64,7 +64,7 @@ class Part(NamedTuple):
 
 def holds_integers(values: Sequence[Array]) -> bool:
     """Labels, counts and pixels often come as floats. From 2**23 on, every float is a whole number."""
-    return all(x.dtype.kind != "f" or ((x == np.rint(x)) & (np.abs(x) < 2**23)).all() for x in values)
+    return all(x.dtype.kind != "f" or ((x == np.rint(x)) & (np.abs(x) < np.float32(2**23))).all() for x in values)
 
 
 def _softmax_axis(values: Sequence[Array]) -> int | None:
@@ -133,4 +133,5 @@ def is_saturated(values: Sequence[Array]) -> bool:
     ends = [end for end in (-1, 0, 1, 6) if low - 1e-6 < end < high + 1e-6]
     margin = 1e-6 * min(max(abs(low), abs(high)), 1)  # An output that is small throughout is not saturated at zero.
     is_at_an_end = (np.any([np.abs(x - end) <= margin for end in ends], axis=0) for x in values)
-    return bool(ends) and not holds_integers(values) and all(places.mean() > 0.999 for places in is_at_an_end)
+    is_mask = low == 0 and holds_integers(values)
+    return bool(ends) and not is_mask and all(places.mean() > 0.999 for places in is_at_an_end)
