@@ -50,7 +50,8 @@ def faults(count, work):
 
 def mutations(count, work):
     needs_shared()
-    assert_prints("faithful pairs, 0 alarms", importlib.import_module(f"{count.__name__}.campaign").main, work)
+    no_alarm = "Faithful pairs that failed: 0. Controls that failed: 0. Crashes: 0."
+    assert_prints(no_alarm, importlib.import_module(f"{count.__name__}.campaign").main, work)
 
 
 def mice(count, work):

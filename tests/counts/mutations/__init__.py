@@ -1,1 +1,1 @@
-"""Seeded faults in trained models, in every format and precision: python -m tests.counts.mutations [FOLDER]"""
+"""Seeded faults in every format and precision, and faithful pairs, through `zoo verify` and `zoo convert`."""

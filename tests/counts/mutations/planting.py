@@ -1,7 +1,7 @@
-"""One case of the campaign: plant its fault, write the file, and ask the oracle whether the fault matters."""
+"""A fault in one layer or in the card of a trained model: write the file, and ask the oracle whether it matters."""
 
 import itertools
-import json
+import os
 
 import numpy as np
 import onnx
@@ -9,7 +9,6 @@ import onnx
 from tests.counts.mutations import oracle
 from tests.counts.mutations.faults import FAULTS, Mutant
 from tests.counts.mutations.subjects import subject
-from zoo._core.files import remove
 from zoo._core.records import Card
 from zoo.converters.formats import FORMATS
 from zoo.converters.selection import Selection
@@ -18,11 +17,11 @@ TOLERANCES = {"fp32": 1e-4, "fp16": 0.05, "int8": 0.25}
 _LEAST_SIZES = {"fp32": 3e-4, "fp16": 0.03, "int8": 0.2}
 
 
-def _write(source, target, precision, folder, change_card=lambda card: card, kept=(), calibration=()):
+def write(source, target, precision, folder, change_card=lambda card: card, kept=(), calibration=(), card=None):
     """As `zoo convert` writes it, which would not leave a file that fails. Return it and the names of its ends."""
     kind, model = FORMATS[target], FORMATS["onnx"].read(source, Selection())
     signature = model.signature.renamed(kind.stored_names(model.signature, False))
-    card = change_card(model.card.model_copy(update={"signature": signature, "precision": precision}))
+    card = change_card((card or model.card).model_copy(update={"signature": signature, "precision": precision}))
     path = folder / f"faulty{kind.suffix}"
     if precision == "fp32":
         kind.package.write(getattr(model, kind.form), model.signature, path, card)
@@ -31,6 +30,10 @@ def _write(source, target, precision, folder, change_card=lambda card: card, kep
         proto = model.simplified if kind.form == "simplified" else model.translated
         kind.package.Reducer(graph, proto, model.signature, precision, calibration).write(path, card, kept)
     return path, signature.input_names + signature.output_names
+
+
+def _calibration(model, precision):
+    return [[x] for x in itertools.islice(oracle.inputs(model.preprocessing), 64, 88)] if precision == "int8" else ()
 
 
 def _in_the_graph(case, model, random, folder):
@@ -46,8 +49,8 @@ def _in_the_graph(case, model, random, folder):
     places = [n.output[0] for n in clean.graph.node if clean.layer_of(n.output[0]) == layer]
     places += sorted(clean.computed & clean.needed() - mutant.needed())  # A wrong wire can cut layers out.
     kept = model.faithful(target, precision)[1] if precision != "fp32" else ()
-    calibration = [[x] for x in itertools.islice(oracle.inputs(model.preprocessing), 64, 88)]
-    path, names = _write(source, target, precision, folder, kept=kept, calibration=calibration)
+    calibration = _calibration(model, precision)
+    path, names = write(source, target, precision, folder, kept=kept, calibration=calibration)
     runs = (target, path) if target in oracle.RUNTIMES else ("onnx", source)
     found = oracle.answers(*runs, model.preprocessing, names)
     planted = {"fault": name, "size": mutant.size, "file": path.name, "places": places}
@@ -100,7 +103,7 @@ def _in_the_preprocessing(case, model, random, folder):
             else _changed(card, preprocessing=preprocessing)
         )
 
-    path, _ = _write(model.path, case["target"], "fp32", folder, change)
+    path, _ = write(model.path, case["target"], "fp32", folder, change)
     matters = oracle.moves_an_output(
         oracle.answers("onnx", model.path, preprocessing), model.answers, TOLERANCES["fp32"]
     )
@@ -117,22 +120,29 @@ def _in_the_labels(case, model, random, folder):
     else:
         order = np.argsort(right) if name == "labels sorted" else np.roll(order, 1)
     labels = [right[index] for index in order]
-    path, _ = _write(model.path, case["target"], "fp32", folder, lambda card: _changed(card, labels=labels))
+    path, _ = write(model.path, case["target"], "fp32", folder, lambda card: _changed(card, labels=labels))
     return {"fault": name, "file": path.name, "named_as": "labels", "matters": any(labels[n] != right[n] for n in best)}
+
+
+def _nowhere(case, model, random, folder):
+    """A control: written as the faulty files are, so it shows that they do not fail for how they were written."""
+    target, precision = case["target"], case["precision"]
+    kept = model.faithful(target, precision)[1] if precision != "fp32" else ()
+
+    def change(card):
+        return _with_image_input(card, model.preprocessing) if case["kind"] == "image input" else card
+
+    path, _ = write(model.path, target, precision, folder, change, kept, _calibration(model, precision))
+    return {"fault": None, "file": path.name, "matters": False}
 
 
 _PLANTERS = {"image input": _in_the_preprocessing, "card": _in_the_preprocessing, "labels": _in_the_labels}
 
 
-def planted(case, work):
-    """The case's folder keeps the file and the oracle's answer, so that another run only has to verify."""
-    folder = work / "cases" / str(case["seed"])
-    if not (folder / "case.json").exists():
-        remove(folder)
-        folder.mkdir(parents=True)
-        plant = _PLANTERS.get(case["kind"], _in_the_graph)
-        found = plant(case, subject(case["subject"], work), np.random.default_rng(case["seed"]), folder)
-        (folder / "mutant.onnx").unlink(missing_ok=True)
-        (folder / "case.json").write_text(json.dumps(case | found))
-    found = json.loads((folder / "case.json").read_text())
-    return found | {"path": folder / found["file"]}
+def plant(case, random, folder, work):
+    """Return what was planted. Its files are named relative to the folder."""
+    model = subject(case["subject"], work)
+    planter = _nowhere if case.get("is_control") else _PLANTERS.get(case["kind"], _in_the_graph)
+    found = planter(case, model, random, folder)
+    (folder / "mutant.onnx").unlink(missing_ok=True)
+    return found | {"source": os.path.relpath(model.path, folder), "own_file": found["file"]}

@@ -1,6 +1,7 @@
 """The trained models of the campaign, each as an ONNX file with a card, and its faithful conversions."""
 
 import functools
+import itertools
 import json
 from pathlib import Path
 
@@ -32,31 +33,33 @@ BUILT = {
 
 class Subject:
     def __init__(self, name, work):
-        self.name, self.folder = name, Path(work, name)
+        self.name, self.folder = name, Path(work, "subjects", name)
+        options = {"out": self.folder / "source", "parity": False, "jobs": 0, "cache": False}
         if not (self.folder / "source" / "manifest.json").exists():
             if name in BUILT:
                 model, weights = BUILT[name]
-                zoo.build(model, "onnx", weights=MODELS / weights, out=self.folder / "source", jobs=0, cache=False)
+                zoo.build(model, "onnx", weights=MODELS / weights, **options)
             else:
-                support.convert(MODELS / CONVERTED[name][0], "onnx", self.folder / "source", **CONVERTED[name][1])
+                zoo.convert(MODELS / CONVERTED[name][0], "onnx", **options, **CONVERTED[name][1])
         manifest = json.loads((self.folder / "source" / "manifest.json").read_text())
         self.path, self.preprocessing = (
             self.folder / "source" / manifest["artifacts"]["onnx"]["path"],
             manifest["preprocessing"],
         )
+        self._answers = None
 
-    @functools.cached_property
+    @property
     def answers(self):
-        return list(oracle.answers("onnx", self.path, self.preprocessing))
+        """The outputs for each photo, each computed when it is first needed."""
+        self._answers, copy = itertools.tee(self._answers or oracle.answers("onnx", self.path, self.preprocessing))
+        return copy
 
     def faithful(self, target, precision="fp32", image_input=False):
         """Return the artifact, and the layers that its gate kept in float."""
         out = self.folder / f"{target}-{precision}{'-image' if image_input else ''}"
         if not (out / "manifest.json").exists():
-            calibration = None if precision == "fp32" else CALIBRATION
-            support.convert(
-                self.path, target, out, precision=precision, calibration=calibration, image_input=image_input
-            )
+            options = {"parity": False} if precision == "fp32" else {"calibration": CALIBRATION}
+            support.convert(self.path, target, out, precision=precision, image_input=image_input, **options)
         (result,) = json.loads((out / "parity.json").read_text())["results"]
         return out / result["artifact"], result["kept_in_float"]
 
