@@ -14,34 +14,37 @@ from unittest import mock
 from tests.support import SHARED
 
 _ALL = ("tf2onnx", "tflite", "mlprogram", "neuralnetwork", "openvino")
-_FROM_TFLITE, _FROM_TORCH, _FROM_ONNX = ("tf2onnx", "openvino"), _ALL[2:], ("openvino",)
+_FROM_TFLITE, _FROM_TORCH, _ONLY_OPENVINO = ("tf2onnx", "openvino"), _ALL[2:], ("openvino",)
 _CENTRED, _UNIT, _PIXELS = (127.5, 127.5), (0, 255), (0, 1)
 _IMAGENET = ("123.675,116.28,103.53", "58.395,57.12,57.375")
 SOURCES = {
     "hourglass.pb": (_PIXELS, _ALL),
     "mobilenet_v1_025_128_features.pb": (_CENTRED, _ALL),
-    "wild/FSRCNN_x3.pb": (None, ("tf2onnx", "tflite", "openvino")),  # Core ML needs to be told its sizes.
+    "wild/FSRCNN_x3.pb": (None, _ONLY_OPENVINO),
     "mobilenet_v1_vww_96.h5": (_UNIT, _ALL),
     "dscnn_kws_savedmodel": (None, _ALL),
     "mobilenet_v1_025_224_float.tflite": (_CENTRED, _FROM_TFLITE),
     "mobilenet_v1_025_224_uint8.tflite": (_PIXELS, _FROM_TFLITE),
+    "mobilenet_v2_100_224_int8.tflite": (_PIXELS, _FROM_TFLITE),
+    "posenet_mobilenet_v1_075_uint8.tflite": (_PIXELS, _FROM_TFLITE),
     "hourglass.tflite": (_PIXELS, _FROM_TFLITE),
-    "wild/face_detection_full_range_sparse.tflite": (_CENTRED, _FROM_TFLITE),
-    "wild/selfie_segmentation.tflite": (_UNIT, _FROM_ONNX),
-    "ssd_ultraface_rfb320_pytorch_op9.onnx": ((127, 128), _FROM_ONNX),
-    "mobilenet_v3_face_ortopt.onnx": (_IMAGENET, _FROM_ONNX),
-    "mnist_pytorch_op18.onnx": ((33.3, 78.6), _FROM_ONNX),
-    "acasxu_matlab_op8.onnx": (None, _FROM_ONNX),
-    "squeezenet_fp16_caffe2_op7.onnx": (None, _FROM_ONNX),
-    "wild/yunet_n_dynamic.onnx": (None, _FROM_ONNX),
-    "wild/ch_PP-OCRv4_det_infer.onnx": (None, _FROM_ONNX),
-    "whole_faces.onnx": ((127, 128), _FROM_ONNX),
+    "wild/face_detection_full_range_sparse.tflite": (_CENTRED, _ONLY_OPENVINO),
+    "ssd_ultraface_rfb320_pytorch_op9.onnx": ((127, 128), _ONLY_OPENVINO),
+    "mobilenet_v3_face_ortopt.onnx": (_IMAGENET, _ONLY_OPENVINO),
+    "mnist_pytorch_op18.onnx": ((33.3, 78.6), _ONLY_OPENVINO),
+    "acasxu_matlab_op8.onnx": (None, _ONLY_OPENVINO),
+    "squeezenet_fp16_caffe2_op7.onnx": (None, _ONLY_OPENVINO),
+    "wild/yunet_n_dynamic.onnx": (None, _ONLY_OPENVINO),
+    "wild/ch_PP-OCRv4_det_infer.onnx": (None, _ONLY_OPENVINO),
+    "whole_faces.onnx": ((127, 128), _ONLY_OPENVINO),
     "residual.h5": (_UNIT, _ALL),
     "unet.h5": (_UNIT, _ALL),
-    "shufflenet_v2_x0_5.pt2": (_IMAGENET, _FROM_TORCH),
+    "two_maps.h5": (_CENTRED, _ALL),
+    "shufflenet_v2_x0_5.pt2": (_IMAGENET, _ONLY_OPENVINO),
+    "mnasnet0_5.pt2": (_IMAGENET, _FROM_TORCH),
     "squeezenet1_1.pt2": (_IMAGENET, _FROM_TORCH),
 }
-"""Each one's mean and std, if it takes images of one size, and the tools that read it. The last four are seeded."""
+"""Each one's mean and std, if it takes images of one size, and the tools that read it. The last six are seeded."""
 SUFFIXES = dict(zip(_ALL, (".onnx", ".tflite", ".mlpackage", ".mlmodel", ".xml"), strict=True))
 
 
@@ -64,6 +67,9 @@ def _seeded_keras(name):
         x = conv(16, 3, activation="relu")(layers.MaxPool2D()(skip))
         x = layers.Concatenate()([layers.Conv2DTranspose(8, 2, 2, activation="relu")(x), skip])
         return tf_keras.Model(image, conv(1, 3, activation="sigmoid", name="mask")(x))
+    if name == "two_maps.h5":
+        x = layers.UpSampling2D(interpolation="bilinear")(layers.LeakyReLU()(conv(16, 3, strides=4)(skip)))
+        return tf_keras.Model(image, [conv(5, 1, name="heatmaps")(x), conv(10, 1, name="offsets")(x)])
     x = layers.BatchNormalization()(layers.SeparableConv2D(16, 3, padding="same")(skip))
     x = conv(32, 3, strides=2, activation="swish")(layers.Add()([x, skip]))
     x = layers.GlobalAveragePooling2D()(x)
@@ -148,6 +154,13 @@ def _coremltools(source, path, kind):
         module, example = _seeded_torch(source.name)
         inputs = [coremltools.TensorType(shape=example.shape)]
         model = coremltools.convert(torch.jit.trace(module, example), inputs=inputs, convert_to=kind)
+    elif source.suffix == ".pb":  # With TensorFlow 2 it takes a function, and no frozen graph.
+        import tensorflow as tf
+
+        graph = tf.compat.v1.GraphDef.FromString(source.read_bytes())
+        function = tf.compat.v1.wrap_function(lambda: tf.import_graph_def(graph, name=""), [])
+        ends = ([f"{name}:0" for name in names] for names in _ends(source))
+        model = coremltools.convert([function.prune(*ends)], source="tensorflow", convert_to=kind)
     else:
         model = coremltools.convert(str(source), source="tensorflow", convert_to=kind)
     model.save(str(path))

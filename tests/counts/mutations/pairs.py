@@ -39,7 +39,7 @@ def _of_trained_models():
         return {"id": "-".join(words), "subject": name, "target": target, "precision": precision, "way": way}
 
     targets = itertools.cycle(support.TARGETS)
-    found = [pair(name, next(targets)) for name in (*SMALL, "pose") for _ in range(4)]
+    found = [pair(name, next(targets)) for name in (*SMALL, "pose") for _ in range(5)]
     found += [pair("mice", "onnx"), pair("mice", "mlmodel")]
     found += [pair(name, ("mlmodel", "mlpackage")[n % 2], way="image") for n, name in enumerate(SMALL)]
     found += [pair(name, ("onnx", "openvino")[n % 2], way="original") for n, name in enumerate(CONVERTED)]
