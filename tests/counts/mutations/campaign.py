@@ -43,7 +43,7 @@ def _pool(workers):
 def _one_of_each_way(faults):
     """For the quick pass: a few on the smallest models, in ONNX."""
     ways = [("digits", "weights", "fp32"), ("digits", "weights", "int8"), ("digits", "card", "fp32")]
-    ways += [("objects", "fp16 detector", "fp16"), ("two_heads", "second output", "fp32")]
+    ways += [("objects", "detector", "fp32"), ("two_heads", "second output", "fp32")]
     wanted = [case for case in faults if case.get("fault") in (None, "x and y exchanged", "all zero")]
     return [
         next(case for case in wanted if (case["subject"], case["kind"], case["precision"]) == way) | {"target": "onnx"}

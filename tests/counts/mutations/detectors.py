@@ -73,7 +73,7 @@ def faces(seed, half=False, threshold=0.7, **mistake):
     return _with_suppression(in_half(proto) if half else proto, (240, 320), 100, threshold, **mistake)
 
 
-def objects(seed, half=False, threshold=0.4, **mistake):
+def objects(seed, threshold=0.4, **mistake):
     """A seeded detector of three classes, with a box of about three cells around each cell of a grid."""
     net = Net((1, 3, 48, 64), opset=13, seed=seed)
     net.conv(3, 8, strides=[2, 2])
@@ -89,7 +89,7 @@ def objects(seed, half=False, threshold=0.4, **mistake):
     net.add("Slice", [4], [8], [2], on=cells)
     net.add("Softmax", axis=2, name="scores")
     net.outputs = ["boxes", "scores"]
-    return _with_suppression(in_half(net.proto()) if half else net.proto(), (48, 64), 20, threshold, **mistake)
+    return _with_suppression(net.proto(), (48, 64), 20, threshold, **mistake)
 
 
 def quantised_ssd(anchors_exchanged=False, **options):

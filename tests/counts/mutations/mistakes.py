@@ -143,7 +143,6 @@ def _transposed(_):
 
 def _suppression(random):
     both = {
-        "other overlap": {"overlap": random.choice([0.1, 0.45, 0.5, 0.6])},
         "suppression lost": {"overlap": 1.0},
         "x and y exchanged": {"corners": (1, 0, 3, 2)},
         "the background's score": {"score_column": 0},
@@ -153,17 +152,24 @@ def _suppression(random):
     return {
         "whole_faces": both
         | {
+            "other overlap": {"overlap": random.choice([0.5, 0.7, 0.8])},
             "other threshold": {"threshold": random.choice([0.5, 0.6, 0.8, 0.9])},
             "other limit": {"limit": int(random.choice([1, 5, 10]))},
         },
         "objects": both
         | {
+            "other overlap": {"overlap": random.choice([0.1, 0.45, 0.5, 0.6])},
             "other threshold": {"threshold": random.choice([0.25, 0.5, 0.6])},
             "other limit": {"limit": int(random.choice([1, 3, 5]))},
             "the first class's score": {"score_column": 1},
             "class from the box's columns": {"class_of": "boxes"},
         },
     }
+
+
+def _suppression_of_faces(random):
+    """The seeded detector's scores lie so close that fp16 alone reorders its rows, which would hide a miss."""
+    return {"whole_faces": _suppression(random)["whole_faces"]}
 
 
 def _quantised(random):
@@ -280,7 +286,7 @@ KINDS = {
     "crossed": (16, "fp32", _crossed),
     "transposed": (10, "fp32", _transposed),
     "detector": (18, "fp32", _suppression),
-    "fp16 detector": (12, "fp16", _suppression),
+    "fp16 detector": (12, "fp16", _suppression_of_faces),
     "quantised detector": (8, "fp32", _quantised),
     "baked size": (10, "fp32", _baked),
     "large or odd size": (12, "fp32", _large_or_odd),
