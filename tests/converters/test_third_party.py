@@ -39,7 +39,7 @@ def test_the_third_partys_own_twins_match(shared):
     twins = [shared / f"hourglass.{suffix}" for suffix in ("pb", "mlmodel", "tflite")]
     report = zoo.verify(*twins, samples=shared / "photos", mean=0, std=1, task="heatmaps")
     assert report["passed"] and [result["agreement"]["score"] for result in report["results"]] == [1, 1]
-    assert "NHWC to NCHW" in " ".join(report["results"][0]["notes"])
+    assert "CHW to HWC" in " ".join(report["results"][0]["notes"])
 
 
 def test_quantised_model_reaches_onnx_within_a_step(shared, tmp_path):

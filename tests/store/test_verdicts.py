@@ -281,4 +281,4 @@ def test_the_exit_status_of_several_models(errors, status, monkeypatch):
 
 def test_each_cause_is_given_once():
     causes = {"onnx": ["Too far.", "At conv1."], "pb": ["Too far.", "At conv1.", "No card."], "tflite": []}
-    assert by_cause(causes) == ["  onnx, pb: Too far. At conv1.", "  pb: No card."]
+    assert by_cause(causes) == ["  onnx, pb: Too far.\n    At conv1.", "  pb: No card."]

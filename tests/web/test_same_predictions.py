@@ -9,13 +9,17 @@ import pytest
 
 from tests.web.pages import assert_same_prediction
 from zoo._core.files import copy
-from zoo._core.records import Preprocessing
+from zoo._core.records import Preprocessing, Signature, TensorSpec
 from zoo._inference.browser import messages
 from zoo._inference.results.decoding import Decoder
 from zoo._inference.results.predictions import describe_findings
 from zoo._inference.tasks import TASKS
 from zoo._media.images import framing
 from zoo._web.site_folder import PAGE_PARTS
+from zoo.validation.inputs.samples import Sample
+from zoo.validation.parity.evidence import Evidence
+from zoo.validation.parity.reference import Reference, Run
+from zoo.validation.parity.rules import exact
 
 RANDOM = np.random.default_rng(0)
 SIZE = (64, 96)
@@ -155,12 +159,24 @@ def test_a_task_gives_the_same_prediction(call, task):
         assert np.array_equal(ours.get("classes"), theirs.get("classes"))
 
 
-def test_the_preview_fails_what_is_plainly_wrong(call):
-    theirs = np.array([[100, 0.001], [-50, 0.002]], np.float32)
-    part = {"name": "axis 1, 1", "axis": 1, "slices": [1], "slack": 0}
-    candidates = [theirs, theirs + np.float32([0.02, 0]), theirs * np.float32([1, 1.01]), theirs * np.nan, theirs[:1]]
-    function = """([outputs, limit, candidates]) => candidates.map((ours) =>
-        page.worstFigure({ samples: [{ outputs }], limits: [limit] }, [[ours]]).errorOverLimit > 1)"""
-    limit = {"output": 0, "name": "y", "unit": "relative", "tolerances": [1e-4], "parts": [part]}
-    assert call(function, [[theirs], limit, candidates]) == [False, True, True, True, True]
-    assert call(function, [[theirs], limit | {"unit": "rms"}, candidates]) == [False, True, False, True, True]
+def verdicts_of_the_page(call, theirs, limit, bounds, candidates):
+    function = """([theirs, limit, bounds, candidates]) => candidates.map((ours) =>
+        page.preview({ samples: [{ outputs: [theirs], bounds: [bounds] }], limits: [limit] }, [[ours]]).status)"""
+    return call(function, [theirs, limit | {"name": "y"}, bounds, candidates])
+
+
+def test_the_page_passes_and_fails_only_what_the_judge_would(call):
+    theirs = np.array([[100.5, 0.001], [-50, 0.002]], np.float32)
+    signature = Signature(inputs=(), outputs=(TensorSpec(name="y", shape=(2, 2)),))
+    reference = Reference(signature, "", [], "", None, [Run(Sample("one", [theirs]), [theirs])])
+    candidates = [theirs + np.float32(gap) for gap in ([0.005, 0], [0.02, 0], [0.5, 0], [0, 2e-5], np.nan)] + [
+        theirs[:1]
+    ]
+    (bounds,) = exact.bounds(reference, 0)
+    shown = verdicts_of_the_page(call, theirs, {"canFail": True}, bounds, candidates)
+    assert shown == ["pass", "not checked here", "fail", "fail", "fail", "fail"]
+    for ours, status in zip(candidates, shown, strict=True):
+        exact.compare(reference, [ours], 0, evidence := Evidence())
+        assert evidence.differs == (status != "pass")
+    in_rms = verdicts_of_the_page(call, theirs, {"rms": 1e-3, "sureWithin": 1e-4}, None, candidates)
+    assert in_rms == ["pass", "not checked here", "fail", "pass", "fail", "fail"]

@@ -95,7 +95,7 @@ class SeededInputs:
     ) -> None:
         self._signature, self._sizes = signature, sizes
         self._preprocessing = preprocessing if len(signature.inputs) == 1 else None
-        self._takes_floats = any(np.dtype(s.dtype).kind == "f" and len(s.shape) > 1 for s in signature.inputs)
+        self._takes_floats = any(s.dtype in ("float16", "float32") and len(s.shape) > 1 for s in signature.inputs)
         self.values = self._values_at(sizes[0])
         """In one sample."""
         self.least_further = len(_SCALINGS) - 1 if self._takes_floats and not self._preprocessing else 1

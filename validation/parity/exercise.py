@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -60,12 +60,18 @@ def idle_outputs(reference: Reference) -> dict[str, str]:
     return {name: why for name, why in idle.items() if name not in fixed}
 
 
+def _reads_values(probe: Probe, earlier: Mapping[str, Probe]) -> bool:
+    """Exporters also take only a shape by multiplying with zero."""
+    is_times_zero = probe.operator.lower() == "mul" and len(probe.inputs) == 1 and not probe.value.any()
+    is_times_zero = is_times_zero and (probe.inputs[0] not in earlier or earlier[probe.inputs[0]].value.any())
+    return not (is_times_zero or _READS_NO_VALUES.match(probe.operator))
+
+
 def _computed_from(probes: Sequence[Probe], is_origin: Callable[[Probe], bool], counts_shapes: bool) -> list[Probe]:
     found: dict[str, Probe] = {}
     for probe in probes:
         follows = any(name in found for name in probe.inputs) or is_origin(probe)
-        is_read = counts_shapes or not _READS_NO_VALUES.match(probe.operator)
-        if follows and is_read and isinstance(probe.value, np.ndarray):
+        if follows and isinstance(probe.value, np.ndarray) and (counts_shapes or _reads_values(probe, found)):
             found[probe.name] = probe
     return list(found.values())
 
@@ -107,8 +113,10 @@ def _box_counts(probes: Sequence[Probe], least_score: float) -> Iterator[tuple[i
 def _untaken_branches(runner: Runner, reference: Reference) -> list[str] | None:
     seen: dict[str, set[bool]] = {}
     for sample in reference.samples if _has(runner, _BRANCH) else ():
-        for probe in _depending_on_values(runner.trace(sample.inputs)):
-            if probe.value.dtype == bool and probe.value.size == 1:
+        probes = runner.trace(sample.inputs)
+        conditions = {name for probe in probes if _BRANCH.match(probe.operator) for name in probe.inputs}
+        for probe in _depending_on_values(probes):
+            if probe.name in conditions and probe.value.dtype == bool and probe.value.size == 1:
                 seen.setdefault(probe.name, set()).add(probe.value.item())
         if all(len(values) == 2 for values in seen.values()):
             break
@@ -126,7 +134,8 @@ def survey(reference: Reference) -> Coverage:
         suppressions = source.suppressions() or [Suppression()]
         least_score = max(-np.inf if each.least_score is None else each.least_score for each in suppressions)
         for sample in reference.samples:
-            counts += _box_counts(source.trace(sample.inputs), least_score)
+            fed = [Probe(name, "input", x) for name, x in zip(source.signature.input_names, sample.inputs, strict=True)]
+            counts += _box_counts([*fed, *source.trace(sample.inputs)], least_score)
             if any(has_dropped for _, has_dropped in counts):
                 break
     return Coverage(

@@ -18,12 +18,13 @@ from zoo.validation.parity import exercise, image_scaling, limits, pairing, sear
 from zoo.validation.parity.evidence import GIVE_SAMPLES, Evidence
 from zoo.validation.parity.explaining import diagnose
 from zoo.validation.parity.preview import preview_of
-from zoo.validation.parity.reference import Outputs, Reference, Run
+from zoo.validation.parity.reference import SAMPLES, Outputs, Reference, Run
 from zoo.validation.parity.results import ArtifactResult
 from zoo.validation.parity.rules import agreement, cards, exact, gate, translation
 from zoo.validation.parity.verdict import verdict_on
 
 _MOST_NOISY_RUNS = 1 / 3
+"""Of the user's samples, and of zoo's own in the scaling that suits the source best."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -215,14 +216,15 @@ def _apply_gate(
                 f"The translation is right, but the source differs from it in its own runtime. {GIVE_SAMPLES}"
             )
             evidence.differs = differed
-        evidence.outputs += finer.outputs
+        evidence.outputs = [*finer.outputs, *evidence.outputs]
         evidence.differs |= finer.differs
 
 
 def _check_exercise(reference: Reference, candidate: Runner, noisy: set[Run], evidence: Evidence) -> None:
     """A run on which the source disagrees with itself is no evidence, as where equal scores reorder its boxes."""
     names = abridge([run.sample.name for run in reference.runs if run in noisy], 3)
-    if len(noisy) > _MOST_NOISY_RUNS * len(reference.runs):
+    shares = {key: np.mean([run in noisy for run in runs]) for key, runs in reference.groups().items()}
+    if max(shares.pop(SAMPLES, 0), min(shares.values(), default=0)) > _MOST_NOISY_RUNS:
         evidence.doubts.append(
             f"They differ by over 1e-3 on {names}, but there the source's own rounding noise is as large. "
             "Give --mean and --std, or end at an earlier tensor with --outputs."

@@ -16,11 +16,12 @@ from zoo._core.records import Array, Preprocessing, Signature
 from zoo._inference.rounding import ALL_IN_FP16, Rounding
 from zoo._inference.runner import Runner, Suppression
 from zoo.validation.inputs.samples import Sample
-from zoo.validation.inputs.seeded import USUAL_SCALING
+from zoo.validation.inputs.seeded import BEYOND, USUAL_SCALING
 
 Outputs = list[list[Array]]
 """For each run, each output tensor."""
 
+SAMPLES = "samples"
 _FORMAT_VERSION = 1
 
 
@@ -74,11 +75,22 @@ class Reference:
     def outputs(self) -> Outputs:
         return [run.outputs for run in self.runs]
 
+    @property
+    def batches(self) -> list[int]:
+        return [len(sample.inputs[0]) if sample.inputs[0].ndim else 1 for sample in self.samples]
+
     def output(self, index: int) -> list[Array]:
         return [run.outputs[index] for run in self.runs]
 
     def only(self, is_kept: Callable[[Run], bool]) -> Reference:
         return dataclasses.replace(self, runs=list(filter(is_kept, self.runs)))
+
+    def groups(self) -> dict[str, list[Run]]:
+        """Return the user's samples, and zoo's own by their scaling. Those beyond the known range are in none."""
+        groups: dict[str, list[Run]] = {}
+        for run in (run for run in self.runs if run.sample.scaling != BEYOND):
+            groups.setdefault(run.sample.scaling if run.sample.is_seeded else SAMPLES, []).append(run)
+        return groups
 
     def in_usual_range(self) -> Reference:
         """Return the runs on which a build records the error of an fp16 or int8 artifact."""
@@ -94,10 +106,9 @@ class Reference:
 
     @property
     def inputs_described(self) -> str:
-        images = sum(len(sample.inputs[0]) if sample.inputs[0].ndim else 1 for sample in self.samples)
         given = next((sample.name for sample in self.samples if not sample.is_seeded), None)
         kind = f"files, from {given} on" if given else "seeded photos, scenes and textures"
-        return f"{images} inputs in {len(self.runs)} runs: {kind}"
+        return f"{sum(self.batches)} inputs in {len(self.runs)} runs: {kind}"
 
     def items(self, values: Sequence[Array]) -> list[Array]:
         """Split an output of each run into those for single inputs, where it has a batch."""

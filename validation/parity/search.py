@@ -51,10 +51,14 @@ def _varied(x: Array, other: Array, random: np.random.Generator) -> Array:
 def hardest_input(reference: Reference, candidate: Runner, outputs: Outputs) -> tuple[Run, list[Array]] | None:
     """Return one more run with the candidate's outputs in it, where the search was worth making."""
     source, errors = reference.runner, list(map(_error, outputs, reference.outputs))
+    usual = reference.samples[0].inputs[0].size  # The large input would take too long.
+    errors = [
+        error * (sample.inputs[0].size < 4 * usual) for error, sample in zip(errors, reference.samples, strict=True)
+    ]
     start, error = reference.runs[int(np.argmax(errors))], max(errors)
     if source is None or not _SUSPICIOUS < error <= FP32_TOLERANCE or start.sample.inputs[0].dtype.kind != "f":
         return None
-    if any(error <= noise.FACTOR * _error(trial, start.outputs) for trial in noise.trials(source, start)):
+    if any(error <= noise.FACTOR * _error(trial, start.outputs) for trial in noise.trials(reference, start)):
         return None
     best, found = start.sample, None
     alike = [s for s in reference.samples if list(map(np.shape, s.inputs)) == list(map(np.shape, best.inputs))]

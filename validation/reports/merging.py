@@ -27,11 +27,12 @@ Result = LocatedReport | BenchmarkReport
 def merge_parity(reports: Sequence[LocatedReport]) -> list[ParityReport]:
     """A build keeps its results, under its full name."""
     in_builds = {
-        (name, _finding(result))
+        (name, finding)
         for report, title, _ in reports
         if title
         for name in (report.model, title)
         for result in report.results
+        for finding in (_finding(result), _verdict(result))
     }
     refused_in_builds = {
         (title, *refusal) for report, title, _ in reports if title for refusal in report.refused.items()
@@ -41,7 +42,7 @@ def merge_parity(reports: Sequence[LocatedReport]) -> list[ParityReport]:
         model, fresh = title or report.model, []
         for result in report.results:
             key = (model, _finding(result))
-            if title or not (key in in_builds or key in seen):
+            if title or not (key in in_builds or key in seen or (model, _verdict(result)) in in_builds):
                 fresh.append(result)
                 seen.add(key)
         refused = {t: why for t, why in report.refused.items() if title or (model, t, why) not in refused_in_builds}
@@ -67,8 +68,14 @@ def _told_apart(reports: Sequence[LocatedReport]) -> list[ParityReport]:
 
 
 def _finding(result: ArtifactResult) -> str:
-    """A build names the source as its reference, and `verify` the source's stored outputs. The figures are the same."""
     return result.model_dump_json(exclude={"reference", "sha256", "location_hash"})
+
+
+def _verdict(result: ArtifactResult) -> str:
+    """Checking a build again on its stored samples, which are some of its own, adds nothing to the same verdict."""
+    if result.sha256 is None or not (result.inputs or "").partition(": ")[2].startswith("seeded"):
+        return _finding(result)
+    return result.model_dump_json(include={"sha256", "status", "runtime", "device", "browser"})
 
 
 def merge_benchmarks(

@@ -71,7 +71,12 @@ def non_max_suppression(node: Node) -> Value:
     # TFLite also suppresses at an overlap that equals the limit.
     overlap = tf.minimum(overlap * (1 + 2**-23) + 1e-30, 1.0)
     if node.attrs.get("center_point_box"):
-        boxes = tf.concat([boxes[..., :2] - boxes[..., 2:] * 0.5, boxes[..., :2] + boxes[..., 2:] * 0.5], -1)
+        halves = tf.maximum(boxes[..., 2:], 0.0) * 0.5  # A negative size overlaps nothing, and here would be flipped.
+        boxes = tf.concat([boxes[..., :2] - halves, boxes[..., :2] + halves], -1)
+    # TFLite picks a box of no or infinite area again and again. It overlaps nothing, so a distant square stands in.
+    areas = tf.reduce_prod(tf.abs(boxes[..., 2:] - boxes[..., :2]), -1, keepdims=True)
+    places = 2 * tf.cast(tf.range(node.given[0].size(1)), tf.float32)[:, None] + np.float32([0, 0, 1, 1]) - 2.0**22
+    boxes = tf.where_v2((areas > 0) & (areas < 1e38), boxes, places)
     rows = []
     for batch, label in np.ndindex(*fixed(node.given[1].shape[:2])):
         kept, count = tf.raw_ops.NonMaxSuppressionV4(

@@ -11,7 +11,7 @@ from zoo._core.records import Array, format_shape
 from zoo.validation.parity.evidence import Evidence
 from zoo.validation.parity.reference import Reference, Run
 from zoo.validation.parity.results import OutputResult
-from zoo.validation.parity.rules import noise, parts
+from zoo.validation.parity.rules import noise, parts, rows
 from zoo.validation.parity.rules.parts import FP32_TOLERANCE, Part
 
 RARELY = 1e-3
@@ -40,11 +40,11 @@ def _limit_for(noise_level: float) -> float:
 def _compare_floats(reference: Reference, run: Run, index: int, ours: Array, part: Part) -> _Comparison:
     theirs, level = run.outputs[index], None
     error, limit = part.error(ours, theirs), FP32_TOLERANCE
-    for outputs in noise.trials(reference.runner, run) if error > limit else ():
-        if (
-            part.before == "sigmoid"
-        ):  # It may be a linear layer after all, whose small values are as noisy as its large.
-            unsteady = min(noise.FACTOR * Part().error(outputs[index], theirs), noise.MOST) * np.abs(theirs).max()
+    for outputs in noise.trials(reference, run) if error > limit else ():
+        if part.before == "sigmoid":  # It may be a linear layer, whose small values are as noisy as its large.
+            unsteady = min(noise.FACTOR * Part().error(outputs[index], theirs), noise.MOST) * np.abs(theirs).max(
+                initial=0
+            )
             part = part._replace(slack=max(part.slack, unsteady))
             error = part.error(ours, theirs)
         level = max(level or 0.0, part.error(outputs[index], theirs))
@@ -60,6 +60,8 @@ def _compare_floats(reference: Reference, run: Run, index: int, ours: Array, par
         passed=error <= limit,
         problem=None if np.isfinite(error) else problem_in(ours, theirs) or "values where the source has only zeros",
     )
+    if level and noise.MOST == limit < error and error > noise.FACTOR * level:
+        level = noise.in_alike_runs(reference, run, index, part)
     return _Comparison(result, limit < error <= noise.FACTOR * (level or 0))
 
 
@@ -71,7 +73,7 @@ def _compare_integers(reference: Reference, run: Run, index: int, ours: Array) -
         steps = np.where(steps > FP32_TOLERANCE * np.maximum(np.abs(theirs), 1), steps, 0)
     differing = np.count_nonzero(steps)
     counted = max(np.count_nonzero(np.logical_or(ours, theirs)), 1)  # The background would hide a small mask.
-    for outputs in noise.trials(reference.runner, run) if differing > RARELY * counted or np.any(steps > 1) else ():
+    for outputs in noise.trials(reference, run) if differing > RARELY * counted or np.any(steps > 1) else ():
         steps = np.where(outputs[index].shape != theirs.shape or outputs[index] != theirs, 0, steps)
     name, share, most = reference.signature.outputs[index].name, np.count_nonzero(steps) / counted, steps.max(initial=0)
     result = OutputResult.of(name, float(share), RARELY, "share", sample=run.sample.name)
@@ -83,18 +85,19 @@ def _compare_integers(reference: Reference, run: Run, index: int, ours: Array) -
 def compare(reference: Reference, ours: Sequence[Array], index: int, evidence: Evidence) -> set[Run]:
     """Add the worst run of each part of an output, of which `ours` holds each run's. Return the runs that are noise."""
     theirs, noisy = reference.output(index), set[Run]()
+    found, tied = dict(zip(reference.runs, ours, strict=True)), rows.runs_with_ties(reference)
     is_integer = parts.holds_integers(theirs) and any(x.any() for x in theirs)
     for part in [Part()] if is_integer else parts.parts_of(theirs):
         results = []
-        # The largest errors come first and a failure ends it, since measuring noise takes more runs.
-        for run, x in sorted(
-            zip(reference.runs, ours, strict=True), key=lambda r: -part.error(r[1], r[0].outputs[index])
-        ):
+        # The user's samples and the largest errors come first. A failure ends it, since measuring noise takes runs.
+        errors = {run: part.error(x, run.outputs[index]) for run, x in found.items()}
+        for run in sorted(found, key=lambda run: (run.sample.is_seeded, -errors[run])):
+            x = found[run]
             if is_integer and not problem_in(x, run.outputs[index]):
                 result, is_noise = _compare_integers(reference, run, index, x)
             else:
                 result, is_noise = _compare_floats(reference, run, index, x, part)
-            if is_noise:
+            if is_noise or (not result.passed and (run in tied or run in noisy)):
                 noisy.add(run)
             elif not result.passed:
                 evidence.differs, results = True, [result]

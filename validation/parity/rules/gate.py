@@ -17,9 +17,9 @@ from zoo._inference.quantization import real_values
 from zoo._inference.results.decoding import Decoder
 from zoo._inference.tasks import TASKS
 from zoo.validation.diagnosis.distance import rms_error
-from zoo.validation.inputs.seeded import BEYOND, USUAL_SCALING
+from zoo.validation.inputs.seeded import USUAL_SCALING
 from zoo.validation.parity.evidence import GIVE_SAMPLES, Evidence
-from zoo.validation.parity.reference import Outputs, Reference, Run
+from zoo.validation.parity.reference import SAMPLES, Outputs, Reference, Run
 from zoo.validation.parity.results import OutputResult
 from zoo.validation.parity.rules import agreement, exact, parts, rows
 
@@ -38,7 +38,6 @@ _REQUIRED_AGREEMENT = {"labels": 0.98, "boxes": 0.95, "poses": 0.95, "masks": 0.
 # Integer runtimes round differently, so on another machine an artifact's error is only like the recorded one.
 _DRIFT_FACTOR, _LEAST_DRIFT = 2, 5e-3
 _MOST_LABELS, _MOST_COLUMNS, _MOST_LOST_ROWS = 100, 16, 0.05
-_SAMPLES = "samples"
 
 
 def _holds_labels(values: Sequence[Array]) -> bool:
@@ -116,7 +115,7 @@ class _Group:
         return [run[index] for run in self.ours], [run[index] for run in self.theirs]
 
     def _by_row(self, limits: Mapping[int, Limits]) -> dict[int, list[OutputResult]]:
-        batches = [len(sample.inputs[0]) if sample.inputs[0].ndim else 1 for sample in self._reference.samples]
+        batches = self._reference.batches
         ranking = rows.ranking_of(self.theirs, list(limits), batches)
         try:
             paired = ranking and rows.pair_rows(ranking, self.ours, self.theirs)
@@ -164,11 +163,8 @@ def apply_gate(
     evidence: Evidence,
 ) -> None:
     """Judge the outputs that `limits` names by their index. A file that does not round cannot blame its inputs."""
-    found, runs = dict(zip(reference.runs, outputs, strict=True)), defaultdict(list)
-    for run in reference.runs:
-        runs[run.sample.scaling if run.sample.is_seeded else _SAMPLES].append(run)
-    runs.pop(BEYOND, None)
-    deciding = {_SAMPLES: runs.pop(_SAMPLES)} if _SAMPLES in runs else runs
+    found, runs = dict(zip(reference.runs, outputs, strict=True)), reference.groups()
+    deciding = {SAMPLES: runs.pop(SAMPLES)} if SAMPLES in runs else runs
     counted = [run for some in deciding.values() for run in some]
     agreed = agreement.measure(decoder, [run.outputs for run in counted], [found[run] for run in counted])
     if agreed:
@@ -184,7 +180,7 @@ def apply_gate(
     for index in limits:
         _Group(reference, found, counted).check_response(index, evidence)
     holds = _passes(results[worst]) and (agreed is None or agreed.passed)
-    if _SAMPLES in deciding:
+    if SAMPLES in deciding:
         evidence.differs |= not holds
         if own := runs.get("") or runs.get(USUAL_SCALING):
             _check_own_runs(_Group(reference, found, own), limits, evidence)

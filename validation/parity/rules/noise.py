@@ -1,37 +1,46 @@
 """The source's rounding noise, in its one definition.
 
-Each input moves by about 1e-5 of its largest value, once each way, and the two outputs are averaged. The model's own
+Each input moves by about 1e-5 of its range, once each way, and the two outputs are averaged. The model's own
 response cancels in that mean, and every sum has been rounded anew. What is left of the difference is noise.
 """
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
 
 from zoo._core.records import Array
-from zoo._inference.runner import Runner
-from zoo.validation.parity.reference import Run
-from zoo.validation.parity.rules.parts import holds_integers
+from zoo.validation.parity.reference import Reference, Run
+from zoo.validation.parity.rules.parts import Part, holds_integers
 
 FACTOR = 6
 """Another runtime rounds otherwise at every step, and folding rounds the weights too: a few times what this shows."""
 MOST = 1e-3
 """No limit is widened beyond it."""
-_STEP, _TRIALS = 1e-5, 4
+_STEP, _TRIALS = 1e-5, 8
 
 
-def _step(x: Array, trial: int) -> Array:
+def _step(x: Array, scale: float, trial: int) -> Array:
     """The pixels of a flat area round alike and their errors add up, so half of the trials move all alike."""
     random = np.random.default_rng(trial)
     direction = random.choice([-1, 1], x.shape) if trial % 2 == 0 else 1
-    return np.asarray(_STEP * np.abs(x).max(initial=0) * random.uniform(0.5, 1) * direction, x.dtype)
+    return np.asarray(_STEP * scale * random.uniform(0.5, 1) * direction, x.dtype)
 
 
-def _trial(source: Runner, run: Run, trial: int) -> list[Array]:
+def _trial(reference: Reference, run: Run, trial: int) -> list[Array]:
+    """The range is that of all alike runs: a step that suits a faint image would be lost in the first bias."""
+    source = reference.runner
+    assert source
+    alike = [sample.inputs for sample in reference.samples if sample.is_seeded and sample.scaling == run.sample.scaling]
+    alike = alike[:2] if run.sample.is_seeded else []
+    scales = [
+        max(float(np.abs(x).max(initial=0)) for x in each) for each in zip(run.sample.inputs, *alike, strict=True)
+    ]
+    pairs = list(zip(run.sample.inputs, scales, strict=True))
     up, down = (
-        source.run([np.asarray(x + sign * _step(x, trial)) if x.dtype.kind == "f" else x for x in run.sample.inputs])
+        source.run([np.asarray(x + sign * _step(x, scale, trial)) if x.dtype.kind == "f" else x for x, scale in pairs])
         for sign in (1, -1)
     )
     outputs = []
@@ -43,13 +52,20 @@ def _trial(source: Runner, run: Run, trial: int) -> list[Array]:
     return outputs
 
 
-def trials(source: Runner | None, run: Run) -> Iterator[list[Array]]:
+def trials(reference: Reference, run: Run) -> Iterator[list[Array]]:
     """Yield outputs that differ from the run's by rounding alone. Each costs two runs, so take only those needed."""
     for trial in range(max(_TRIALS, len(run.jittered))):
-        if trial not in run.jittered and source and any(x.dtype.kind == "f" for x in run.sample.inputs):
+        if trial not in run.jittered and reference.runner and any(x.dtype.kind == "f" for x in run.sample.inputs):
             try:
-                run.jittered[trial] = _trial(source, run, trial)
+                run.jittered[trial] = _trial(reference, run, trial)
             except Exception:  # It takes nothing near these inputs, so it gets no allowance.
                 return
         if trial in run.jittered:
             yield run.jittered[trial]
+
+
+def in_alike_runs(reference: Reference, run: Run, index: int, part: Part) -> float:
+    """Return the most noise in a run of the same scaling. Where a model is fed wrongly, it varies a hundredfold."""
+    alike = next((runs for runs in reference.groups().values() if run in runs and run.sample.scaling), [])
+    firsts = ((outputs, other) for other in alike for outputs in itertools.islice(trials(reference, other), 1))
+    return max((part.error(outputs[index], other.outputs[index]) for outputs, other in firsts), default=0.0)

@@ -14,7 +14,7 @@ from zoo.validation.diagnosis.distance import relative_error
 
 FP32_TOLERANCE = 1e-4
 SIGMOID_ACCURACY = 5e-7
-"""Runtimes approximate a sigmoid. A smaller difference between probabilities is theirs, not the model's."""
+"""Runtimes approximate a sigmoid, a tanh and an erf. Among values of about 1, a smaller difference is theirs."""
 _SMALLEST_PROBABILITY = 1e-30
 _TINY, _ZEROS_PER_TINY = 1e-4, 20
 _SCALE_STEP = 30
@@ -46,7 +46,7 @@ class Part(NamedTuple):
             ours = np.where(np.abs(ours - theirs) < self.slack, theirs, ours)
         ours, theirs = self.of(ours), self.of(theirs)
         if self.before:
-            return float(np.abs(ours - theirs).max() / max(np.abs(theirs).max(), 1))
+            return float(np.abs(ours - theirs).max(initial=0) / np.abs(theirs).max(initial=1))
         return relative_error(ours, theirs)
 
     def bound(self, theirs: Array, limit: float) -> Array:
@@ -92,7 +92,8 @@ def parts_of(values: Sequence[Array]) -> Iterator[Part]:
         yield from (Part(), Part("logits", before="softmax"))
     else:
         for part in itertools.chain([Part()], slices_by_scale(values)):
-            yield part._replace(slack=SIGMOID_ACCURACY) if in_unit_range(map(part.of, values)) else part
+            scale = 1 if in_unit_range(map(part.of, values)) else max(np.abs(part.of(x)).max() for x in values[:4])
+            yield part._replace(slack=SIGMOID_ACCURACY * min(float(scale), 1))
         if in_unit_range(values) and not _is_rectified(values):
             yield Part("logits", before="sigmoid", slack=SIGMOID_ACCURACY)
 

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from zoo._core.records import Array
-from zoo.validation.parity.rules.parts import holds_integers
+from zoo.validation.parity.reference import Reference, Run
+from zoo.validation.parity.rules.parts import SIGMOID_ACCURACY, holds_integers
 
 _CONFIDENT, _NEAR_THRESHOLD = 0.5, 0.03
 _SAME_ROW = 0.15
@@ -41,6 +42,19 @@ class Paired(NamedTuple):
     is_sorted: bool
     extra_rows: list[int]
     """For each image, how many more rows ours has in use."""
+
+
+def runs_with_ties(reference: Reference) -> set[Run]:
+    """Between equal scores, as where they saturate, a runtime may choose either box. Integers repeat the choice."""
+    tied, indices = set[Run](), range(len(reference.signature.outputs))
+    is_ranked = reference.coverage.ranks_rows and not reference.is_quantized
+    if not is_ranked or not (ranking := ranking_of(reference.outputs, indices, reference.batches)):
+        return tied
+    for run in reference.runs:
+        for scores in (np.hstack(table)[:, ranking.score_column] for table in ranking.tables([run.outputs])):
+            if (np.abs(np.diff(scores[scores > 0], prepend=1)) < SIGMOID_ACCURACY / 2).any():
+                tied.add(run)
+    return tied
 
 
 def ranking_of(runs: Sequence[Sequence[Array]], indices: Sequence[int], batches: Sequence[int]) -> Ranking | None:

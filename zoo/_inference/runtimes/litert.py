@@ -25,6 +25,16 @@ litert = library("ai_edge_litert.interpreter")
 _LAYERS = ("BATCH_MATMUL", "CONV_2D", "CONV_3D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV")
 
 
+def _tensor(interpreter: Any, index: int) -> Array:
+    try:
+        return np.asarray(interpreter.get_tensor(index))
+    except ValueError:  # It refuses to hand out an empty one, as where nothing was detected.
+        details = next(each for each in interpreter.get_tensor_details() if each["index"] == index)
+        if details["shape"].all():
+            raise
+        return np.empty(details["shape"], details["dtype"])
+
+
 class LiteRtRunner(Runner):
     runtime = f"LiteRT {version('ai-edge-litert')}"
 
@@ -122,7 +132,7 @@ class LiteRtRunner(Runner):
         for detail, x in zip(details, inputs, strict=True):
             interpreter.set_tensor(detail["index"], np.asarray(x, detail["dtype"]))
         interpreter.invoke()
-        values = {index: interpreter.get_tensor(int(index)) for index in wanted}
+        values = {index: _tensor(interpreter, int(index)) for index in wanted}
         for operator in self._detections:
             # The rows after the last detection hold whatever was in that memory.
             *results, count = operator.source.outputs

@@ -91,7 +91,8 @@ class _Recorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         sources = [self._known[key][0] for key in given if key in self._known]
         result = function(*arguments, **(keywords or {}))
         operator = _name_of(function)
-        for _, tensor in named_tensors(arguments[0] if operator == "setitem" else result) if sources else ():
+        made = arguments[0] if operator in ("setitem", "bool") else result  # An `if` shows its condition.
+        for _, tensor in named_tensors(made) if sources else ():
             name = self.paths[-1] or operator
             self._counts[name] += 1
             name += f" #{self._counts[name]}" if self._counts[name] > 1 else ""

@@ -106,14 +106,16 @@ class SessionRunner(Runner):
     def trace(self, inputs: Sequence[Array]) -> list[Probe]:
         graph = self.session.graph
         computed, found = set(self._inputs), []
-        for op in _needed(graph, self._outputs):
+        for op in (needed := _needed(graph, self._outputs)):
             sources = [tensor.name for tensor in op.inputs if tensor.name in computed]
-            # Inside a branch a tensor may not exist, so the trace resumes at the Merge.
+            # Inside a branch a tensor may not exist, so the trace resumes at the Merge, or at a loop's Exit.
+            # Of a Switch it keeps the condition.
             if sources and op.outputs:
                 results = op.outputs if op.type in ("Split", "SplitV", "Unpack") else op.outputs[:1]
                 computed.update(tensor.name for tensor in op.outputs)
-                found += [(tensor, op.type, sources) for tensor in results]
-        found = _outside_branches(found)
+                results = op.inputs[1:] if op.type == "Switch" and op.inputs[1].name in sources else results
+                found += [(tensor, op.type, sources) for tensor in results if tensor.dtype.is_numpy_compatible]
+        found = _outside_branches(found, needed)
         values = self._fetch([tensor.name for tensor, _, _ in found], inputs)
         return [
             Probe(tensor.name.removesuffix(":0"), kind, value, [name.removesuffix(":0") for name in sources])
@@ -160,16 +162,22 @@ def _session_settings(settings: Settings) -> dict[str, Any]:
 
 def _needed(graph: Any, outputs: Sequence[str]) -> list[Any]:
     ends = (graph.get_tensor_by_name(name).op for name in outputs)
-    needed = reachable(ends, lambda op: (tensor.op for tensor in op.inputs))
+    needed = reachable(ends, lambda op: (*(tensor.op for tensor in op.inputs), *op.control_inputs))
     return [op for op in graph.get_operations() if op in needed]
 
 
-def _outside_branches(found: list[tuple[Any, str, list[str]]]) -> list[tuple[Any, str, list[str]]]:
-    inside: set[Any] = set()
-    for tensor, kind, _ in found:
-        if kind in ("Switch", "Enter") or (kind != "Merge" and any(source.op in inside for source in tensor.op.inputs)):
-            inside.add(tensor.op)
-    return [entry for entry in found if entry[0].op not in inside]
+def _outside_branches(
+    found: list[tuple[Any, str, list[str]]], needed: Sequence[Any]
+) -> list[tuple[Any, str, list[str]]]:
+    """`needed` holds every operator, producers first. A loop's counter depends on no input, and is inside it too."""
+    depths: dict[Any, int] = {}
+    steps = {"Enter": 2, "Exit": -3, "Switch": 1, "Merge": -1}  # An Exit leaves its Enter and its Switch.
+    for op in needed:
+        is_loop = op.type == "Merge" and any(source.op.type == "NextIteration" for source in op.inputs)
+        sources = [source.op for source in op.inputs if source.op.type != "NextIteration"]
+        depth = max((depths.get(source, 0) for source in (*sources, *op.control_inputs)), default=0)
+        depths[op] = max(depth + (0 if is_loop else steps.get(op.type, 0)), 0)
+    return [entry for entry in found if not depths[entry[0].op]]
 
 
 def open_graph(graph: Graph, signature: Signature) -> Runner:
