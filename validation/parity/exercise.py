@@ -17,7 +17,7 @@ from zoo._core.records import Array
 from zoo._inference.quantization import real_values
 from zoo._inference.runner import Probe, Runner, Suppression
 from zoo.validation.parity.evidence import GIVE_SAMPLES
-from zoo.validation.parity.reference import Coverage, Reference
+from zoo.validation.parity.reference import SAMPLES, Coverage, Reference, Run
 from zoo.validation.parity.rules import parts
 from zoo.validation.parity.rules.parts import FP32_TOLERANCE
 
@@ -26,6 +26,8 @@ _RANKING = re.compile(rf"{_SUPPRESSION.pattern}|top_?k|sort$", re.IGNORECASE)
 _BRANCH = re.compile(r"((stateless)?if|switch|cond|bool)$", re.IGNORECASE)
 _READS_NO_VALUES = re.compile(r"(shape(of|n)?|size|rank|new_\w+|(zeros|ones|full)_?like)$", re.IGNORECASE)
 _LEAST_RESPONSE = 10 * FP32_TOLERANCE
+_MOST_NOISY_RUNS = 1 / 3
+"""Of the user's samples, and of zoo's own in the scaling that suits the source best."""
 
 
 def _has(runner: Runner, kind: re.Pattern[str]) -> bool:
@@ -164,8 +166,16 @@ def _suppression_gaps(coverage: Coverage, found: Sequence[Suppression]) -> Itera
         yield "The source's suppression never had to drop a box. Give --samples with objects that it finds."
 
 
-def gaps(reference: Reference, candidate: Runner) -> Iterator[str]:
-    """Yield what was not exercised, and what to give."""
+def gaps(reference: Reference, candidate: Runner, noisy: Collection[Run], notes: list[str]) -> Iterator[str]:
+    """Yield what was not exercised, and what to give. The source disagrees with itself on the `noisy` runs."""
+    if names := abridge([run.sample.name for run in reference.runs if run in noisy], 3):
+        shares = {key: np.mean([run in noisy for run in runs]) for key, runs in reference.groups().items()}
+        if max(shares.pop(SAMPLES, 0), min(shares.values(), default=0)) > _MOST_NOISY_RUNS:
+            advice = "Give --mean and --std, or end at an earlier tensor with --outputs."
+            yield f"They differ by over 1e-3 on {names}, where the source's own rounding noise is as large. {advice}"
+            return
+        notes.append(f"Not judged, since the source's own rounding noise is over 1e-3 there: {names}.")
+        reference = reference.only(lambda run: run not in noisy)
     if idle := idle_outputs(reference):
         yield f"On these inputs the source's {abridge([f'{n} {why}' for n, why in idle.items()], 3)}. {GIVE_SAMPLES}"
     elif reference.coverage.suppressions:

@@ -6,8 +6,6 @@ import dataclasses
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from zoo._core.errors import abridge
 from zoo._core.records import Card, Precision
 from zoo._inference.results.decoding import Decoder
@@ -18,13 +16,10 @@ from zoo.validation.parity import exercise, image_scaling, limits, pairing, sear
 from zoo.validation.parity.evidence import GIVE_SAMPLES, Evidence
 from zoo.validation.parity.explaining import diagnose
 from zoo.validation.parity.preview import preview_of
-from zoo.validation.parity.reference import SAMPLES, Outputs, Reference, Run
+from zoo.validation.parity.reference import Outputs, Reference
 from zoo.validation.parity.results import ArtifactResult
 from zoo.validation.parity.rules import agreement, cards, exact, gate, translation
 from zoo.validation.parity.verdict import verdict_on
-
-_MOST_NOISY_RUNS = 1 / 3
-"""Of the user's samples, and of zoo's own in the scaling that suits the source best."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,29 +62,11 @@ def stored_error(stored: Reference, loaded: Runner) -> float:
     return gate.recorded_error(stored, [candidate.run(sample.inputs) for sample in stored.samples])
 
 
-def nan_problem(reference: Reference) -> str | None:
-    names = [
-        name
-        for name, x in zip(reference.signature.output_names, reference.outputs[0], strict=True)
-        if np.isnan(x).any()
-    ]
-    advice = "Check its weights, or give inputs like those that it is made for: --samples IMAGES or .npy files."
-    return (
-        f"The source itself gives NaN in {abridge(names, 3)}, so nothing can be compared with it. {advice}"
-        if names
-        else None
-    )
-
-
 def _judge(reference: Reference, loaded: Runner, terms: Terms) -> ArtifactResult:
-    source = reference.runner
-    if problem := nan_problem(reference):
+    if problem := reference.nan_problem:
         return ArtifactResult(status="inconclusive", message=problem)
-    if (
-        source
-        and source.has_image_among_inputs != loaded.has_image_among_inputs
-        and not _is_translation(reference, loaded, terms)
-    ):
+    is_fed_alike = not reference.runner or reference.runner.has_image_among_inputs == loaded.has_image_among_inputs
+    if not (is_fed_alike or _is_translation(reference, loaded, terms)):
         doubt = "One file has an image among several inputs, and zoo cannot tell what the other takes in its place."
         return ArtifactResult(status="inconclusive", message=doubt)
     if terms.is_own:
@@ -118,30 +95,23 @@ def _judge_paired(
     if not (taken := reference.only(lambda run: candidate.takes(run.sample.inputs))).runs:
         return ArtifactResult(status="inconclusive", message="It takes none of these inputs' sizes.")
     if not terms.is_own and (refused := [run.sample.name for run in reference.runs if run not in taken.runs]):
-        evidence.advice.append(
-            f"It declares that it does not take these sizes, and the source does: {abridge(refused, 3)}."
-        )
+        evidence.advice.append(f"By its own description it does not take these sizes: {abridge(refused, 3)}.")
     reference, outputs = taken, [pairing.run_on(candidate, sample) for sample in taken.samples]
     precision, gated = limits.gated_outputs(reference, loaded, candidate, terms.precision, terms.is_own)
-    noisy = _compare_exactly(reference, outputs, gated, evidence)
+    if not gated and (hardest := search.hardest_input(reference, candidate, outputs)):
+        reference = dataclasses.replace(reference, runs=[*reference.runs, hardest[0]])
+        outputs.append(hardest[1])
+    exact_outputs = (n for n in range(len(reference.signature.outputs)) if n not in gated)
+    noisy = {run for n in exact_outputs for run in exact.compare(reference, [x[n] for x in outputs], n, evidence)}
     if gated:
         _apply_gate(reference, loaded, candidate, outputs, gated, terms, evidence)
     else:
         evidence.agreement = agreement.measure(terms.decoder, reference.outputs, outputs)
-        if not evidence.differs and (hardest := search.hardest_input(reference, candidate, outputs)):
-            reference, outputs = (
-                dataclasses.replace(reference, runs=[*reference.runs, hardest[0]]),
-                [*outputs, hardest[1]],
-            )
-            evidence.outputs = []
-            noisy = _compare_exactly(reference, outputs, gated, evidence)
     if not evidence.differs:
-        _check_exercise(reference, candidate, noisy, evidence)
+        evidence.doubts += exercise.gaps(reference, candidate, noisy, evidence.notes)
     elif not gated and not terms.is_own:
-        for narrow in (
-            each for each in ("fp16", "int8") if limits.has([*reference.rounding, *candidate.rounding], each)
-        ):
-            evidence.advice.append(f"If you converted it to {narrow} on purpose, give --precision {narrow}.")
+        narrow = [each for each in ("fp16", "int8") if limits.has([*reference.rounding, *candidate.rounding], each)]
+        evidence.advice += [f"If you converted it to {each} on purpose, give --precision {each}." for each in narrow]
     if loaded.settings.device != "cpu":
         _check_placement(loaded, terms, evidence)
     is_explained = _check_image_input(reference, loaded, candidate, terms, evidence)
@@ -170,28 +140,14 @@ def _check_the_file(reference: Reference, loaded: Runner, terms: Terms) -> Evide
     if problems:
         # Core ML refuses to load such a file. Another tool's ONNX file has just been loaded by its own runtime.
         is_refused = terms.is_own or (loaded.origin is not None and loaded.origin[0] != "onnx")
-        (evidence.faults if is_refused else evidence.advice).append(
-            f"It is not a valid file: {abridge(problems, 3, ' ')}"
-        )
+        complaint = f"It is not a valid file: {abridge(problems, 3, ' ')}"
+        (evidence.faults if is_refused else evidence.advice).append(complaint)
     if terms.is_own and loaded.card is None:
         evidence.faults.append("It has lost its card.")
     preprocessing = None if terms.is_scaling_assumed else reference.preprocessing
     scale = reference.quantization.get(reference.signature.inputs[0].name)
     evidence.faults += cards.card_differences(loaded, terms.card, preprocessing, scale)
     return evidence
-
-
-def _compare_exactly(
-    reference: Reference, outputs: Outputs, gated: dict[int, gate.Limits], evidence: Evidence
-) -> set[Run]:
-    """Return the runs that show nothing, since the source is too noisy on them."""
-    indices = (index for index in range(len(reference.signature.outputs)) if index not in gated)
-    noisy = {run for n in indices for run in exact.compare(reference, [each[n] for each in outputs], n, evidence)}
-    for widened in (each for each in evidence.outputs if each.passed and each.noise and each.error):
-        evidence.notes.append(
-            f"The source's own rounding noise in {widened.label} is {widened.noise:.1e} on {widened.sample}."
-        )
-    return noisy
 
 
 def _apply_gate(
@@ -212,27 +168,10 @@ def _apply_gate(
     if reference.is_quantized and reference.runner and _is_translation(reference, loaded, terms):
         finer = translation.compare(reference, loaded, candidate, outputs)
         if evidence.differs and finer.outputs and reference.is_seeded:
-            evidence.doubts.append(
-                f"The translation is right, but the source differs from it in its own runtime. {GIVE_SAMPLES}"
-            )
+            evidence.doubts.append(f"The translation is right, but the two runtimes round it apart. {GIVE_SAMPLES}")
             evidence.differs = differed
         evidence.outputs = [*finer.outputs, *evidence.outputs]
         evidence.differs |= finer.differs
-
-
-def _check_exercise(reference: Reference, candidate: Runner, noisy: set[Run], evidence: Evidence) -> None:
-    """A run on which the source disagrees with itself is no evidence, as where equal scores reorder its boxes."""
-    names = abridge([run.sample.name for run in reference.runs if run in noisy], 3)
-    shares = {key: np.mean([run in noisy for run in runs]) for key, runs in reference.groups().items()}
-    if max(shares.pop(SAMPLES, 0), min(shares.values(), default=0)) > _MOST_NOISY_RUNS:
-        evidence.doubts.append(
-            f"They differ by over 1e-3 on {names}, but there the source's own rounding noise is as large. "
-            "Give --mean and --std, or end at an earlier tensor with --outputs."
-        )
-        return
-    if noisy:
-        evidence.notes.append(f"Not judged, since the source's own rounding noise is over 1e-3 there: {names}.")
-    evidence.doubts += exercise.gaps(reference.only(lambda run: run not in noisy), candidate)
 
 
 def _is_translation(reference: Reference, loaded: Runner, terms: Terms) -> bool:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -86,9 +86,7 @@ def _words(name: str) -> list[str]:
 
 def _has_meaning_of(first: str, second: str) -> bool:
     """As left has in left_image. A number and the words that every exporter uses say nothing."""
-    a, b = (
-        {word for word in _words(name) if word.isalpha()} - {"input", "output", "identity"} for name in (first, second)
-    )
+    a, b = (set(filter(str.isalpha, _words(name))) - {"input", "output", "identity"} for name in (first, second))
     return bool(a and b) and (a <= b or b <= a)
 
 
@@ -102,10 +100,8 @@ def _by_name(theirs: Sequence[TensorSpec], ours: Sequence[TensorSpec], stated: S
         _has_meaning_of,
     )
     for is_same in tests:
-        free = [
-            (n, p) for n in range(len(theirs)) for p in range(len(ours)) if n not in pairs and p not in pairs.values()
-        ]
-        found = [(n, p) for n, p in free if is_same(theirs[n].name, ours[p].name)]
+        found = [(n, p) for n, a in enumerate(theirs) for p, b in enumerate(ours) if is_same(a.name, b.name)]
+        found = [(n, p) for n, p in found if n not in pairs and p not in pairs.values()]
         pairs |= {n: p for n, p in found if sum(n == m or p == q for m, q in found) == 1}
     return pairs
 
@@ -114,13 +110,26 @@ def _fits(found: Sequence[int | None], wanted: Sequence[int | None]) -> bool:
     return len(found) == len(wanted) and all(a == b or None in (a, b) for a, b in zip(found, wanted, strict=True))
 
 
+def _orders(rank: int, may_exchange: bool) -> list[Order]:
+    return [*_CHANNEL_MOVES.get(rank, ()), *([_EXCHANGE] if may_exchange and rank == 3 else [])]
+
+
+def _assigned(options: Iterable[tuple[int, Route]]) -> dict[int, Route]:
+    """Give each output the first of its routes whose tensor is still free."""
+    chosen: dict[int, Route] = {}
+    for index, route in options:
+        if index not in chosen and all(route.position != other.position for other in chosen.values()):
+            chosen[index] = route
+    return chosen
+
+
 def _readings(position: int, found: Shape, wanted: Shape, may_exchange: bool) -> list[Route]:
     """Return the ways from one shape to the other, the plainest first. Axes of size 1 may come and go."""
 
     def long_axes(shape: Sequence[int | None]) -> list[int | None]:
         return list(itertools.dropwhile(lambda size: size in (1, None), shape))
 
-    orders = [None, *_CHANNEL_MOVES.get(len(found), ()), *([_EXCHANGE] if may_exchange and len(found) == 3 else [])]
+    orders = [None, *_orders(len(found), may_exchange)]
     sized = (found[0] or 1, *found[1:]) if found else ()  # A free batch must not stand in for another axis.
     shapes = {order: found if order is None else tuple(sized[axis] for axis in order) for order in orders}
     routes = [Route(position, order) for order, shape in shapes.items() if _fits(shape, wanted)]
@@ -144,12 +153,8 @@ def with_sizes_of(candidate: Signature, reference: Signature) -> Signature:
     """Return the reference's signature, with the free sizes of its inputs fixed where the candidate fixes them."""
 
     def fixed(spec: TensorSpec, other: TensorSpec) -> TensorSpec:
-        for order in (
-            range(len(other.shape)),
-            *_CHANNEL_MOVES.get(len(other.shape), ()),
-            _EXCHANGE[: len(other.shape)],
-        ):
-            sizes = [other.shape[axis] for axis in order if axis < len(other.shape)][1:]
+        for order in (range(len(other.shape)), *_orders(len(other.shape), may_exchange=True)):
+            sizes = [other.shape[axis] for axis in order][1:]
             if None in spec.shape[1:] and _fits(sizes, spec.shape[1:]):
                 merged = (ours or theirs for ours, theirs in zip(spec.shape[1:], sizes, strict=True))
                 return spec.model_copy(update={"shape": (spec.shape[0], *merged)})
@@ -169,6 +174,7 @@ class Pairer:
         self._reference, self._stated, self._candidate = reference, stated, taking_inputs_of(reference, loaded)
         self._theirs, self._ours, self._run = reference.signature, self._candidate.signature, reference.runs[0]
         self._scales = dict(reference.quantization)
+        self._named = _by_name(self._theirs.outputs, self._ours.outputs, stated)
         if loaded.image_input:
             self._scales.pop(self._theirs.inputs[0].name, None)
         if len(self._theirs.inputs) != len(self._ours.inputs):
@@ -191,20 +197,15 @@ class Pairer:
             raise Mismatch(f"Its input {shown[0]} fits none of the reference's: {shown[1]}.")
         results = self._results(inputs)
         options = self._output_options(results, may_exchange=any(route.order == _EXCHANGE for route in inputs))
-        chosen: dict[int, Route] = {}
-        for index, routes in enumerate(options):
-            free = [route for route in routes if all(route.position != other.position for other in chosen.values())]
-            chosen |= {index: free[0]} if free else {}
-        # The comparison will name a shape that is wrong.
-        named = _by_name(self._theirs.outputs, self._ours.outputs, self._stated)
-        chosen = {index: Route(position) for index, position in named.items()} | chosen
+        # One that has the name and not the shape is paired too, and the comparison will name its shape.
+        chosen = _assigned([*options, *((index, Route(position)) for index, position in self._named.items())])
         spare = [p for p in range(len(results)) if all(p != route.position for route in chosen.values())]
-        missing = [index for index in range(len(options)) if index not in chosen]
+        missing = [index for index in range(len(self._theirs.outputs)) if index not in chosen]
         if missing and len(missing) != len(spare):
             others = f" Its other outputs: {'; '.join(str(self._ours.outputs[p]) for p in spare)}." if spare else ""
             raise Mismatch(f"The output {self._theirs.outputs[missing[0]]} is missing.{others}")
         chosen |= dict(zip(missing, map(Route, spare), strict=False))
-        return Pairing(inputs, tuple(chosen[index] for index in range(len(options))))
+        return Pairing(inputs, tuple(chosen[index] for index in sorted(chosen)))
 
     def best_fitting(self) -> Pairing | None:
         trials = []
@@ -213,12 +214,10 @@ class Pairer:
                 results = self._results(inputs)
             except DoesNotRun:
                 continue
-            options = enumerate(zip(self._output_options(results, may_exchange=True), self._run.outputs, strict=True))
-            errors = [(rms_error([r.apply(results)], [x]), n, r) for n, (routes, x) in options for r in routes]
-            chosen, total = dict[int, Route](), 0.0
-            for error, index, route in sorted(errors, key=lambda option: option[:2]):
-                if index not in chosen and all(route.position != other.position for other in chosen.values()):
-                    chosen[index], total = route, total + error
+            options = self._output_options(results, may_exchange=True)
+            errors = {(n, route): rms_error([route.apply(results)], [self._run.outputs[n]]) for n, route in options}
+            chosen = _assigned(sorted(options, key=errors.__getitem__))
+            total = sum(map(errors.__getitem__, chosen.items()))
             if len(chosen) == len(self._theirs.outputs):
                 trials.append((total, Pairing(inputs, tuple(chosen[index] for index in sorted(chosen)))))
         return min(trials, key=lambda trial: trial[0])[1] if trials else None
@@ -231,9 +230,8 @@ class Pairer:
             for n in indices or [n for n in range(len(self._theirs.inputs)) if n not in named]:
                 order = self._stated.get(self._theirs.inputs[n].name, (None, None))[1]
                 given = _shape(self._theirs.inputs[n], self._run.sample.inputs[n])
-                routes += (
-                    [Route(n, tuple(np.argsort(order).tolist()))] if order else _readings(n, given, _shape(spec), True)
-                )
+                stated = [Route(n, tuple(np.argsort(order).tolist()))] if order else []
+                routes += stated or _readings(n, given, _shape(spec), may_exchange=True)
             options.append(routes)
         return (plan for plan in itertools.product(*options) if len({route.position for route in plan}) == len(plan))
 
@@ -243,16 +241,14 @@ class Pairer:
         except Exception as error:
             raise DoesNotRun(self._run.sample, error) from error
 
-    def _output_options(self, results: Sequence[Array], may_exchange: bool) -> list[list[Route]]:
-        named, options = _by_name(self._theirs.outputs, self._ours.outputs, self._stated), []
-        shapes = list(map(_shape, self._ours.outputs, results))
+    def _output_options(self, results: Sequence[Array], may_exchange: bool) -> list[tuple[int, Route]]:
+        shapes, options = list(map(_shape, self._ours.outputs, results)), list[tuple[int, Route]]()
+        unnamed = [position for position in range(len(results)) if position not in self._named.values()]
         for index, (spec, theirs) in enumerate(zip(self._theirs.outputs, self._run.outputs, strict=True)):
-            positions = (
-                [named[index]] if index in named else [p for p in range(len(results)) if p not in named.values()]
-            )
-            routes = [route for p in positions for route in _readings(p, shapes[p], _shape(spec, theirs), may_exchange)]
             order = self._stated.get(spec.name, (None, None))[1]
-            options.append([Route(named[index], order)] if order else routes)
+            for p in [self._named[index]] if index in self._named else unnamed:
+                routes = [Route(p, order)] if order else _readings(p, shapes[p], _shape(spec, theirs), may_exchange)
+                options += [(index, route) for route in routes]
         return options
 
     def _pairs(self, pairing: Pairing) -> Iterator[tuple[str, TensorSpec, TensorSpec, Route]]:

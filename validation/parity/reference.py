@@ -10,13 +10,14 @@ from pathlib import Path
 
 import numpy as np
 
-from zoo._core.errors import ZooError, blamed_on
+from zoo._core.errors import ZooError, abridge, blamed_on
 from zoo._core.limits import check_zip
 from zoo._core.records import Array, Preprocessing, Signature
 from zoo._inference.rounding import ALL_IN_FP16, Rounding
 from zoo._inference.runner import Runner, Suppression
 from zoo.validation.inputs.samples import Sample
 from zoo.validation.inputs.seeded import BEYOND, USUAL_SCALING
+from zoo.validation.parity.evidence import GIVE_SAMPLES
 
 Outputs = list[list[Array]]
 """For each run, each output tensor."""
@@ -103,6 +104,14 @@ class Reference:
     @property
     def is_quantized(self) -> bool:
         return any(rounding.int8_results for rounding in self.rounding)
+
+    @property
+    def nan_problem(self) -> str | None:
+        """Runs with NaN are left out, unless that is all of them."""
+        outputs = zip(self.signature.output_names, self.runs[0].outputs, strict=True)
+        if not (names := abridge([name for name, x in outputs if np.isnan(x).any()], 3)):
+            return None
+        return f"The source itself gives NaN in {names}, so nothing can be compared. Check its weights. {GIVE_SAMPLES}"
 
     @property
     def inputs_described(self) -> str:

@@ -14,7 +14,6 @@ from zoo._build.sources.source import LoadedSource
 from zoo._core.errors import ZooError
 from zoo.validation.inputs import samples
 from zoo.validation.inputs.free_sizes import USUAL, Sizes, has_free_sizes, sizes_to_check
-from zoo.validation.parity.judge import nan_problem
 from zoo.validation.parity.recording import Recording
 from zoo.validation.parity.reference import Reference
 
@@ -108,7 +107,7 @@ class Recorder:
             given, advice = [*held_out, *given], images.notes
         judged = recording.reference(given)
         judged.advice += [*advice, *request.samples.notes]
-        if problem := nan_problem(judged):
+        if problem := judged.nan_problem:
             raise ZooError(problem)
         return References(recording.stored(judged), judged, calibration, self._loss_check())
 

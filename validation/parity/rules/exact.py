@@ -42,10 +42,8 @@ def _compare_floats(reference: Reference, run: Run, index: int, ours: Array, par
     error, limit = part.error(ours, theirs), FP32_TOLERANCE
     for outputs in noise.trials(reference, run) if error > limit else ():
         if part.before == "sigmoid":  # It may be a linear layer, whose small values are as noisy as its large.
-            unsteady = min(noise.FACTOR * Part().error(outputs[index], theirs), noise.MOST) * np.abs(theirs).max(
-                initial=0
-            )
-            part = part._replace(slack=max(part.slack, unsteady))
+            unsteady = min(noise.FACTOR * Part().error(outputs[index], theirs), noise.MOST)
+            part = part._replace(slack=max(part.slack, unsteady * np.abs(theirs).max(initial=0)))
             error = part.error(ours, theirs)
         level = max(level or 0.0, part.error(outputs[index], theirs))
         if error <= (limit := _limit_for(level)):
@@ -105,7 +103,9 @@ def compare(reference: Reference, ours: Sequence[Array], index: int, evidence: E
             else:
                 results.append(result)
         evidence.outputs.append(max(results or [result], key=lambda result: result.error_over_limit))
-        if evidence.outputs[-1].error is None:
+        if (worst := evidence.outputs[-1]).passed and worst.noise:
+            evidence.notes.append(f"The source's rounding noise in {worst.label}: {worst.noise:.1e} on {worst.sample}.")
+        if worst.error is None:
             break
     return noisy
 
