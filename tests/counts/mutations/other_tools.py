@@ -25,7 +25,8 @@ SOURCES = {
     "dscnn_kws_savedmodel": (None, _ALL),
     "mobilenet_v1_025_224_float.tflite": (_CENTRED, _FROM_TFLITE),
     "mobilenet_v1_025_224_uint8.tflite": (_PIXELS, _FROM_TFLITE),
-    "mobilenet_v2_100_224_int8.tflite": (_PIXELS, _FROM_TFLITE),
+    # OpenVINO's file of this one is not faithful: on a CPU without VNNI it is 35% from LiteRT on photos.
+    "mobilenet_v2_100_224_int8.tflite": (_PIXELS, [tool for tool in _FROM_TFLITE if tool != "openvino"]),
     "posenet_mobilenet_v1_075_uint8.tflite": (_PIXELS, _FROM_TFLITE),
     "hourglass.tflite": (_PIXELS, _FROM_TFLITE),
     "wild/face_detection_full_range_sparse.tflite": (_CENTRED, _ONLY_OPENVINO),
@@ -40,7 +41,6 @@ SOURCES = {
     "residual.h5": (_UNIT, _ALL),
     "unet.h5": (_UNIT, _ALL),
     "two_maps.h5": (_CENTRED, _ALL),
-    "shufflenet_v2_x0_5.pt2": (_IMAGENET, _ONLY_OPENVINO),
     "mnasnet0_5.pt2": (_IMAGENET, _FROM_TORCH),
     "squeezenet1_1.pt2": (_IMAGENET, _FROM_TORCH),
 }

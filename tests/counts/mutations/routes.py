@@ -79,7 +79,8 @@ def judge_fault(case):
     """Return a row for each route. Only the trained models in fp16 and int8 are given samples."""
     options = case.get("options", {"samples": None if case["precision"] == "fp32" else SAMPLES})
     outcomes = {}
-    if not case.get("is_control"):
+    # A file that declares a fixed size or batch is right on all that it takes. Only zoo's own promise to stay free.
+    if not case.get("is_control") and case["fault"] not in ("input size fixed", "batch fixed"):
         outcomes["verify"] = _outcome(zoo.verify, case["source"], case["file"], **options)
     if case["own_file"]:
         outcomes["convert"] = _through_convert(case, options)

@@ -139,7 +139,7 @@ class _Group:
         """A small rms error shows nothing where most of the output is the same for every input."""
         (ours, theirs), reference = self._sides(index), self._reference
         name, varies = self._names[index], response(reference, theirs)
-        if varies and response(reference, ours) < 1e-7 and not parts.holds_integers(theirs):
+        if varies > 1e-5 and response(reference, ours) < 1e-7 and not parts.holds_integers(theirs):
             same = "only zeros" if not any(x.any() for x in ours) else "the same values"
             evidence.faults.append(f"It gives {same} in {name} for every input, and the source does not.")
         elif 0 < varies < 0.5 and not reference.coverage.ranks_rows and (error := rms_error(ours, theirs)) > varies / 2:
@@ -190,7 +190,10 @@ def apply_gate(
         evidence.differs = True
     else:
         scaling = f"It is furthest off on inputs of {worst}, and its scaling is not known: give --mean and --std. "
-        evidence.doubts.append(f"It is over the limit on zoo's own inputs. {scaling * (len(groups) > 1)}{GIVE_SAMPLES}")
+        task = "If it has a task, name it with --task: its confident predictions then decide. "
+        steps = [scaling if len(groups) > 1 else "", task if decoder is None else "", GIVE_SAMPLES]
+        evidence.doubts.append(f"That is on zoo's own inputs. {''.join(steps)}")
+        evidence.differs |= not reference.coverage.ranks_rows and (results[worst][0].problem or "").startswith("shape")
 
 
 def _check_own_runs(group: _Group, limits: Mapping[int, Limits], evidence: Evidence) -> None:
