@@ -15,6 +15,7 @@ ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared" / "models"
 FAULTS = ROOT / "tests" / "faults"
 ZOO = [sys.executable, "-P", "-m", "zoo"]
+FEWER_INPUTS = {"FURTHER": 10, "_LARGE": (352, 640)}
 TARGETS = ["savedmodel", "pb", "onnx", "mlmodel", "mlpackage", "tflite", "openvino"]
 if not is_installed("coremltools.libmodelpackage"):
     TARGETS.remove("mlpackage")

@@ -176,7 +176,7 @@ def test_the_page_passes_and_fails_only_what_the_judge_would(call):
     shown = verdicts_of_the_page(call, theirs, {"canFail": True}, bounds, candidates)
     assert shown == ["pass", "not checked here", "fail", "fail", "fail", "fail"]
     for ours, status in zip(candidates, shown, strict=True):
-        exact.compare(reference, [ours], 0, evidence := Evidence())
+        exact.compare(reference, [[ours]], 0, evidence := Evidence())
         assert evidence.differs == (status != "pass")
     in_rms = verdicts_of_the_page(call, theirs, {"rms": 1e-3, "sureWithin": 1e-4}, None, candidates)
     assert in_rms == ["pass", "not checked here", "fail", "pass", "fail", "fail"]

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import importlib.util
+import math
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +28,7 @@ _SUBJECTS = (
     ("chelsea.png", (0.1, 0, 0.85, 1)),
     ("rocket.jpg", (0.2, 0.1, 0.8, 1)),
     ("ihc.png", (0, 0, 1, 1)),
+    ("astronaut.png", (0.39, 0.14, 0.66, 0.45)),  # A face that the edge cuts.
 )
 _LETTERS = list("0123456789ABCDEFGHKMRSTWabcdeghkmnrstuy")
 
@@ -59,13 +61,17 @@ def photo(random: np.random.Generator, height: int, width: int) -> Image.Image:
 
 
 def crowd(random: np.random.Generator, height: int, width: int) -> Image.Image:
-    """Return a photo with up to 40 faces, people and things on it that overlap, so that a detector has to suppress."""
-    image, count = photo(random, height, width), int(random.choice([4, 6, 10, 20, 40]))
-    for number, side in enumerate(np.sort(random.uniform(0.6, 1.3, count))[::-1] / np.sqrt(count)):
-        name, box = _SUBJECTS[random.integers(4)] if number < count // 2 else _FACE
-        size = np.ceil(side * np.array([0.8 * width, height])).astype(int)
-        left, top = (random.random(2) * ((width, height) - size)).astype(int).tolist()
-        image.paste(_view(random, name, box, (int(size[0]), int(size[1]))), (left, top))
+    """Return a photo with faces, people and things on it that overlap and cross its edge, or with rows of faces."""
+    image, count = photo(random, height, width), int(random.choice([4, 6, 10, 20, 25, 49]))
+    in_a_row = int(np.sqrt(count)) if count > 20 else 0
+    for number, side in enumerate(np.sort(random.uniform(0.4, 1.4, count))[::-1] / np.sqrt(count)):
+        name, box = _SUBJECTS[random.integers(4)] if number < count // 2 and not in_a_row else _FACE
+        size, centre = side * np.array([0.8 * width, height]), random.uniform(0.03, 0.97, 2)
+        if in_a_row:
+            size = random.uniform(0.9, 1.1) * np.array([0.9 * width, height]) / in_a_row
+            centre = (np.array(divmod(number, in_a_row)) + 0.5) / in_a_row
+        left, top = (centre * (width, height) - size / 2).astype(int).tolist()
+        image.paste(_view(random, name, box, (math.ceil(size[0]), math.ceil(size[1]))), (left, top))
     return image
 
 

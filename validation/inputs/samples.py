@@ -19,6 +19,7 @@ from zoo._media.images import framing, reading
 from zoo._media.images.arrays import as_batch, images_in, is_array_file, need_scaling, read_array
 
 _MOST_FROM_FILES = 64
+_AT_OWN_SIZE, _MOST_PIXELS = 3, 1080 * 2560
 _CALIBRATION, _HELD_OUT = (24, 256), (32, 128)  # Crops make up the least; more than the most are left out.
 
 
@@ -127,6 +128,13 @@ def samples_from(files: InputFiles, signature: Signature, preprocessing: Preproc
         mirrored = [np.flip(x, int(np.argmax(x.shape))).copy() if x.ndim else x for x in samples[0].inputs]
         samples.append(Sample(f"{samples[0].name}, mirrored", mirrored))
     first, second = samples[:2]
+    if preprocessing and preprocessing.keeps_size:  # As `zoo run` feeds them.
+        for path in [path for path in files.paths if path.suffix.lower() not in (".npy", ".npz")][:_AT_OWN_SIZE]:
+            height, width = reading.read_image(path, files.bit_depth, files.warn).shape[:2]
+            own = framing.at_own_size(preprocessing, signature.inputs[0].shape, height, width)
+            if math.prod(own.size) <= _MOST_PIXELS:
+                sample = next(_file_samples(path, files, signature, own))
+                samples.append(sample._replace(name=f"{sample.name} at its own size", is_optional=True))
     pairs = list(zip(first.inputs, second.inputs, strict=True))
     if all(spec.shape[:1] == (None,) for spec in signature.inputs) and all(a.shape == b.shape for a, b in pairs):
         samples.append(Sample(f"{first.name} with {second.name}", [np.concatenate(pair) for pair in pairs]))

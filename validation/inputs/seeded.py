@@ -21,14 +21,17 @@ Range = tuple[float, float]
 USUAL_SCALING = "-1 to 1"
 BEYOND = "3 times the range"
 """A rare photo drives a layer further than any of these does, and only there does a lost upper limit show."""
+BLANK = "a blank image"
+"""It is all ties and long equal sums, so it only shows a division by zero."""
 FURTHER = 60
 _SCALINGS: tuple[Range, ...] = ((0, 255), (0, 1), (-2.1, 2.6), (-120, 140), (-1, 1))
 _KINDS = ("crowd", "scene", "photo", "photo", "scene", "photo", "crowd", "text", "scene", "photo", "scene", "photo")
 _TONES: tuple[Range, ...] = ((-1, 1), (-1, 1), (-1, 1), (-1, 1), (-1, 0), (-1, 1), (0.2, 1))
 _PHOTOS = {"photo": photos.photo, "crowd": photos.crowd, "text": photos.text}
-_LARGE = (704, 1280)
+_WHOLE_RUNS = 12
+_LARGE, _SMALL = (704, 1920), (96, 128)
 _MOST_LARGE_VALUES = 2**23
-_MOST_INDICES = 256
+_MOST_INDICES, FEW = 256, 256
 
 
 class _Recipe(NamedTuple):
@@ -63,9 +66,10 @@ def _item(random: np.random.Generator, shape: Sequence[int], kind: str) -> Array
 
 
 def holds_indices(spec: TensorSpec) -> bool:
-    """Whether it is of integers that are not pixels, so that only the model can tell which are valid."""
+    """Whether it is of integers that are not 8-bit pixels, so that only the model can tell which are valid."""
     is_colour_image = is_unbatched_image(spec) or (len(spec.shape) == 4 and 3 in spec.shape[1::2])
-    return np.dtype(spec.dtype).kind in "iu" and np.dtype(spec.dtype).itemsize > 1 and not is_colour_image
+    dtype = np.dtype(spec.dtype)
+    return dtype.kind in "iu" and (dtype.itemsize == 2 or (dtype.itemsize > 2 and not is_colour_image))
 
 
 def _array(random: np.random.Generator, spec: TensorSpec, recipe: _Recipe) -> Array:
@@ -157,22 +161,46 @@ class SeededInputs:
                 sample = sample._replace(name=f"{sample.name} at {BEYOND}", inputs=inputs, scaling=BEYOND)
             yield sample
 
-    def with_integers(self, limits: Mapping[int, int]) -> Iterator[Sample]:
-        """Yield samples whose integer inputs, by position, take every value under their limits, or a spread of them."""
+    def unusual(self, is_cheap: bool) -> Iterator[Sample]:
+        """Yield what only some models get, or only those that are cheap to run."""
+        specs, usual = self._signature.inputs, self._sizes[0]
+        if has_free_sizes(self._signature):
+            yield self._sample(_Recipe("small size", "photo", _SMALL))
+        if is_cheap and any(spec.shape[:1] == (None,) and not is_unbatched_image(spec) for spec in specs):
+            yield self._sample(_Recipe("large batch", "photo", usual, batch=17 if self.values < 2**15 else 5))
+        if is_cheap and self._takes_floats:
+            shade = -1 if self._preprocessing else 0
+            yield self._sample(_Recipe("blank image", "texture", usual, tones=(shade, shade)))._replace(scaling=BLANK)
+        # Beside an image, a few floats are often labels, counts or sizes.
+        is_few = [s.dtype == "float32" and len(s.shape) > 1 and math.prod(shape_at(s, 1, usual)) <= FEW for s in specs]
+        for number in range(_WHOLE_RUNS if any(is_few) and not all(is_few) else 0):
+            sample = self._sample(_Recipe(f"whole numbers {number + 1}", "photo", usual))
+            random, ends = np.random.default_rng(number), (-1, 4) if number else (0, 2000)
+            pairs = zip(sample.inputs, is_few, strict=True)
+            yield sample._replace(inputs=[random.integers(*ends, x.shape).astype("f") if f else x for x, f in pairs])
+
+    def with_integers(self, limits: Mapping[int, int | None]) -> Iterator[Sample]:
+        """Yield samples in which integer inputs, by position, enter their ranges. None stands for any value."""
         random, sample = np.random.default_rng(0), self._sample(_Recipe("integers", "photo", self._sizes[0]))
-        sizes = {position: max(sample.inputs[position].size, 1) for position in limits}
-        count = max((min(ceil_div(limits[p], sizes[p]) + 1, _MOST_INDICES) for p in limits), default=0)
-        values = {
-            position: random.permutation(np.linspace(0, limit - 1, count * sizes[position]).round()).reshape(count, -1)
-            for position, limit in limits.items()
-        }
-        for number in range(count):
-            inputs = [
-                values[position][number].reshape(x.shape).astype(x.dtype) if position in limits else x
-                for position, x in enumerate(sample.inputs)
-            ]
-            shown = [str(inputs[position].item()) for position in limits if sizes[position] == 1]
+        runs = {position: _integer_runs(random, sample.inputs[position], limit) for position, limit in limits.items()}
+        for number in range(max(map(len, runs.values()), default=0)):
+            inputs = [runs[n][number % len(runs[n])] if n in runs else x for n, x in enumerate(sample.inputs)]
+            shown = [str(inputs[position].item()) for position in runs if inputs[position].size == 1]
             yield sample._replace(name=f"{sample.name} {', '.join(shown) or number + 1}", inputs=inputs)
+
+
+def _integer_runs(random: np.random.Generator, like: Array, limit: int | None) -> list[Array]:
+    """Under a limit: every value, or a spread of them. Without one: each small value, and each order of magnitude."""
+    count = min(ceil_div(limit or 34, max(like.size, 1)) + 1, _MOST_INDICES)
+    values = np.linspace(0 if limit else -1, (limit or 33) - 1, count * like.size).round()
+    runs = list(random.permutation(values).reshape(count, *like.shape))
+    if limit is None:
+        for most in (2, 2, 2, 3, 3, 3, 256, 1024, 4096, *([2**16] if like.size > FEW else [])):
+            # -1 often means "none", and a scan has values far below zero.
+            lows = {0, -1 if most < 4 else -most // 2 if like.size > FEW else 0}
+            runs += [random.integers(low, most, like.shape) for low in sorted(lows)]
+    least, greatest = np.iinfo(like.dtype).min, np.iinfo(like.dtype).max
+    return [np.asarray(np.clip(x, least, greatest), like.dtype) for x in runs]
 
 
 def seeded_inputs(

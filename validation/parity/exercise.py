@@ -16,7 +16,8 @@ from zoo._core.errors import abridge
 from zoo._core.records import Array
 from zoo._inference.quantization import real_values
 from zoo._inference.runner import Probe, Runner, Suppression
-from zoo.validation.parity.evidence import GIVE_SAMPLES
+from zoo.validation.inputs.seeded import BLANK
+from zoo.validation.parity.evidence import GIVE_SAMPLES, Evidence
 from zoo.validation.parity.reference import SAMPLES, Coverage, Reference, Run
 from zoo.validation.parity.rules import parts
 from zoo.validation.parity.rules.parts import FP32_TOLERANCE
@@ -129,6 +130,7 @@ def survey(reference: Reference) -> Coverage:
     """Look inside the source. Only one that has an idle output, a suppression or a branch is traced."""
     source = reference.runner
     assert source
+    reference = reference.only(lambda run: run.sample.scaling != BLANK)
     idle = idle_outputs(reference)
     fixed = list(_fixed_outputs(reference, idle, source.trace(reference.samples[0].inputs))) if idle else []
     suppressions, counts = [], list[tuple[int, bool]]()
@@ -161,20 +163,23 @@ def _suppression_gaps(coverage: Coverage, found: Sequence[Suppression]) -> Itera
             gaps = np.abs(np.subtract.outer(np.clip(theirs, 0, most), np.clip(ours, 0, most)))
             if max(gaps.min(axis=0).max(), gaps.min(axis=1).max()) > FP32_TOLERANCE * 5:
                 shown = [abridge(sorted({f"{value:g}" for value in side})) for side in (ours, theirs)]
-                yield f"Its suppression's {field.replace('_', ' ')} is {shown[0]}, and the source's is {shown[1]}."
+                setting = f"Its suppression's {field.replace('_', ' ')} is {shown[0]}, and the source's is {shown[1]}."
+                yield f"{setting} Make them equal, or end both files before it with --outputs."
     if coverage.suppressions and not (is_overlap_known or coverage.has_suppressed):
         yield "The source's suppression never had to drop a box. Give --samples with objects that it finds."
 
 
-def gaps(reference: Reference, candidate: Runner, noisy: Collection[Run], notes: list[str]) -> Iterator[str]:
+def gaps(reference: Reference, candidate: Runner, noisy: Collection[Run], evidence: Evidence) -> Iterator[str]:
     """Yield what was not exercised, and what to give. The source disagrees with itself on the `noisy` runs."""
     if names := abridge([run.sample.name for run in reference.runs if run in noisy], 3):
         shares = {key: np.mean([run in noisy for run in runs]) for key, runs in reference.groups().items()}
         if max(shares.pop(SAMPLES, 0), min(shares.values(), default=0)) > _MOST_NOISY_RUNS:
-            advice = "Give --mean and --std, or end at an earlier tensor with --outputs."
+            scaling = "" if reference.preprocessing else " Or give its --mean and --std."
+            advice = f"End at an earlier tensor with --outputs.{scaling}"
             yield f"They differ by over 1e-3 on {names}, where the source's own rounding noise is as large. {advice}"
             return
-        notes.append(f"Not judged, since the source's own rounding noise is over 1e-3 there: {names}.")
+        said = evidence.notes if all(run.sample.is_seeded for run in noisy) else evidence.advice
+        said.append(f"Not judged, since the source's own rounding noise is over 1e-3 there: {names}.")
         reference = reference.only(lambda run: run not in noisy)
     if idle := idle_outputs(reference):
         yield f"On these inputs the source's {abridge([f'{n} {why}' for n, why in idle.items()], 3)}. {GIVE_SAMPLES}"

@@ -61,7 +61,7 @@ def _mix_up(
         if other != name and theirs.shape == ours.shape and relative_error(ours, theirs) <= tolerance:
             return f"The outputs are swapped: {name} holds the values of {other}."
     return (
-        f"Every tensor has a counterpart that agrees, so the fault is in what the artifact returns as {name}."
+        f"No single layer stands out. Look at the last ones, and at what the artifact returns as {name}."
         if all_agree
         else None
     )

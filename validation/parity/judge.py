@@ -6,12 +6,15 @@ import dataclasses
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from zoo._core.errors import abridge
 from zoo._core.records import Card, Precision
 from zoo._inference.results.decoding import Decoder
 from zoo._inference.runner import NoDevice, Runner
 from zoo._inference.scaling import as_flags
 from zoo.validation.benchmark.placement import place
+from zoo.validation.inputs.seeded import BLANK
 from zoo.validation.parity import exercise, image_scaling, limits, pairing, search
 from zoo.validation.parity.evidence import GIVE_SAMPLES, Evidence
 from zoo.validation.parity.explaining import diagnose
@@ -96,19 +99,23 @@ def _judge_paired(
         return ArtifactResult(status="inconclusive", message="It takes none of these inputs' sizes.")
     if not terms.is_own and (refused := [run.sample.name for run in reference.runs if run not in taken.runs]):
         evidence.advice.append(f"By its own description it does not take these sizes: {abridge(refused, 3)}.")
-    reference, outputs = taken, [pairing.run_on(candidate, sample) for sample in taken.samples]
+    for blank in (sample for sample in taken.samples if sample.scaling == BLANK):
+        if not all(np.isfinite(x).all() for x in pairing.run_on(candidate, blank)):
+            evidence.faults.append(f"It gives NaN or infinity on {BLANK}, and the source does not. Is an epsilon lost?")
+    reference = taken.only(lambda run: run.sample.scaling != BLANK)
+    outputs = [pairing.run_on(candidate, sample) for sample in reference.samples]
     precision, gated = limits.gated_outputs(reference, loaded, candidate, terms.precision, terms.is_own)
     if not gated and (hardest := search.hardest_input(reference, candidate, outputs)):
         reference = dataclasses.replace(reference, runs=[*reference.runs, hardest[0]])
         outputs.append(hardest[1])
     exact_outputs = (n for n in range(len(reference.signature.outputs)) if n not in gated)
-    noisy = {run for n in exact_outputs for run in exact.compare(reference, [x[n] for x in outputs], n, evidence)}
+    noisy = {run for n in exact_outputs for run in exact.compare(reference, outputs, n, evidence)}
     if gated:
         _apply_gate(reference, loaded, candidate, outputs, gated, terms, evidence)
     else:
         evidence.agreement = agreement.measure(terms.decoder, reference.outputs, outputs)
     if not evidence.differs:
-        evidence.doubts += exercise.gaps(reference, candidate, noisy, evidence.notes)
+        evidence.doubts += exercise.gaps(reference, candidate, noisy, evidence)
     elif not gated and not terms.is_own:
         narrow = [each for each in ("fp16", "int8") if limits.has([*reference.rounding, *candidate.rounding], each)]
         evidence.advice += [f"If you converted it to {each} on purpose, give --precision {each}." for each in narrow]

@@ -5,6 +5,7 @@ A user's samples add to zoo's own.
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import itertools
 from collections.abc import Callable, Iterable, Sequence
@@ -16,7 +17,7 @@ from zoo._core.records import Array, Preprocessing, Signature, format_shape
 from zoo._inference.runner import Runner
 from zoo.validation.inputs.free_sizes import USUAL, Sizes
 from zoo.validation.inputs.samples import Sample, on_whole_pixels
-from zoo.validation.inputs.seeded import FURTHER, SeededInputs, holds_indices
+from zoo.validation.inputs.seeded import BLANK, FURTHER, SeededInputs, holds_indices
 from zoo.validation.parity import exercise
 from zoo.validation.parity.reference import Reference, Run
 
@@ -24,7 +25,8 @@ _MOST_WORK = 8e12
 """Weights times input values, over all further runs. It stands in for time, and is the same on every machine."""
 _MOST_VALUES = 2**26
 """In the inputs and outputs of all runs together."""
-_FEW_INTEGERS, _MOST_INTEGER = 4, 2**17
+_CHEAP = 10
+_FEW_INTEGERS, _MOST_INTEGER, _MOST_COUNT = 4, 2**17, 2**13
 
 
 def _outputs_of(runner: Runner, inputs: Sequence[Array]) -> list[Array]:
@@ -71,6 +73,7 @@ class Recording:
         self._add(seeded.with_integers(self._integer_limits()))
         next((sample for sample in seeded.large() if self._add([sample])), None)
         further, affordable = seeded.further(), min(int(_MOST_WORK // max(weights * seeded.values, 1)), FURTHER)
+        self._add(seeded.unusual(is_cheap=affordable >= _CHEAP))
         self._add(itertools.islice(further, seeded.least_further))
         for number, sample in enumerate(further, seeded.least_further):
             values = sum(x.size for run in self._own for x in (*run.sample.inputs, *run.outputs))
@@ -80,12 +83,16 @@ class Recording:
 
     def reference(self, given: Sequence[Sample] = ()) -> Reference:
         """Return zoo's own runs with those of the user's samples."""
-        runs = [*map(self._run, given), *self._own]
+        runs = []
+        for sample in given:
+            with contextlib.suppress(*([ZooError] if sample.is_optional else [])):
+                runs.append(self._run(sample))
+        given_runs, runs = runs, [*runs, *self._own]
         reference = self._of(runs)
         reference.coverage = exercise.survey(reference)
         if self._refused:
             reference.notes = [f"Left out, since the source does not run on them: {abridge(self._refused, 3)}."]
-        if with_nan := [run.sample.name for run in runs[: len(given)] if run not in reference.runs]:
+        if with_nan := [run.sample.name for run in given_runs if run not in reference.runs]:
             reference.advice = [f"Left out, since the source itself gives NaN on them: {abridge(with_nan, 3)}."]
         return reference
 
@@ -95,7 +102,7 @@ class Recording:
         kept = [run for run in own.runs if run.sample.is_basic] or own.runs[:1]
         idle = exercise.idle_outputs(dataclasses.replace(own, runs=kept))
         for run in own.runs:
-            if idle and run not in kept:
+            if idle and run not in kept and run.sample.scaling != BLANK:
                 still_idle = exercise.idle_outputs(dataclasses.replace(own, runs=[*kept, run]))
                 kept, idle = ([*kept, run], still_idle) if len(still_idle) < len(idle) else (kept, idle)
         return dataclasses.replace(own, runs=kept)
@@ -130,18 +137,19 @@ class Recording:
         inputs = [np.asarray(np.abs(x)) if x.dtype.kind == "f" else x for x in sample.inputs]
         return Run(sample._replace(inputs=inputs), _outputs_of(self._source, inputs))
 
-    def _integer_limits(self) -> dict[int, int]:
+    def _integer_limits(self) -> dict[int, int | None]:
         positions = [position for position, spec in enumerate(self._signature.inputs) if holds_indices(spec)]
         return {position: self._integer_limit(position) for position in positions if self._own}
 
-    def _integer_limit(self, position: int) -> int:
-        """Return the first value that the source refuses. Where it refuses none, they are pixels or small counts."""
+    def _integer_limit(self, position: int) -> int | None:
+        """Return the first value that the source refuses, if there is one."""
         inputs, size = list(self._own[0].sample.inputs), sum(x.size for x in self._own[0].outputs)
         taken, refused = 1, None
         while refused != taken + 1:
             value = 2 * taken if refused is None else (taken + refused) // 2
-            if value > min(_MOST_INTEGER, np.iinfo(inputs[position].dtype).max):
-                return 256 if inputs[position].size > _FEW_INTEGERS else 32
+            most = _MOST_INTEGER if inputs[position].size > _FEW_INTEGERS else _MOST_COUNT
+            if value > min(most, np.iinfo(inputs[position].dtype).max):
+                return None
             inputs[position] = np.full_like(inputs[position], value)
             try:
                 outputs = _outputs_of(self._source, inputs)

@@ -16,7 +16,7 @@ from zoo._core.records import Array, Preprocessing, Signature
 from zoo._inference.rounding import ALL_IN_FP16, Rounding
 from zoo._inference.runner import Runner, Suppression
 from zoo.validation.inputs.samples import Sample
-from zoo.validation.inputs.seeded import BEYOND, USUAL_SCALING
+from zoo.validation.inputs.seeded import BEYOND, BLANK, USUAL_SCALING
 from zoo.validation.parity.evidence import GIVE_SAMPLES
 
 Outputs = list[list[Array]]
@@ -89,7 +89,7 @@ class Reference:
     def groups(self) -> dict[str, list[Run]]:
         """Return the user's samples, and zoo's own by their scaling. Those beyond the known range are in none."""
         groups: dict[str, list[Run]] = {}
-        for run in (run for run in self.runs if run.sample.scaling != BEYOND):
+        for run in (run for run in self.runs if run.sample.scaling not in (BEYOND, BLANK)):
             groups.setdefault(run.sample.scaling if run.sample.is_seeded else SAMPLES, []).append(run)
         return groups
 
@@ -141,7 +141,7 @@ class Reference:
         groups: dict[str, Sequence[Array]] = {}
         for number, run in enumerate(self.runs):
             groups |= {f"input_{number}": run.sample.inputs, f"output_{number}": run.outputs}
-            groups |= {f"jittered_{number}_{trial}": outputs for trial, outputs in sorted(run.jittered.items())}
+            groups |= {f"jittered_{number}_{trial}": outputs for trial, outputs in enumerate(run.jittered.values())}
         arrays = {f"{name}_{index}": x for name, group in groups.items() for index, x in enumerate(group)}
         with path.open("wb") as file:
             np.savez(file, allow_pickle=False, header=np.array(json.dumps(header)), **arrays)

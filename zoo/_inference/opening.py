@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import sys
 from pathlib import Path
 
@@ -73,7 +74,8 @@ def open_source(path: Path, selection: Selection | None = None) -> Runner:
     the runtime's own kernels decide how it rounds.
     """
     runner = open_runner(path, selection, Settings(optimize=False))
-    return open_runner(path, selection) if runner.is_quantized else runner
+    runner.open_optimized = functools.cache(functools.partial(open_runner, path, selection))
+    return runner.open_optimized() if runner.is_quantized else runner
 
 
 def open_as_judged(path: Path, precision: str, settings: Settings | None = None) -> Runner:

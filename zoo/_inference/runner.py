@@ -93,6 +93,8 @@ class Runner(ABC):
     """Where the input is a Core ML image, fed as pixels [1, C, H, W]: its channel order, and its declared scaling."""
     has_image_among_inputs: bool = False
     """Where it has several. Such an image is fed as any array is."""
+    open_optimized: Callable[[], Runner] | None = None
+    """For a reference, which is run as written: the same file with its runtime's faster kernels."""
     usual_sizes: tuple[int, ...] = ()
     """The values that the file itself suggests for its free sizes."""
     lists_shapes: bool = False

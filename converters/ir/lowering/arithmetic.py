@@ -75,6 +75,14 @@ def _over_axes(node: Node, axes: list[int], function: Callable[[Any, list[int], 
     return Value(function(x.plain(), sorted(chosen), keep))
 
 
+def _mean(x: Any, axes: list[int], keep: bool) -> Any:
+    """TFLite adds in one chain, which is 1e-3 off over a large image. So free sizes are taken one at a time."""
+    free = sorted(axis for axis in axes if axis and x.shape[axis] is None)
+    for axis in free[1:]:
+        x = tf.reduce_mean(x, axis, keepdims=True)
+    return tf.reduce_mean(x, axes, keep)
+
+
 def _reduction(function: Callable[[Any, list[int], bool], Any]) -> Callable[[Node], Value]:
     return lambda node: _over_axes(node, node.known(1) or node.attrs["axes"], function)
 
@@ -148,12 +156,13 @@ _BROADCASTING = {
     "Where": tf.where_v2,
     "Xor": tf.math.logical_xor,
 }
-_REDUCTIONS = ("Max", "Mean", "Min", "Prod", "Sum")
+_REDUCTIONS = ("Max", "Min", "Prod", "Sum")
 
 OPERATORS: Translations = {
     **{op: _each(function) for op, function in _FUNCTIONS.items()},
     **{op: _broadcasting(function) for op, function in _BROADCASTING.items()},
     **{f"Reduce{name}": _reduction(getattr(tf, f"reduce_{name.lower()}")) for name in _REDUCTIONS},
+    "ReduceMean": _reduction(_mean),
     "ArgMax": _arg(tf.argmax),
     "ArgMin": _arg(tf.argmin),
     "Cast": cast,

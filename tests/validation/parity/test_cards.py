@@ -1,5 +1,7 @@
 """Equal tensors under other labels or another scaling are other predictions."""
 
+import zipfile
+
 import pytest
 
 import zoo
@@ -56,3 +58,11 @@ def test_one_folder_never_holds_two_sets_of_labels(built):
     assert list(built("out", "openvino").artifacts) == ["onnx", "openvino"]
     build = built("out", "onnx", labels="f e d c b a", overwrite=True)
     assert list(build.artifacts) == ["onnx"] and zoo.verify(build.folder)["passed"]
+
+
+def test_the_labels_that_an_app_reads_are_the_cards(built, tmp_path):
+    content = built("first", "tflite").artifacts["tflite"].read_bytes()
+    (path := tmp_path / "other.tflite").write_bytes(content[: content.rindex(b"PK\x03\x04")])
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr("labels.txt", "b\na\nc\nd\ne\nf\n")
+    assert "labels.txt does not hold" in verdict(tmp_path / "net.onnx", path)["said"]

@@ -3,6 +3,7 @@
 import numpy as np
 import onnx
 import pytest
+from PIL import Image
 
 import zoo
 from tests import support
@@ -155,3 +156,47 @@ def test_a_build_gets_the_inputs_that_verify_gets(tmp_path):
     source = net_of(IMAGE, "Tanh").save(tmp_path / "net.onnx")
     build = support.convert(source, "onnx")
     assert build.parity["results"][0]["inputs"] == verdict(source, build.artifacts["onnx"])["inputs"]
+
+
+@pytest.mark.parametrize(
+    ("given", "right", "wrong"),
+    [
+        ("uint16[1, 1, 24, 24]", "t = Cast <to = 1> (v)", "b = Cast <to = 2> (v) \n t = Cast <to = 1> (b)"),
+        ("int16[1, 1, 24, 24]", "t = Cast <to = 1> (v)", "f = Cast <to = 1> (v) \n t = Relu (f)"),
+        ("int64[1, 2]", "t = Cast <to = 1> (v)", "f = Cast <to = 1> (v) \n t = Min (f, side)"),
+        ("float[1, 2]", "e = Equal (v, two) \n t = Cast <to = 1> (e)", "t = Sub (v, v)"),
+        ("float[N, 4]", "t = Identity (v)", "t = Slice (v, first, five)"),
+    ],
+    ids=["depths", "a scan", "an image's size", "labels as floats", "rows"],
+)
+def test_a_second_input_enters_its_range(given, right, wrong, tmp_path):
+    def model(name, steps):
+        constants = "<float side = {640}, float two = {2}, int64[1] first = {0}, int64[1] five = {5}>"
+        body = f"{steps} \n s = ReduceSum <keepdims = 0> (t) \n y = Add (x, s)"
+        return parsed(
+            tmp_path / name, f"g (float[1, 3, 16, 16] x, {given} v) => (float[1, 3, 16, 16] y) {constants} {{ {body} }}"
+        )
+
+    source = model("right.onnx", right)
+    assert [verdict(source, other)["status"] for other in (source, model("wrong.onnx", wrong))] == ["pass", "fail"]
+
+
+def test_a_lost_epsilon_shows_on_a_blank_image(tmp_path):
+    def stretched(epsilon):
+        net = Net(IMAGE)
+        above = net.add("Sub", net.add("ReduceMin"), on="x")
+        net.add("ReduceMax")
+        net.add("Div", net.add("Add", epsilon), on=above)
+        return net.save(tmp_path / f"{epsilon}.onnx")
+
+    assert "blank image" in verdict(stretched(1e-8), stretched(0.0), mean=0, std=255)["said"]
+
+
+def test_a_sample_is_also_run_at_its_own_size(tmp_path):
+    def capped(most):
+        net = net_of((1, 3, "H", "W"), "Slice", [0], [most], [2])
+        net.add("ReduceMean", axes=[2])
+        return net.save(tmp_path / f"{most}.onnx")
+
+    Image.fromarray(np.random.default_rng(0).integers(256, size=(900, 40, 3), dtype=np.uint8)).save(tmp_path / "a.png")
+    assert "at its own size" in verdict(capped(2**30), capped(800), samples=tmp_path / "a.png", **PIXELS)["said"]

@@ -111,3 +111,18 @@ def test_a_pass_is_its_row_and_a_failure_names_its_layer_once(tmp_path):
     wrong = support.cli("verify", VERDICTS / "styles.onnx", VERDICTS / "styles_misordered.onnx")
     assert (wrong.stdout + wrong.stderr).count("First tensor that diverges: s (Gather)") == 1
     assert "Check how the converter treated that Gather" in wrong.stderr
+
+
+def test_two_rare_classes_that_are_swapped_fail_the_gate(tmp_path):
+    def classifier(order):
+        net = Net((1, 3, 8, 8))
+        net.add("Flatten")
+        net.add("Gemm", net.weights(40, 192, gain=2)[order], np.r_[-6, -6, np.zeros(38)], transB=1)
+        net.add("Softmax")
+        net = library("onnxruntime.transformers.float16").convert_float_to_float16(net.proto(), keep_io_types=True)
+        onnx.save(net, tmp_path / f"{order[0]}.onnx")
+        return tmp_path / f"{order[0]}.onnx"
+
+    right, swapped = classifier(np.arange(40)), classifier(np.r_[1, 0, 2:40])
+    assert verdict(right, right, **PIXELS)["status"] == "pass"
+    assert "against its own spread" in verdict(right, swapped, precision="fp16", **PIXELS)["said"]

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from zoo._core.records import Array, format_shape
 from zoo.validation.parity.evidence import Evidence
-from zoo.validation.parity.reference import Reference, Run
+from zoo.validation.parity.reference import Outputs, Reference, Run
 from zoo.validation.parity.results import OutputResult
 from zoo.validation.parity.rules import noise, parts, rows
 from zoo.validation.parity.rules.parts import FP32_TOLERANCE, Part
@@ -48,6 +47,8 @@ def _compare_floats(reference: Reference, run: Run, index: int, ours: Array, par
         level = max(level or 0.0, part.error(outputs[index], theirs))
         if error <= (limit := _limit_for(level)):
             break
+    if level and FP32_TOLERANCE < noise.FACTOR * level < error:
+        limit = _limit_for(level := max(level, noise.in_alike_runs(reference, run, index, part)))
     result = OutputResult(
         name=reference.signature.outputs[index].name,
         part=part.name,
@@ -58,8 +59,6 @@ def _compare_floats(reference: Reference, run: Run, index: int, ours: Array, par
         passed=error <= limit,
         problem=None if np.isfinite(error) else problem_in(ours, theirs) or "values where the source has only zeros",
     )
-    if level and noise.MOST == limit < error and error > noise.FACTOR * level:
-        level = noise.in_alike_runs(reference, run, index, part)
     return _Comparison(result, limit < error <= noise.FACTOR * (level or 0))
 
 
@@ -80,10 +79,11 @@ def _compare_integers(reference: Reference, run: Run, index: int, ours: Array) -
     return _Comparison(result, result.passed and bool(differing > RARELY * theirs.size))
 
 
-def compare(reference: Reference, ours: Sequence[Array], index: int, evidence: Evidence) -> set[Run]:
-    """Add the worst run of each part of an output, of which `ours` holds each run's. Return the runs that are noise."""
+def compare(reference: Reference, outputs: Outputs, index: int, evidence: Evidence) -> set[Run]:
+    """Add the worst run of each part of an output. Return the runs that are noise."""
     theirs, noisy = reference.output(index), set[Run]()
-    found, tied = dict(zip(reference.runs, ours, strict=True)), rows.runs_with_ties(reference)
+    found = {run: each[index] for run, each in zip(reference.runs, outputs, strict=True)}
+    tied = rows.runs_with_ties(reference, outputs)
     is_integer = parts.holds_integers(theirs) and any(x.any() for x in theirs)
     for part in [Part()] if is_integer else parts.parts_of(theirs):
         results = []
@@ -95,7 +95,7 @@ def compare(reference: Reference, ours: Sequence[Array], index: int, evidence: E
                 result, is_noise = _compare_integers(reference, run, index, x)
             else:
                 result, is_noise = _compare_floats(reference, run, index, x, part)
-            if is_noise or (not result.passed and (run in tied or run in noisy)):
+            if is_noise or (not result.passed and (run in tied or (part.before and run in noisy))):
                 noisy.add(run)
             elif not result.passed:
                 evidence.differs, results = True, [result]

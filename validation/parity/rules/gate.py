@@ -21,7 +21,7 @@ from zoo.validation.inputs.seeded import USUAL_SCALING
 from zoo.validation.parity.evidence import GIVE_SAMPLES, Evidence
 from zoo.validation.parity.reference import SAMPLES, Outputs, Reference, Run
 from zoo.validation.parity.results import OutputResult
-from zoo.validation.parity.rules import agreement, exact, parts, rows
+from zoo.validation.parity.rules import agreement, exact, noise, parts, rows
 
 
 class Limits(NamedTuple):
@@ -37,6 +37,7 @@ _BESIDE_SAMPLES = 0.1
 _REQUIRED_AGREEMENT = {"labels": 0.98, "boxes": 0.95, "poses": 0.95, "masks": 0.95}
 # Integer runtimes round differently, so on another machine an artifact's error is only like the recorded one.
 _DRIFT_FACTOR, _LEAST_DRIFT = 2, 5e-3
+_LEAST_CHANNELS, _OUTLIER, _LEAST_IN_FP16 = 8, 8, 1e-6
 _MOST_LABELS, _MOST_COLUMNS, _MOST_LOST_ROWS = 100, 16, 0.05
 
 
@@ -75,6 +76,26 @@ def response(reference: Reference, values: Sequence[Array]) -> float:
     return rms_error([means[item.shape] for item in items], items)
 
 
+def _wrong_channels(
+    name: str, ours: Sequence[Array], theirs: Sequence[Array], has_logits: bool
+) -> Iterator[OutputResult]:
+    """Rounding is alike in all channels, by size or by share. A swapped or dead one stands out in both."""
+    if theirs[0].ndim < 2 or len({x.shape[1:] for x in theirs}) > 1 or parts.holds_integers(theirs):
+        return
+    a, b = (np.concatenate(side).astype(np.float32) for side in (ours, theirs))
+    if has_logits and parts.softmax_axis(theirs) is not None:
+        a, b = (np.log(x.clip(_LEAST_IN_FP16)) for x in (a, b))
+    for axis in sorted({1, b.ndim - 1}):
+        others = tuple(other for other in range(b.ndim) if other != axis)
+        if min(b.shape[axis], b.size / max(b.shape[axis], 1)) >= _LEAST_CHANNELS and np.isfinite(b).all() and b.any():
+            errors, sizes = (np.sqrt(np.square(x).mean(others)) for x in (a - b, b))
+            shares, against_spread = errors / sizes.clip(1e-30), errors / b.std(others).clip(1e-30)
+            stands_out = [x > _OUTLIER * np.quantile(x[sizes > 0], 0.75) for x in (errors, shares)]
+            for index in np.argwhere(stands_out[0] & stands_out[1] & (against_spread > 0.5))[:1]:
+                part = f"{parts.part_along(axis, index).name}, against its own spread"
+                yield OutputResult.of(name, min(against_spread[index].item(), 1e3), 0.5, "rms", part)
+
+
 def _results(
     name: str, ours: Sequence[Array], theirs: Sequence[Array], samples: Sequence[str], limit: float, loose: float
 ) -> Iterator[OutputResult]:
@@ -87,6 +108,7 @@ def _results(
         gaps = [np.nansum(np.square(a.astype(float) - b)) for a, b in zip(found, expected, strict=True)]
         error, worst = _error(found, expected), samples[int(np.argmax(gaps))]
         yield OutputResult.of(name, error, loose if part.name else limit, "rms", part.name, worst)
+    yield from _wrong_channels(name, ours, theirs, has_logits=loose <= LIMITS["fp16"].loose)
 
 
 class _Group:
@@ -145,12 +167,24 @@ class _Group:
         elif 0 < varies < 0.5 and not reference.coverage.ranks_rows and (error := rms_error(ours, theirs)) > varies / 2:
             evidence.doubts.append(
                 f"The source's {name} varies by only {varies:.1%} between these inputs, too little beside the error "
-                f"of {error:.1%}. {GIVE_SAMPLES}"
+                f"of {error:.1%}. Give --samples on which it varies more."
             )
 
 
 def _passes(results: Sequence[OutputResult]) -> bool:
     return all(result.passed for result in results)
+
+
+def _is_noise(
+    reference: Reference, found: Mapping[Run, Sequence[Array]], runs: Sequence[Run], limits: Mapping[int, Limits]
+) -> bool:
+    """Whether a quantised source, in a scaling that does not suit it, differs from itself about as the file does."""
+    errors = {n: rms_error([found[run][n] for run in runs], [run.outputs[n] for run in runs]) for n in limits}
+    if not (over := [n for n in limits if errors[n] > limits[n].strict]):
+        return False
+    jittered = [next(noise.trials(reference, run), run.outputs) for run in runs]
+    levels = {n: rms_error([each[n] for each in jittered], [run.outputs[n] for run in runs]) for n in over}
+    return all(errors[n] < noise.FACTOR / 2 * levels[n] for n in over)
 
 
 def apply_gate(
@@ -165,6 +199,8 @@ def apply_gate(
     """Judge the outputs that `limits` names by their index. A file that does not round cannot blame its inputs."""
     found, runs = dict(zip(reference.runs, outputs, strict=True)), reference.groups()
     deciding = {SAMPLES: runs.pop(SAMPLES)} if SAMPLES in runs else runs
+    if reference.is_quantized and len(deciding) > 1:
+        deciding = {key: some for key, some in runs.items() if not _is_noise(reference, found, some, limits)} or runs
     counted = [run for some in deciding.values() for run in some]
     agreed = agreement.measure(decoder, [run.outputs for run in counted], [found[run] for run in counted])
     if agreed:

@@ -1,17 +1,20 @@
 """The source's rounding noise, in its one definition.
 
 Each input moves by about 1e-5 of its range, once each way, and the two outputs are averaged. The model's own
-response cancels in that mean, and every sum has been rounded anew. What is left of the difference is noise.
+response cancels in that mean, and every sum has been rounded anew. What is left of the difference is noise. A last
+trial rounds otherwise by taking the runtime's faster kernels, which sum in another order.
 """
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from collections.abc import Iterator
 
 import numpy as np
 
 from zoo._core.records import Array
+from zoo.validation.inputs.seeded import FEW
 from zoo.validation.parity.reference import Reference, Run
 from zoo.validation.parity.rules.parts import Part, holds_integers
 
@@ -35,10 +38,11 @@ def _trial(reference: Reference, run: Run, trial: int) -> list[Array]:
     assert source
     alike = [sample.inputs for sample in reference.samples if sample.is_seeded and sample.scaling == run.sample.scaling]
     alike = alike[:2] if run.sample.is_seeded else []
-    scales = [
-        max(float(np.abs(x).max(initial=0)) for x in each) for each in zip(run.sample.inputs, *alike, strict=True)
+    # A few whole numbers are labels, for which a step is no rounding.
+    pairs = [
+        (x, 0 if x.size <= FEW and holds_integers([x]) else max(float(np.abs(y).max(initial=0)) for y in (x, *others)))
+        for x, *others in zip(run.sample.inputs, *alike, strict=True)
     ]
-    pairs = list(zip(run.sample.inputs, scales, strict=True))
     up, down = (
         source.run([np.asarray(x + sign * _step(x, scale, trial)) if x.dtype.kind == "f" else x for x, scale in pairs])
         for sign in (1, -1)
@@ -54,12 +58,15 @@ def _trial(reference: Reference, run: Run, trial: int) -> list[Array]:
 
 def trials(reference: Reference, run: Run) -> Iterator[list[Array]]:
     """Yield outputs that differ from the run's by rounding alone. Each costs two runs, so take only those needed."""
-    for trial in range(max(_TRIALS, len(run.jittered))):
-        if trial not in run.jittered and reference.runner and any(x.dtype.kind == "f" for x in run.sample.inputs):
-            try:
-                run.jittered[trial] = _trial(reference, run, trial)
-            except Exception:  # It takes nothing near these inputs, so it gets no allowance.
-                return
+    takes_floats = any(x.dtype.kind == "f" for x in run.sample.inputs)
+    for trial in range(max(_TRIALS + 1, len(run.jittered))):
+        if trial not in run.jittered and (source := reference.runner):
+            with contextlib.suppress(Exception):  # It takes nothing near these inputs, so it gets no allowance.
+                if trial < _TRIALS and takes_floats:
+                    run.jittered[trial] = _trial(reference, run, trial)
+                elif trial == _TRIALS and source.open_optimized:
+                    pairs = zip(source.open_optimized().run(run.sample.inputs), run.outputs, strict=True)
+                    run.jittered[trial] = [a if Part().error(a, b) <= MOST else b for a, b in pairs]
         if trial in run.jittered:
             yield run.jittered[trial]
 

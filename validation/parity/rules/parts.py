@@ -67,7 +67,7 @@ def holds_integers(values: Sequence[Array]) -> bool:
     return all(x.dtype.kind != "f" or ((x == np.rint(x)) & (np.abs(x) < np.float32(2**23))).all() for x in values)
 
 
-def _softmax_axis(values: Sequence[Array]) -> int | None:
+def softmax_axis(values: Sequence[Array]) -> int | None:
     first = values[0]
     axes = [axis for axis in (first.ndim - 1, 1) if 0 <= axis < first.ndim and first.shape[axis] > 1]
     return next((axis for axis in axes if all(is_distribution(x, axis, 1e-4) for x in values)), None)
@@ -88,11 +88,11 @@ def parts_of(values: Sequence[Array]) -> Iterator[Part]:
     values = [x for x in values if x.size]
     if not values or values[0].dtype.kind != "f":
         yield Part()
-    elif _softmax_axis(values) is not None:
+    elif softmax_axis(values) is not None:
         yield from (Part(), Part("logits", before="softmax"))
     else:
         for part in itertools.chain([Part()], slices_by_scale(values)):
-            scale = 1 if in_unit_range(map(part.of, values)) else max(np.abs(part.of(x)).max() for x in values[:4])
+            scale = 1 if in_unit_range(map(part.of, values)) else max(np.abs(x).max() for x in values[:4])
             yield part._replace(slack=SIGMOID_ACCURACY * min(float(scale), 1))
         if in_unit_range(values) and not _is_rectified(values):
             yield Part("logits", before="sigmoid", slack=SIGMOID_ACCURACY)
@@ -128,7 +128,7 @@ def is_saturated(values: Sequence[Array]) -> bool:
     """Whether in every run the output is pressed against the ends of its range, where most faults change nothing."""
     if values[0].dtype.kind != "f" or not all(x.size for x in values):
         return False
-    if _softmax_axis(values) is not None:
+    if softmax_axis(values) is not None:
         return all(((x <= _SMALLEST_PROBABILITY) | (x > 1 - 1e-6)).all() for x in values)
     low, high = min(x.min() for x in values), max(x.max() for x in values)
     ends = [end for end in (-1, 0, 1, 6) if low - 1e-6 < end < high + 1e-6]

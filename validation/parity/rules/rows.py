@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from zoo._core.records import Array
-from zoo.validation.parity.reference import Reference, Run
-from zoo.validation.parity.rules.parts import SIGMOID_ACCURACY, holds_integers
+from zoo.validation.parity.reference import Outputs, Reference, Run
+from zoo.validation.parity.rules.parts import FP32_TOLERANCE, SIGMOID_ACCURACY, holds_integers
 
 _CONFIDENT, _NEAR_THRESHOLD = 0.5, 0.03
 _SAME_ROW = 0.15
@@ -31,6 +32,9 @@ class Ranking(NamedTuple):
         items = (item for batch in batches for item in zip(*batch, strict=True))
         return [[x.reshape(len(x), int(np.prod(x.shape[1:]))) for x in item] for item in items]
 
+    def scores(self, run: Sequence[Array]) -> Array:
+        return np.concatenate([np.hstack(table)[:, self.score_column] for table in self.tables([run])])
+
 
 class Paired(NamedTuple):
     ours: list[list[Array]]
@@ -44,15 +48,17 @@ class Paired(NamedTuple):
     """For each image, how many more rows ours has in use."""
 
 
-def runs_with_ties(reference: Reference) -> set[Run]:
+def runs_with_ties(reference: Reference, outputs: Outputs) -> set[Run]:
     """Between equal scores, as where they saturate, a runtime may choose either box. Integers repeat the choice."""
     tied, indices = set[Run](), range(len(reference.signature.outputs))
     is_ranked = reference.coverage.ranks_rows and not reference.is_quantized
     if not is_ranked or not (ranking := ranking_of(reference.outputs, indices, reference.batches)):
         return tied
-    for run in reference.runs:
-        for scores in (np.hstack(table)[:, ranking.score_column] for table in ranking.tables([run.outputs])):
-            if (np.abs(np.diff(scores[scores > 0], prepend=1)) < SIGMOID_ACCURACY / 2).any():
+    for run, ours in zip(reference.runs, outputs, strict=True):
+        with contextlib.suppress(ValueError, IndexError):  # It has other rows or columns, which no tie explains.
+            theirs, found = (ranking.scores(side) for side in (run.outputs, ours))
+            has_tie = (np.abs(np.diff(theirs[theirs > 0], prepend=1)) < SIGMOID_ACCURACY / 2).any()
+            if has_tie and found.shape == theirs.shape and np.allclose(found, theirs, FP32_TOLERANCE):
                 tied.add(run)
     return tied
 

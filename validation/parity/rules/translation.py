@@ -77,7 +77,7 @@ def _compare_in_float(reference: Reference, candidate: Runner, outputs: Outputs,
     runs = [Run(sample, in_float.run(sample.inputs)) for sample in reference.samples]
     stand_in = dataclasses.replace(reference, runs=runs, runner=in_float)
     for index in range(len(outputs[0])):
-        exact.compare(stand_in, [each[index] for each in outputs], index, evidence)
+        exact.compare(stand_in, outputs, index, evidence)
     evidence.outputs = [
         output.model_copy(update={"part": ", ".join(filter(None, [output.part, "against its weights run in float"]))})
         for output in evidence.outputs
