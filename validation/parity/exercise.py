@@ -66,7 +66,7 @@ def idle_outputs(reference: Reference) -> dict[str, str]:
 def _reads_values(probe: Probe, earlier: Mapping[str, Probe]) -> bool:
     """Exporters also take only a shape by multiplying with zero."""
     is_times_zero = probe.operator.lower() == "mul" and len(probe.inputs) == 1 and not probe.value.any()
-    is_times_zero = is_times_zero and (probe.inputs[0] not in earlier or earlier[probe.inputs[0]].value.any())
+    is_times_zero = is_times_zero and bool(probe.inputs[0] not in earlier or earlier[probe.inputs[0]].value.any())
     return not (is_times_zero or _READS_NO_VALUES.match(probe.operator))
 
 

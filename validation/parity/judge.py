@@ -177,7 +177,7 @@ def _apply_gate(
         if evidence.differs and finer.outputs and reference.is_seeded:
             evidence.doubts.append(f"The translation is right, but the two runtimes round it apart. {GIVE_SAMPLES}")
             evidence.differs = differed
-        evidence.outputs = [*finer.outputs, *evidence.outputs]
+        evidence.outputs = sorted([*evidence.outputs, *finer.outputs], key=lambda output: output.unit != "steps")
         evidence.differs |= finer.differs
 
 

@@ -75,7 +75,7 @@ def non_max_suppression(node: Node) -> Value:
         boxes = tf.concat([boxes[..., :2] - halves, boxes[..., :2] + halves], -1)
     # TFLite picks a box of no or infinite area again and again. It overlaps nothing, so a distant square stands in.
     areas = tf.reduce_prod(tf.abs(boxes[..., 2:] - boxes[..., :2]), -1, keepdims=True)
-    places = 2 * tf.cast(tf.range(node.given[0].size(1)), tf.float32)[:, None] + np.float32([0, 0, 1, 1]) - 2.0**22
+    places = 2 * tf.cast(tf.range(node.given[0].size(1)), tf.float32)[:, None] + [0.0, 0.0, 1.0, 1.0] - 2.0**22
     boxes = tf.where_v2((areas > 0) & (areas < 1e38), boxes, places)
     rows = []
     for batch, label in np.ndindex(*fixed(node.given[1].shape[:2])):

@@ -95,7 +95,7 @@ def test_noise_is_measured_and_hides_no_fault(verify):
         return chain(("Mul", first), ("Mul", second), ("Sin",), ("Mul", gain))
 
     assert verify(cancelling(0.0), cancelling(3e4))["status"] == "fail"
-    noisy = verify(amplifying(50.1, 60.7), amplifying(60.7, 50.1), mean=127.5, std=127.5)
+    noisy = verify(amplifying(50.1, 60.7), amplifying(50.1 * 3, 60.7 / 3), mean=127.5, std=127.5)
     assert noisy["status"] == "pass" and "rounding noise" in " ".join(noisy["notes"])
     assert verify(amplifying(50.1, 60.7), amplifying(60.7, 50.1, 1.02))["status"] == "fail"
 

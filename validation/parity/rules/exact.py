@@ -69,7 +69,7 @@ def _compare_integers(reference: Reference, run: Run, index: int, ours: Array) -
     if theirs.dtype.kind == "f":
         steps = np.where(steps > FP32_TOLERANCE * np.maximum(np.abs(theirs), 1), steps, 0)
     differing = np.count_nonzero(steps)
-    counted = max(np.count_nonzero(np.logical_or(ours, theirs)), 1)  # The background would hide a small mask.
+    counted = int(np.logical_or(ours, theirs).sum()) or 1  # The background would hide a small mask.
     for outputs in noise.trials(reference, run) if differing > RARELY * counted or np.any(steps > 1) else ():
         steps = np.where(outputs[index].shape != theirs.shape or outputs[index] != theirs, 0, steps)
     name, share, most = reference.signature.outputs[index].name, np.count_nonzero(steps) / counted, steps.max(initial=0)
