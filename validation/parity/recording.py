@@ -21,7 +21,7 @@ from zoo.validation.inputs.seeded import BLANK, FURTHER, SeededInputs, holds_ind
 from zoo.validation.parity import exercise
 from zoo.validation.parity.reference import Reference, Run
 
-_MOST_WORK = 8e12
+_MOST_WORK = 4e12
 """Weights times input values, over all further runs. It stands in for time, and is the same on every machine."""
 _MOST_VALUES = 2**26
 """In the inputs and outputs of all runs together."""
