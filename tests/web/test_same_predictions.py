@@ -7,18 +7,24 @@ import numpy as np
 import PIL
 import pytest
 
+from tests import support
 from tests.web.pages import assert_same_prediction
 from zoo._core.files import copy
 from zoo._core.records import Preprocessing, Signature, TensorSpec
 from zoo._inference.browser import messages
+from zoo._inference.opening import open_runner
 from zoo._inference.results.decoding import Decoder
 from zoo._inference.results.predictions import describe_findings
 from zoo._inference.tasks import TASKS
 from zoo._media.images import framing
+from zoo._store.build_folder import BuildFolder
+from zoo._web.expectations import expectations
+from zoo._web.replaying import judge_replay, stored_reference
 from zoo._web.site_folder import PAGE_PARTS
 from zoo.validation.inputs.samples import Sample
 from zoo.validation.parity.evidence import Evidence
 from zoo.validation.parity.reference import Reference, Run
+from zoo.validation.parity.replay import Replay
 from zoo.validation.parity.rules import exact
 
 RANDOM = np.random.default_rng(0)
@@ -180,3 +186,30 @@ def test_the_page_passes_and_fails_only_what_the_judge_would(call):
         assert evidence.differs == (status != "pass")
     in_rms = verdicts_of_the_page(call, theirs, {"rms": 1e-3, "sureWithin": 1e-4}, None, candidates)
     assert in_rms == ["pass", "not checked here", "fail", "pass", "fail", "fail"]
+
+
+def page_and_judge(call, build, outputs_of):
+    """Return both verdicts on what `outputs_of` makes of the artifact's own outputs."""
+    folder = BuildFolder.open(build.folder)
+    native, reference = open_runner(folder.path("onnx")), stored_reference(folder)
+    expected, caveat = expectations(folder, "onnx", native, reference)
+    outputs = {sample["run"]: outputs_of(native.run(sample["inputs"])) for sample in expected["samples"]}
+    shown = call("([expected, outputs]) => page.preview(expected, outputs).status", [expected, list(outputs.values())])
+    assert caveat is None
+    return shown, judge_replay(folder, "onnx", Replay(native, reference, outputs)).status
+
+
+def test_a_quantised_detector_with_other_classes_or_boxes(call, shared, tmp_path):
+    build = support.convert(shared / "ssd_mobilenet_v1_coco_uint8.tflite", "onnx", tmp_path)
+    assert page_and_judge(call, build, lambda right: right) in [("pass", "pass"), ("not checked here", "pass")]
+    for wrong in (
+        lambda x: [x[0], x[1] + 1, *x[2:]],
+        lambda x: [np.ascontiguousarray(x[0][..., [1, 0, 3, 2]]), *x[1:]],
+    ):
+        assert page_and_judge(call, build, wrong) == ("not checked here", "fail")
+
+
+def test_a_mask_that_is_near_zero_on_some_inputs(call, shared, tmp_path):
+    build = support.convert(shared / "wild" / "selfie_segmentation.tflite", "onnx", tmp_path)
+    assert page_and_judge(call, build, lambda right: right) == ("pass", "pass")
+    assert page_and_judge(call, build, lambda right: [0.9 * right[0]]) == ("fail", "fail")

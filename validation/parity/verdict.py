@@ -29,7 +29,9 @@ def explanation(result: ArtifactResult, is_own: bool = False) -> list[str]:
     """Return for a reader why it did not pass: the largest difference, where it starts, and the next step."""
     differing = [output for output in result.outputs if not output.passed]
     worst = max(differing, key=lambda output: (output.part is None, output.error_over_limit), default=None)
-    lines = result.model_copy(update={"outputs": (worst,) if worst else (), "divergence": None}).causes
+    agreement = result.agreement and result.agreement.model_copy(update={"left_out": None, "worst_counted": None})
+    brief = {"outputs": (worst,) if worst else (), "agreement": agreement, "divergence": None}
+    lines = result.model_copy(update=brief).causes
     if others := sorted({output.name for output in differing} - {worst.name if worst else ""}):
         lines.insert(1, f"Over the limit too: {abridge(others, 3)}.")
     if found := result.divergence:

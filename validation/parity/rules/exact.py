@@ -36,14 +36,20 @@ def _limit_for(noise_level: float) -> float:
     return min(max(FP32_TOLERANCE, noise.FACTOR * noise_level), noise.MOST)
 
 
+def _with_slack(part: Part, jittered: Array, theirs: Array) -> Part:
+    """What looks like a sigmoid may be a linear layer, whose small values are as noisy as its large."""
+    if part.before != "sigmoid":
+        return part
+    unsteady = min(noise.FACTOR * Part().error(jittered, theirs), noise.MOST)
+    return part._replace(slack=max(part.slack, unsteady * np.abs(theirs).max(initial=0)))
+
+
 def _compare_floats(reference: Reference, run: Run, index: int, ours: Array, part: Part) -> _Comparison:
     theirs, level = run.outputs[index], None
     error, limit = part.error(ours, theirs), FP32_TOLERANCE
     for outputs in noise.trials(reference, run) if error > limit else ():
-        if part.before == "sigmoid":  # It may be a linear layer, whose small values are as noisy as its large.
-            unsteady = min(noise.FACTOR * Part().error(outputs[index], theirs), noise.MOST)
-            part = part._replace(slack=max(part.slack, unsteady * np.abs(theirs).max(initial=0)))
-            error = part.error(ours, theirs)
+        part = _with_slack(part, outputs[index], theirs)
+        error = part.error(ours, theirs)
         level = max(level or 0.0, part.error(outputs[index], theirs))
         if error <= (limit := _limit_for(level)):
             break
@@ -116,6 +122,9 @@ def bounds(reference: Reference, index: int) -> list[Array]:
     found = [np.full(x.shape, 0 if parts.holds_integers(theirs) else np.inf, np.float32) for x in theirs]
     for part in parts.parts_of(theirs):
         for run, x, bound in zip(reference.runs, theirs, found, strict=True):
-            level = max((part.error(outputs[index], x) for outputs in run.jittered.values()), default=0)
-            np.minimum(bound, part.bound(x, _limit_for(level)), out=bound)
+            widened, level = part, 0.0
+            for outputs in run.jittered.values():
+                widened = _with_slack(widened, outputs[index], x)
+                level = max(level, widened.error(outputs[index], x))
+            np.minimum(bound, widened.bound(x, _limit_for(level)), out=bound)
     return found
