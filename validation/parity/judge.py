@@ -108,8 +108,12 @@ def _judge_paired(
     if not gated and (hardest := search.hardest_input(reference, candidate, outputs)):
         reference = dataclasses.replace(reference, runs=[*reference.runs, hardest[0]])
         outputs.append(hardest[1])
-    exact_outputs = (n for n in range(len(reference.signature.outputs)) if n not in gated)
+    exact_outputs = [n for n in range(len(reference.signature.outputs)) if n not in gated]
     noisy = {run for n in exact_outputs for run in exact.compare(reference, outputs, n, evidence)}
+    # Alone, the stored runs may have other parts. A later check has no source, so their noise is measured now.
+    stored = [each for run, each in zip(reference.runs, outputs, strict=True) if run.is_stored]
+    for n in exact_outputs if stored and not evidence.differs else ():
+        exact.compare(reference.only(lambda run: run.is_stored), stored, n, Evidence())
     if gated:
         _apply_gate(reference, loaded, candidate, outputs, gated, terms, evidence)
     else:

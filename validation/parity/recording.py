@@ -105,6 +105,8 @@ class Recording:
             if idle and run not in kept and run.sample.scaling != BLANK:
                 still_idle = exercise.idle_outputs(dataclasses.replace(own, runs=[*kept, run]))
                 kept, idle = ([*kept, run], still_idle) if len(still_idle) < len(idle) else (kept, idle)
+        for run in kept:
+            run.is_stored = True
         return dataclasses.replace(own, runs=kept)
 
     def _of(self, runs: list[Run]) -> Reference:

@@ -32,6 +32,7 @@ class Run:
     outputs: list[Array]
     jittered: dict[int, list[Array]] = field(default_factory=dict)
     """By trial: outputs that differ from these by rounding alone. They are measured when they are needed."""
+    is_stored: bool = False
 
 
 @dataclass(frozen=True)
