@@ -37,7 +37,7 @@ _BESIDE_SAMPLES = 0.1
 _REQUIRED_AGREEMENT = {"labels": 0.98, "boxes": 0.95, "poses": 0.95, "masks": 0.95}
 # Integer runtimes round differently, so on another machine an artifact's error is only like the recorded one.
 _DRIFT_FACTOR, _LEAST_DRIFT = 2, 5e-3
-_LEAST_CHANNELS, _OUTLIER, _LEAST_IN_FP16 = 8, 8, 1e-6
+_LEAST_CHANNELS, _OUTLIER, _LEAST_IN_FP16, _INT8_STEPS = 8, 8, 1e-6, 2 / 255
 _MOST_LABELS, _MOST_COLUMNS, _MOST_LOST_ROWS = 100, 16, 0.05
 
 
@@ -76,24 +76,25 @@ def response(reference: Reference, values: Sequence[Array]) -> float:
     return rms_error([means[item.shape] for item in items], items)
 
 
-def _wrong_channels(
-    name: str, ours: Sequence[Array], theirs: Sequence[Array], has_logits: bool
-) -> Iterator[OutputResult]:
+def _wrong_channels(name: str, ours: Sequence[Array], theirs: Sequence[Array], is_fp16: bool) -> Iterator[OutputResult]:
     """Rounding is alike in all channels, by size or by share. A swapped or dead one stands out in both."""
     if theirs[0].ndim < 2 or len({x.shape[1:] for x in theirs}) > 1 or parts.holds_integers(theirs):
         return
     a, b = (np.concatenate(side).astype(np.float32) for side in (ours, theirs))
-    if has_logits and parts.softmax_axis(theirs) is not None:
+    if is_fp16 and parts.softmax_axis(theirs) is not None:
         a, b = (np.log(x.clip(_LEAST_IN_FP16)) for x in (a, b))
     for axis in sorted({1, b.ndim - 1}):
         others = tuple(other for other in range(b.ndim) if other != axis)
         if min(b.shape[axis], b.size / max(b.shape[axis], 1)) >= _LEAST_CHANNELS and np.isfinite(b).all() and b.any():
             errors, sizes = (np.sqrt(np.square(x).mean(others)) for x in (a - b, b))
-            shares, against_spread = errors / sizes.clip(1e-30), errors / b.std(others).clip(1e-30)
+            shares, spreads = errors / sizes.clip(1e-30), b.std(others).clip(1e-30)
             stands_out = [x > _OUTLIER * np.quantile(x[sizes > 0], 0.75) for x in (errors, shares)]
-            for index in np.argwhere(stands_out[0] & stands_out[1] & (against_spread > 0.5))[:1]:
-                part = f"{parts.part_along(axis, index).name}, against its own spread"
-                yield OutputResult.of(name, min(against_spread[index].item(), 1e3), 0.5, "rms", part)
+            least = np.maximum(spreads / 2, 0 if is_fp16 else _INT8_STEPS * np.abs(b).max())
+            for index in np.argwhere(stands_out[0] & stands_out[1] & (errors > least))[:_LEAST_CHANNELS]:
+                # Rounding can tip a few places, and a wrong channel is off in most.
+                if np.median(np.abs(a.take(index, axis) - b.take(index, axis))) > least[index] / 2:
+                    part = f"{parts.part_along(axis, index).name}, against its own spread"
+                    yield OutputResult.of(name, min((errors / spreads)[index].item(), 1e3), 0.5, "rms", part)
 
 
 def _results(
@@ -108,7 +109,7 @@ def _results(
         gaps = [np.nansum(np.square(a.astype(float) - b)) for a, b in zip(found, expected, strict=True)]
         error, worst = _error(found, expected), samples[int(np.argmax(gaps))]
         yield OutputResult.of(name, error, loose if part.name else limit, "rms", part.name, worst)
-    yield from _wrong_channels(name, ours, theirs, has_logits=loose <= LIMITS["fp16"].loose)
+    yield from _wrong_channels(name, ours, theirs, is_fp16=loose <= LIMITS["fp16"].loose)
 
 
 class _Group:
