@@ -91,8 +91,8 @@ def _wrong_channels(name: str, ours: Sequence[Array], theirs: Sequence[Array], i
             stands_out = [x > _OUTLIER * np.quantile(x[sizes > 0], 0.75) for x in (errors, shares)]
             least = np.maximum(spreads / 2, 0 if is_fp16 else _INT8_STEPS * np.abs(b).max())
             for index in np.argwhere(stands_out[0] & stands_out[1] & (errors > least))[:_LEAST_CHANNELS]:
-                # Rounding can tip a few places, and a wrong channel is off in most.
-                if np.median(np.abs(a.take(index, axis) - b.take(index, axis))) > least[index] / 2:
+                # int8 can tip a few places, and a wrong channel is off in most.
+                if is_fp16 or np.median(np.abs(a.take(index, axis) - b.take(index, axis))) > least[index] / 2:
                     part = f"{parts.part_along(axis, index).name}, against its own spread"
                     yield OutputResult.of(name, min((errors / spreads)[index].item(), 1e3), 0.5, "rms", part)
 
