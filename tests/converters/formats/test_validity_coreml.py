@@ -140,6 +140,6 @@ def test_a_file_that_is_not_a_model(tmp_path):
 def test_other_formats_have_no_rules_and_load_no_framework():
     script = (
         "import sys; from zoo.converters.formats import problems_in; "
-        "print(problems_in('tflite', None), {'numpy', 'onnx', 'coremltools'} & set(sys.modules))"
+        "print(problems_in('pb', None), {'numpy', 'onnx', 'coremltools'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-P", "-c", script], text=True) == "[] set()\n"
