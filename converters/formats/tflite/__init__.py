@@ -11,9 +11,9 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
     submod_attrs={
         "file": ["read", "write"],
         "flatbuffer": ["outline"],
-        "metadata": ["problems_in"],
         "reduce": ["Reducer"],
         "structure": ["describe"],
+        "validity": ["problems_in"],
     },
 )
 

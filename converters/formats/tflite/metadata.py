@@ -7,7 +7,6 @@ with MediaPipe, or with tflite-support, which ends at Python 3.11.
 
 from __future__ import annotations
 
-import contextlib
 import zipfile
 from collections.abc import Mapping
 from importlib.metadata import version
@@ -44,22 +43,11 @@ def append_labels(path: Path, card: Card) -> None:
     """Uncompressed, since readers map it, and without a date, so that equal builds are equal."""
     if card.labels:
         with zipfile.ZipFile(path, "a") as archive:
-            archive.writestr(zipfile.ZipInfo(LABELS), _label_file(card))
+            archive.writestr(zipfile.ZipInfo(LABELS), label_file(card))
 
 
-def _label_file(card: Card) -> bytes:
+def label_file(card: Card) -> bytes:
     return "".join(f"{' '.join(name.splitlines())}\n" for name in card.labels).encode()
-
-
-def problems_in(path: Path) -> list[str]:
-    """An app reads the label file, and zoo the card."""
-    from zoo.converters.formats.tflite.flatbuffer import Flatbuffer
-
-    with contextlib.suppress(zipfile.BadZipFile, KeyError), zipfile.ZipFile(path) as archive:
-        labels, card = archive.read(LABELS), Flatbuffer.load(path).card
-        if card and card.labels and labels != _label_file(card):
-            return [f"Its {LABELS} does not hold the labels of its card."]
-    return []
 
 
 def _input(spec: TensorSpec, preprocessing: Preprocessing | None, card: Card) -> Table:
