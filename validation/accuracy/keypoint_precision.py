@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from importlib import resources
-from pathlib import Path
 
 import numpy as np
 
 from zoo._core.libraries import library
 from zoo._core.records import Array
+from zoo._media.video.single_frames import Still
 from zoo.validation.accuracy.average_precision import AveragePrecision, Entry
 from zoo.validation.accuracy.labelled.coco import Annotation, CocoLabels
 from zoo.validation.accuracy.labelled.poses import spelling_key
@@ -40,7 +40,7 @@ class KeypointPrecision:
                 f"These are not COCO's 17 parts of a person, so AP takes a sigma of {_OTHER_SIGMA} for each."
             )
 
-    def of(self, found: Mapping[Path, tuple[Array, Array]], animals: Sequence[str]) -> AveragePrecision:
+    def of(self, found: Mapping[Still, tuple[Array, Array]], animals: Sequence[str]) -> AveragePrecision:
         """`found` has each image's poses and their scores. `animals` names those poses, if they have names."""
         categories = [self._categories.get(spelling_key(name)) for name in animals]
         truth, ids = self._truth, list(self._categories.values())

@@ -11,7 +11,7 @@ from zoo._core.records import Array
 from zoo.validation.accuracy.labelled.poses import spelling_key
 from zoo.validation.accuracy.pixel_error import distances
 
-_FAR = 1e6  # Stands for a missed point when poses are paired, so that a pose that is there is preferred.
+_FAR = 1e6  # Stands for a missed animal when poses are paired, so that a pose that is there is preferred.
 
 
 def part_order(
@@ -34,6 +34,16 @@ def part_order(
             f"Give them the labels' names {place}{leave_out}."
         )
     return [keys.index(spelling_key(part)) for part in wanted]
+
+
+def is_paired_by_name(ours: Sequence[str], theirs: Sequence[str], has_identities: bool | None) -> bool:
+    """Where labels do not say whether their names hold, they are taken at their word if they are ours.
+
+    Pairing by nearness would hide each swap.
+    """
+    if has_identities is not None:
+        return has_identities
+    return bool(set(map(spelling_key, ours)) & set(map(spelling_key, theirs)))
 
 
 def animal_pairs(model: str, ours: Sequence[str], theirs: Sequence[str]) -> dict[int, int]:
@@ -60,9 +70,10 @@ def arranged(predicted: Array, labelled: Array, pairs: Mapping[int, int]) -> Arr
 
 def _costs(predicted: Array, labelled: Array) -> Array:
     """[frames, labelled, predicted]: the mean distance of two animals. Infinite for one without labels."""
-    apart = np.minimum(distances(predicted[:, None], labelled[:, :, None]), _FAR)
-    counts = (~np.isnan(apart)).sum(axis=3)
-    return np.where(counts > 0, np.nansum(apart, axis=3) / np.maximum(counts, 1), np.inf)
+    apart = distances(predicted[:, None], labelled[:, :, None])
+    shared = np.isfinite(apart)
+    means = np.where(shared, apart, 0).sum(axis=3) / np.maximum(shared.sum(axis=3), 1)
+    return np.where(shared.any(axis=3), means, np.where(np.isnan(apart).all(axis=3), np.inf, _FAR))
 
 
 def _nearest_first(costs: Array) -> Array:
@@ -77,9 +88,23 @@ def _nearest_first(costs: Array) -> Array:
 
 
 def by_nearness(predicted: Array, labelled: Array) -> Array:
-    """Pair one frame's poses, which have no names, with the labelled animals that they are nearest to."""
-    (nearest,) = _nearest_first(_costs(predicted[None], labelled[None])).tolist()
-    return arranged(predicted, labelled, {row: column for row, column in enumerate(nearest) if column >= 0})
+    """Pair poses that have no names with the labelled animals that they are nearest to, in one frame or in each."""
+    if labelled.ndim == 3:
+        return np.asarray(by_nearness(predicted[None], labelled[None])[0])
+    padded = np.concatenate([predicted, np.full((len(labelled), 1, *labelled.shape[2:]), np.nan)], axis=1)
+    return np.asarray(padded[np.arange(len(labelled))[:, None], _nearest_first(_costs(predicted, labelled))])
+
+
+def clear_partners(predicted: Array, labelled: Array) -> Array:
+    """[frames, labelled]: the pose that lies on each animal, and is twice as near as any rival. -1 where none does."""
+    costs = _costs(predicted, labelled)
+    nearest, least = costs.argmin(axis=2), costs.min(axis=2)
+    is_rival = costs < 2 * least[..., None]
+    is_disputed = np.take_along_axis(costs, np.repeat(nearest[:, None], costs.shape[1], 1), 2) < 2 * least[:, None]
+    extent = np.hypot(*(np.fmax.reduce(labelled, axis=2) - np.fmin.reduce(labelled, axis=2)).transpose(2, 0, 1))
+    # One point has no extent, and then only the rivals count.
+    is_on_it = least < np.where(extent > 0, extent / 3, _FAR)
+    return np.where(is_on_it & (is_rival.sum(axis=2) <= 1) & (is_disputed.sum(axis=1) <= 1), nearest, -1)
 
 
 def swapped_frames(predicted: Array, labelled: Array, pairs: Mapping[int, int]) -> int:

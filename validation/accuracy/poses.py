@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from PIL import Image
 
 from zoo._core.errors import ZooError, abridge
 from zoo._core.records import Array
-from zoo._media.images.reading import read_image
+from zoo._media.video.single_frames import Still, read_still
 from zoo.validation.accuracy import pairing
 from zoo.validation.accuracy.keypoint_figures import keypoint_figures, note_on_missed, worst_frames
 from zoo.validation.accuracy.keypoint_precision import KeypointPrecision
@@ -20,7 +21,7 @@ from zoo.validation.accuracy.labelled.coco import CocoLabels
 from zoo.validation.accuracy.labelled.poses import chosen_names
 from zoo.validation.accuracy.labelled.public_names import public_name
 from zoo.validation.accuracy.pixel_error import distances, pixel_error
-from zoo.validation.accuracy.results import Data
+from zoo.validation.accuracy.results import MODEL_LABELLED_NOTE, Data
 from zoo.validation.accuracy.scoring import WITH_LABELS, Mistake, Model, Prediction, Score, fingerprint
 
 Crop = float | Literal["unset"] | None
@@ -63,9 +64,11 @@ class PoseScorer:
         self._precision = coco and KeypointPrecision(coco, self._parts)
         self.headline = "ap" if self._precision and self._precision.is_of_people else "mean_error"
         # A pose in an image that has no labelled one lowers AP, so those are run too.
-        self.images = [each.image for each in (coco.images if coco else labels.frames)]
+        self.images: list[Still] = [each.image for each in (coco.images if coco else labels.frames)]
         points = {frame.image: frame.points.tolist() for frame in labels.frames}
         notes = [*labels.notes, *(self._precision.notes if self._precision else ())]
+        if predicted := sum(frame.scores is not None for frame in labels.frames):
+            notes.append(MODEL_LABELLED_NOTE.format(predicted, len(labels.frames)))
         if only:
             notes.append(f"Only these parts count: {abridge(self._parts, 20)}.")
         self.data = Data(
@@ -80,8 +83,12 @@ class PoseScorer:
     def check(self, model: Model) -> None:
         self._margin(model)
         self._order(model)
-        if model.animals and self._labels.has_identities:
+        if self._is_named(model):
             self._animal_pairs(model)
+
+    def _is_named(self, model: Model) -> bool:
+        is_named = pairing.is_paired_by_name(model.animals, self._labels.animals, self._labels.has_identities)
+        return bool(model.animals) and model.has_identities and is_named
 
     def _margin(self, model: Model) -> float | None:
         if model.animals:  # A pipeline cuts its own crops.
@@ -105,7 +112,8 @@ class PoseScorer:
     def score(self, model: Model) -> Score:
         frames, margin = self._labels.frames, self._margin(model)
         if margin is None:
-            predictions = model.predictions(self.images, len(self.images), _MOST_POSES)
+            images = (x if isinstance(x, Path) else Image.fromarray(read_still(x, self._bit_depth)) for x in self.images)
+            predictions = model.predictions(images, len(self.images), _MOST_POSES)
             found = {image: self._poses(model, x) for image, x in zip(self.images, predictions, strict=True)}
             predicted, notes = self._paired(model, [found[frame.image] for frame in frames])
         else:
@@ -145,7 +153,7 @@ class PoseScorer:
         return PredictedPoses(arranged, np.array([pose["score"] or 0 for pose in poses], float))
 
     def _paired(self, model: Model, found: Sequence[PredictedPoses]) -> tuple[Array, list[str]]:
-        if model.animals and self._labels.has_identities:
+        if self._is_named(model):
             predicted, pairs = np.stack([each.points for each in found]), self._animal_pairs(model)
             swapped = pairing.swapped_frames(predicted, self._points, pairs)
             return pairing.arranged(predicted, self._points, pairs), pairing.note_on_swaps(swapped, len(found))
@@ -198,7 +206,7 @@ def _crop_boxes(frame: LabelledFrame, margin: float) -> dict[int, Array]:
 def _crops(frames: Sequence[LabelledFrame], margin: float, bit_depth: int | None) -> Iterator[Image.Image]:
     for frame in frames:
         try:
-            pixels = read_image(frame.image, bit_depth)
+            pixels = read_still(frame.image, bit_depth)
         except ZooError as error:
             raise ZooError(f"{frame.origin}: {error} Replace the image, or remove it with its labels.") from error
         for (left, top), (right, bottom) in _crop_boxes(frame, margin).values():

@@ -10,6 +10,7 @@ from zoo.validation.accuracy.pixel_error import PartError
 
 UNTRAINED_NOTE = "Its weights are untrained, so these figures mean nothing."
 CHANCE_NOTE = "It does about as well as guessing. Check its weights, its --mean and --std, and its labels."
+MODEL_LABELLED_NOTE = "{} of these {} frames are model-labelled. On those, a distance is agreement and not accuracy."
 
 
 class Measure(NamedTuple):
@@ -130,6 +131,13 @@ class WorstImage(Record):
     description: str
 
 
+class Swap(Record):
+    frames: tuple[int, int]
+    """From the last frame with the earlier pairing to the first with the later one: [A, B], without B."""
+    listed: bool
+    """The result itself says that its animals may have been exchanged there."""
+
+
 class ModelResult(Record):
     model: str
     sha256: str
@@ -148,6 +156,8 @@ class ModelResult(Record):
     """Top-1, AP or IoU of each class that has labels."""
     coco: dict[str, float | None] = {}
     """All that pycocotools sums up, in its order. None stands for its -1: there is no label of that size."""
+    swaps: tuple[Swap, ...] | None = None
+    """For a tracking result of several animals: the lasting ones. None where the other side has no tracks."""
     speed: Speed | None = None
     worst: tuple[WorstImage, ...] = ()
     notes: tuple[str, ...] = ()

@@ -11,13 +11,22 @@ from typing import Any, NamedTuple, Protocol
 from PIL import Image
 
 from zoo._core.errors import ZooError
-from zoo._core.files import file_hash
 from zoo._core.installed import library_versions
 from zoo._core.machine import this_machine
 from zoo._core.records import Progress
+from zoo._media.video.single_frames import Still, still_hash
 from zoo.validation.accuracy.intervals import Resampled, Share
 from zoo.validation.accuracy.pixel_error import PartError
-from zoo.validation.accuracy.results import CHANCE_NOTE, Data, Difference, Evaluation, Loss, ModelResult, WorstImage
+from zoo.validation.accuracy.results import (
+    CHANCE_NOTE,
+    Data,
+    Difference,
+    Evaluation,
+    Loss,
+    ModelResult,
+    Swap,
+    WorstImage,
+)
 
 ImageSource = Path | Image.Image
 Prediction = dict[str, Any]
@@ -41,6 +50,8 @@ class Model:
     """Of its classes or parts, if its outputs tell."""
     animals: tuple[str, ...] = ()
     """For a pipeline, which gives a pose for each, in this order."""
+    has_identities: bool = True
+    """False for a pipeline whose animals look alike to it, so that their order means nothing."""
     finds_one_pose: bool = False
     """It gives one pose for any image, so it may be meant for crops."""
     progress: Progress = lambda _: None
@@ -58,7 +69,7 @@ class Model:
 class Mistake(NamedTuple):
     """One of the worst images, with what to draw on it: corners of named boxes, or [animals, parts, (x, y)]."""
 
-    image: Path | None
+    image: Still | None
     title: str
     description: str
     labelled: Any = None
@@ -82,6 +93,7 @@ class Score:
     crop_margin: float | None = None
     blind: float | None = None
     """For embeddings: the figure of a model that gives the same vector for every image."""
+    swaps: list[Swap] | None = None
 
     def result(self, notes: Sequence[str], **facts: Any) -> ModelResult:
         return ModelResult(
@@ -90,6 +102,7 @@ class Score:
             parts=self.parts,
             classes=self.classes,
             coco=self.coco,
+            swaps=None if self.swaps is None else tuple(self.swaps),
             worst=tuple(WorstImage(picture=each.title, description=each.description) for each in self.worst),
             notes=(*notes, *self.notes, *([CHANCE_NOTE] if self.is_chance else [])),
             **facts,
@@ -101,7 +114,9 @@ class Scorer(Protocol):
 
     data: Data
     headline: str
-    images: list[Path]
+
+    @property
+    def images(self) -> Sequence[Still]: ...
 
     def check(self, model: Model) -> None:
         """Refuse a model that does not fit the labels, or does not say how it does, before any is run."""
@@ -109,11 +124,11 @@ class Scorer(Protocol):
     def score(self, model: Model) -> Score: ...
 
 
-def fingerprint(labelled: Iterable[tuple[Path, object]], *settings: object) -> str:
+def fingerprint(labelled: Iterable[tuple[Still, object]], *settings: object) -> str:
     """A hash of the images' content and their labels, wherever they lie."""
     digest = hashlib.sha256(repr(settings).encode())
     for image, labels in labelled:
-        digest.update(f"{file_hash(image)} {labels!r}\n".encode())
+        digest.update(f"{still_hash(image)} {labels!r}\n".encode())
     return digest.hexdigest()
 
 

@@ -6,13 +6,12 @@ import itertools
 import math
 import time
 from collections.abc import Sequence
-from pathlib import Path
 
 from PIL import Image
 
 from zoo._core.counting import ceil_div
 from zoo._core.records import Progress
-from zoo._media.images.reading import read_image
+from zoo._media.video.single_frames import Still, read_still
 from zoo.validation.accuracy.results import Speed
 from zoo.validation.accuracy.scoring import Model
 from zoo.validation.benchmark.statistics import summarize
@@ -22,11 +21,11 @@ _TURNS, _TURN_SECONDS, _MOST_IN_TURN = 5, 0.1, 64
 
 
 def time_models(
-    models: Sequence[Model], files: Sequence[Path], bit_depth: int | None, progress: Progress
+    models: Sequence[Model], files: Sequence[Still], bit_depth: int | None, progress: Progress
 ) -> dict[str, Speed]:
     """Time each on a few of the files. They take turns, so that a change in the machine's load falls on all."""
     progress("Timing")
-    images = [Image.fromarray(read_image(path, bit_depth)) for path in files[:: ceil_div(len(files), _IMAGES)]]
+    images = [Image.fromarray(read_still(path, bit_depth)) for path in files[:: ceil_div(len(files), _IMAGES)]]
     counts = [min(math.ceil(_TURN_SECONDS / _seconds(model, images, 2)), _MOST_IN_TURN) for model in models]
     turns: list[list[list[float]]] = [[] for _ in models]
     for _ in range(_TURNS):

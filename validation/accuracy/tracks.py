@@ -1,4 +1,4 @@
-"""How far one tracking of a video lies from another. That is agreement, and not accuracy: neither has labels."""
+"""How far one tracking of a video lies from another, or from labels of its frames."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from zoo.validation.accuracy.labelled.poses import chosen_names
 from zoo.validation.accuracy.pixel_error import distances, pixel_error
 from zoo.validation.accuracy.scoring import Mistake, Score
 from zoo.validation.accuracy.spool import Spool
+from zoo.validation.accuracy.swaps import SwapCounter, note_on
 
 _MOST_STRETCHES = 30
 
@@ -34,32 +35,61 @@ class Tracks:
     first_frame: int = 0
     usual_parts: tuple[str, ...] = ()
     """Those that its file's format gives it, as MARS's top view does."""
+    video: str | None = None
+    """Its name."""
+    has_identities: bool | None = True
+    """As labels have them. False for animals that look alike, whose names are only their places."""
+    breaks: Sequence[Sequence[int]] = ()
+    """Ranges of frames across which it does not say which animal is which."""
+    labelled: Array | None = None
+    """The numbers of the frames that have labels, where not all have."""
+    is_tracked: Array | None = None
+    """With `labelled`: [frames, animals], whether each is known to be the animal of its place."""
+    by_people: int = 0
+    """Frames that no model labelled."""
 
     @property
     def frames(self) -> range:
         return range(self.first_frame, self.first_frame + self.points.shape[0])
 
-    def blocks(self, frames: range, parts: list[int]) -> Iterator[Array]:
-        for block in self.points.blocks(frames.start - self.first_frame, frames.stop - self.first_frame):
-            yield np.where(np.isfinite(block), block, np.nan)[:, :, parts]
+    def blocks(self, frames: Array, parts: list[int]) -> Iterator[Array]:
+        """For rising numbers. The blocks are as long for any result."""
+        first = int(frames[0])
+        for block in self.points.blocks(first - self.first_frame, int(frames[-1]) + 1 - self.first_frame):
+            wanted = frames[slice(*frames.searchsorted([first, first + len(block)]))] - first
+            first += len(block)
+            if len(wanted):
+                yield np.where(np.isfinite(block), block, np.nan)[wanted][:, :, parts]
 
 
-def compare_tracks(ours: Tracks, reference: Tracks, frames: range, only: Sequence[str], within: float) -> Score:
-    """A point counts where the reference has it."""
+def compare_tracks(
+    ours: Tracks, reference: Tracks, frames: Array, only: Sequence[str], within: float, is_renamed: bool
+) -> Score:
+    """A point counts where the reference has it. `is_renamed` says that the user has paired the animals."""
     if ours.video_sha256 and reference.video_sha256 and ours.video_sha256 != reference.video_sha256:
         raise ZooError(f"{ours.path} and {reference.path} are of different videos. Track one video in both ways.")
     names, their_names = _parts(ours, reference), _parts(reference, ours)
     parts = chosen_names(their_names, only, "part")
     order = pairing.part_order(str(ours.path), names, len(names), their_names, parts, "in a pipeline file")
     animals, their_animals = ours.animals, reference.animals
-    pairs = pairing.animal_pairs(str(ours.path), animals, their_animals)
-    swapped = extra = 0
+    is_named = is_renamed or all(
+        pairing.is_paired_by_name(animals, their_animals, each.has_identities) for each in (ours, reference)
+    )
+    pairs = pairing.animal_pairs(str(ours.path), animals, their_animals) if is_named else {}
+    is_tracked = np.ones((len(frames), len(their_animals)), bool)
+    if reference.labelled is not None and reference.is_tracked is not None:
+        is_tracked = reference.is_tracked[reference.labelled.searchsorted(frames)]
+    counter = SwapCounter() if len(their_animals) > 1 and is_tracked.any() else None
+    swapped = extra = done = 0
 
     def compared() -> Iterator[Array]:
-        nonlocal swapped, extra
+        nonlocal swapped, extra, done
         their_order = [their_names.index(part) for part in parts]
         for own, theirs in zip(ours.blocks(frames, order), reference.blocks(frames, their_order), strict=True):
-            placed = pairing.arranged(own, theirs, pairs)
+            placed = pairing.arranged(own, theirs, pairs) if is_named else pairing.by_nearness(own, theirs)
+            if counter:
+                counter.add(own, theirs, is_tracked[done : done + len(theirs)])
+            done += len(theirs)
             swapped += pairing.swapped_frames(own, theirs, pairs)
             extra += int(np.sum(np.isnan(theirs).any(axis=3) & ~np.isnan(placed).any(axis=3)))
             yield distances(placed, theirs)
@@ -72,7 +102,12 @@ def compare_tracks(ours: Tracks, reference: Tracks, frames: range, only: Sequenc
     if len(animals) > len(their_animals):
         notes.append(f"It has {len(animals)} animals, of which only {len(their_animals)} can be compared.")
     if extra:
-        notes.append(f"It has {extra} points where the other result has none. They are not counted.")
+        notes.append(f"It has {extra} points where the other has none. They are not counted.")
+    if not is_named and max(len(animals), len(their_animals)) > 1:
+        notes.append("The animals have no names in common, so in each frame they are paired with the nearest.")
+    swaps = counter.swaps(frames, ours.breaks, reference.breaks) if counter else None
+    if len(their_animals) > 1:
+        notes.append("The labels have no tracks, so swaps cannot be counted." if swaps is None else note_on(swaps))
     return Score(
         # Neighbouring frames are alike, so long stretches of them are drawn together.
         keypoint_figures(apart, error, min(math.isqrt(len(frames)), _MOST_STRETCHES)),
@@ -80,6 +115,7 @@ def compare_tracks(ours: Tracks, reference: Tracks, frames: range, only: Sequenc
         notes + pairing.note_on_swaps(swapped, len(frames)) + note_on_missed(error),
         is_chance=False,
         parts=error.parts,
+        swaps=swaps,
     )
 
 

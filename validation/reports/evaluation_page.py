@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from zoo._core.text import significant
-from zoo._media.images.reading import read_image
+from zoo._media.video.single_frames import read_still
 from zoo.validation.accuracy import tables
 from zoo.validation.accuracy.conclusions import conclusions, of_one_model
 from zoo.validation.accuracy.results import MEASURES, Evaluation
@@ -82,7 +82,7 @@ def _drawing(mistake: Mistake, bit_depth: int | None) -> dict[str, Any] | None:
     """The image, and what lies over it in its own pixels. Keypoints get a close view."""
     if mistake.image is None:
         return None
-    image = Image.fromarray(read_image(mistake.image, bit_depth))
+    image = Image.fromarray(read_still(mistake.image, bit_depth))
     if mistake.wrong:
         opacity = mistake.wrong.convert("L").resize(image.size).point(lambda level: level * _TINT)
         image.paste(_ORANGE, mask=opacity)

@@ -27,7 +27,7 @@ from zoo._options.per_command import EvaluateOptions
 from zoo._pose.pipeline.loading import open_pipeline
 from zoo._pose.pipeline.pipeline_file import is_pipeline
 from zoo._pose.pipeline.scoring import model_of_pipeline
-from zoo._pose.tracking.outputs.reading import read_tracks
+from zoo._pose.tracking.outputs.reading import is_tracking_result, read_tracks
 from zoo._pose.training.folder import TRAINING
 from zoo._store import accuracy_files
 from zoo.converters.formats.detection import identify
@@ -44,8 +44,9 @@ def evaluate(
 ) -> dict[str, Any]:
     """Measure artifacts, build folders or pipelines on labelled `data`. Return what evaluation.json holds.
 
-    Each is compared with `against`, or else with the first. Without `data`, all are tracking results of one video. The
-    arguments are those of `zoo evaluate`. A loss over `max_loss` raises CheckFailed, with the figures as its `result`.
+    Each is compared with `against`, or else with the first. They may also all be tracking results of one video, which
+    need no `data`. The arguments are those of `zoo evaluate`.
+    A loss over `max_loss` raises CheckFailed, with the figures as its `result`.
     """
     against, report, speed = options["against"], options["report"], options["speed"]
     if not models:
@@ -61,7 +62,7 @@ def evaluate(
     folder = Path(report).expanduser() if report is not None else None
     names, overwrite = AnimalNames.parse(options["animals"]), options["overwrite"]
     with quiet():
-        if labels.paths:
+        if labels.paths and not all(is_tracking_result(path) and not is_pipeline(path) for path in paths):
             max_loss = None if options["max_loss"] is None else MaxLoss.parse(options["max_loss"])
             loading: Any = {name: options.get(name) for name in LoadOptions.__annotations__}
             pipelines = {path: partial(_open_pipeline, path, loading, progress) for path in filter(is_pipeline, paths)}

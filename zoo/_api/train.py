@@ -20,6 +20,7 @@ from zoo._options.parsing import listed_paths
 from zoo._options.per_command import TrainOptions
 from zoo._pose.training.dataset import Dataset
 from zoo._pose.training.fitting import Clock
+from zoo._pose.training.kernels import use_training_kernels
 from zoo._pose.training.run import TrainingJob, check_request, train_into
 from zoo.converters.formats import parse_targets
 
@@ -47,13 +48,15 @@ def train(
     for target in formats:
         target.check_writable()
     require("tensorflow")
+    builder = use_training_kernels(build)
     start = locate_weights(entry, options["weights"], {}, False, None, progress)
     start.screen()
     progress("Reading the data")
     out, teacher_path = Path(out).expanduser(), Path(options["teacher"]).expanduser() if options["teacher"] else None
-    dataset = Dataset(listed_paths(data), listed_paths(options["test"]), teacher_path, out, options["bit_depth"])
+    test = listed_paths(options["test"])
+    dataset = Dataset(listed_paths(data), test, teacher_path, out, options["bit_depth"], options["identity"])
     choices: dict[str, Any] = {name: options.get(name) for name in _CHOICES}
     choices["targets"] = [target.name for target in formats]
     cores = parse_settings(None, None, options["threads"], False).threads or usable_cores()
-    job = TrainingJob(dataset, start, asked, threads=cores, progress=progress, build=build, **choices)
+    job = TrainingJob(dataset, start, asked, threads=cores, progress=progress, build=builder, **choices)
     return train_into(out, job, clock, options["restart"], options["overwrite"])

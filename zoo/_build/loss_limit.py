@@ -39,6 +39,7 @@ class LossLimit:
         return cls(LabelledData.parse(options, bit_depth), MaxLoss.parse(options["max_loss"]))
 
     def check_against(self, name: str, source: Runner, calibration: Sequence[Path]) -> LossCheck:
+        from zoo._media.video.single_frames import still_hash
         from zoo.validation.accuracy.loss import Baseline
         from zoo.validation.accuracy.models import model_of_runner
 
@@ -49,7 +50,7 @@ class LossLimit:
         score = scorer.score(model)
         notes = list(score.notes)
         calibrating = set(map(file_hash, calibration))
-        if calibrating and (shared := sum(file_hash(image) in calibrating for image in scorer.images)):
+        if calibrating and (shared := sum(still_hash(image) in calibrating for image in scorer.images)):
             notes.append(f"{shared} of these images are also among those of --calibration.")
         return LossCheck(Baseline(name, scorer, score, self.max_loss, tuple(notes)), self.labels.bit_depth)
 

@@ -15,7 +15,7 @@ def command(
     models: Annotated[
         list[Path],
         Argument(
-            metavar="MODEL...", help="Model files, build folders or pipelines; or, without --data, tracking results."
+            metavar="MODEL...", help="Model files, build folders or pipelines; or tracking results."
         ),
     ],
     **options: Any,

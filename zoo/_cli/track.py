@@ -33,16 +33,18 @@ def command(
 
 def _show(screen: Terminal, summary: dict[str, Any]) -> None:
     videos = summary["videos"]
+    has_swaps = any(video.get("possible_swaps") for video in videos)
     rows = [
         (
             video["video"],
             ", ".join([video["status"], *(words for key, words in _FLAWS.items() if video.get(key))]),
             video.get("frames", ""),
             f"{video['low_confidence']:.1%}" if "low_confidence" in video else "",
+            *([len(video.get("possible_swaps") or ())] if has_swaps else []),
         )
         for video in videos
     ]
-    screen.table(("video", "status", "frames", "low confidence"), rows)
+    screen.table(("video", "status", "frames", "low confidence", *(["possible swaps"] if has_swaps else [])), rows)
     files = f" in {', '.join(videos[0]['files'].values())}" if len(videos) == 1 else ""
     speed = f"; {speed:.1f} a second for {summary['seconds']:.1f} s" if (speed := summary["frames_per_second"]) else ""
     screen.say(f"{summary['frames']} frames{files}{speed}")

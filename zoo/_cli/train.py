@@ -16,7 +16,8 @@ def command(
         list[Path],
         Argument(
             metavar="DATA...",
-            help="A DeepLabCut project or CSV, COCO keypoints or MARS's JSON. With --teacher, videos and images.",
+            help="A DeepLabCut project or CSV, SLEAP's .slp, COCO keypoints or MARS's JSON. "
+            "With --teacher, videos and images.",
         ),
     ],
     *,
@@ -40,9 +41,10 @@ def _show(screen: Terminal, training: dict[str, Any]) -> None:
     )
     mirrored = "and mirrored" if plan["mirror"] else "and not mirrored"
     screen.say(f"Examples were turned by up to {plan['rotation']:g} degrees, {mirrored}.")
+    labeller = "teacher" if training["request"].get("teacher") else "model's labels"
     for held in training["held_out"]:
         error = held["error"]
-        what = "Agreement with the teacher" if held["against"] == "teacher" else "Error against the labels"
+        what = f"Agreement with the {labeller}" if held["against"] == "teacher" else "Error against the labels"
         screen.say(f"\n{what}, in pixels, on {held['frames']} held-out frames:")
         rows = [
             (name, part["points"], part["missed"], _pixels(part["mean"]), _pixels(part["median"]))

@@ -51,6 +51,10 @@ def claim_process() -> None:
     sys.setswitchinterval(0.001)
 
 
+def is_claimed() -> bool:
+    return _claimed
+
+
 @contextlib.contextmanager
 def collecting_only_new_objects() -> Iterator[None]:
     """Spare the garbage collector the objects of the frameworks, which makes `return_free_memory` quick."""

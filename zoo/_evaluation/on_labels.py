@@ -31,7 +31,10 @@ def evaluate_models(
 ) -> tuple[Evaluation, list[Score]]:
     """The first model is the baseline. All that can be refused is, before any model is run."""
     renamed = animals.applied([opened.model.animals for opened in opened_models])
-    models = [replace(opened.model, animals=own) for opened, own in zip(opened_models, renamed, strict=True)]
+    models = [
+        replace(each.model, animals=own, has_identities=each.model.has_identities or own != each.model.animals)
+        for each, own in zip(opened_models, renamed, strict=True)
+    ]
     if other := next((model for model in models if model.finds != models[0].finds), None):
         raise ZooError(
             f"{models[0].name} finds {models[0].finds} and {other.name} finds {other.finds}. Evaluate them apart."

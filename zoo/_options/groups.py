@@ -99,7 +99,7 @@ class DataOptions(TypedDict, total=False):
         Files,
         Option(
             "Labelled images: a folder for each class, images/ with masks/, COCO's JSON, a DeepLabCut project or CSV, "
-            "or MARS's JSON. For embeddings, any images.",
+            "SLEAP's .slp, or MARS's JSON. For embeddings, any images.",
             "PATH",
             typed_as=list[Path],
         ),
@@ -201,6 +201,7 @@ class TrackOptions(InferenceOptions, OverwriteOptions, total=False):
     frames: Annotated[str | None, Option("Only these frames, from 0 and without B.", "A:B")]
     layout: Annotated[str, Option("zoo, or mars for MARS's folders, names and .mat.", "NAME", default="zoo")]
     deeplabcut: Annotated[bool, Option("Also write a CSV file as DeepLabCut does.", default=False)]
+    slp: Annotated[bool, Option("Also write a .slp, to proofread in SLEAP.", default=False)]
     annotate: Annotated[bool, Option("Also write an annotated .mp4.", default=False)]
     min_score: Annotated[
         float, Option("A part under this score is not drawn, and an animal is of low confidence.", "SCORE", default=0.3)

@@ -12,12 +12,13 @@ from typing import TypeVar
 
 from zoo._core.errors import ZooError, abridge
 from zoo._core.libraries import require
+from zoo._media.video.single_frames import VideoFrame
 from zoo._options.groups import DataOptions
 from zoo._options.parsing import listed_paths, parse_frames
 from zoo.validation.accuracy.boxes import BoxScorer
 from zoo.validation.accuracy.classes import ClassScorer
 from zoo.validation.accuracy.embeddings import EmbeddingScorer
-from zoo.validation.accuracy.labelled import coco, masks
+from zoo.validation.accuracy.labelled import LabelledFrame, coco, masks
 from zoo.validation.accuracy.labelled.class_folders import read_classes
 from zoo.validation.accuracy.labelled.coco_masks import as_masks
 from zoo.validation.accuracy.labelled.images import images_in
@@ -119,6 +120,16 @@ class LabelledData:
             raise ZooError(f"{path} holds no masks. A segmenter needs {masks.LAYOUT}.")
         return MaskScorer(self.name, labelled._replace(masks=self.chosen(labelled.masks)), self.only)
 
+    def _chosen_poses(self, frames: Sequence[LabelledFrame]) -> list[LabelledFrame]:
+        """The frames of one video keep their own numbers, as in a tracking result."""
+        images = [frame.image for frame in frames if isinstance(frame.image, VideoFrame)]
+        if len(images) < len(frames) or len({image.parent for image in images}) > 1:
+            return self.chosen(frames)
+        asked = range(max(image.number for image in images) + 1)[self.frames]
+        if not (chosen := [frame for frame, image in zip(frames, images, strict=True) if image.number in asked]):
+            raise ZooError(f"--frames holds none of the labelled ones, from {images[0].number} to {images[-1].number}.")
+        return chosen
+
     def _pose_scorer(self) -> Scorer:
         poses, whole = read_poses_and_coco(self.paths, self.images)
         if whole:
@@ -129,7 +140,7 @@ class LabelledData:
             if not frames:
                 raise ZooError("The images that --frames names have no labelled keypoint. Choose others.")
         else:
-            frames = self.chosen(poses.frames)
+            frames = self._chosen_poses(poses.frames)
         return PoseScorer(
             self.name,
             dataclasses.replace(poses, frames=tuple(frames)),

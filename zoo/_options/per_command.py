@@ -117,6 +117,7 @@ class FittingOptions(TypedDict, total=False):
     weights: Annotated[
         PathLike | None, Option("An hourglass checkpoint for the pose model to start from.", "PATH", typed_as=Path)
     ]
+    identity: Annotated[bool, Option("The animals look different, so they keep their names.", default=False)]
     targets: Annotated[str | Iterable[str], Option(TARGETS_HELP, "LIST", default="onnx", typed_as=str)]
     seed: Annotated[int, Option("For the first weights and the examples.", "N", default=0)]
     steps: Annotated[int | None, Option("Train each network this long instead, for the same result every time.", "N")]

@@ -141,13 +141,14 @@ class Builder:
 
     def _measure(self, plan: Plan, folder: Path) -> set[Path]:
         """Keep the accuracy in the folder. Return the images, which a file of labels may have anywhere."""
+        from zoo._media.video.single_frames import file_of
         from zoo._options.labelled_data import LabelledData
 
         overwrite = self.overrides["overwrite"]
         kind = self.evaluate(folder, speed=False, overwrite=overwrite, progress=self.progress, **plan.labelled)
         given: Any = dict.fromkeys(("pictures", "frames", "only", "margin")) | plan.labelled
         finds = _FINDS.get(kind["data"]["kind"], kind["data"]["kind"])
-        return set(LabelledData.parse(given, given["bit_depth"]).scorer(finds).images)
+        return set(map(file_of, LabelledData.parse(given, given["bit_depth"]).scorer(finds).images))
 
 
 def _as_zoo_error(error: Exception) -> ZooError:

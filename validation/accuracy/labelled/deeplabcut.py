@@ -16,6 +16,8 @@ from zoo.validation.accuracy.labelled.images import ImageFinder, image_size
 from zoo.validation.accuracy.labelled.keypoint_table import KeypointTable
 from zoo.validation.accuracy.labelled.poses import LabelledFrame, LabelledPoses, spelling_key
 
+_IDENTITY = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
+
 
 def tables_in(folder: Path) -> list[Path]:
     """The tables of a project, of its labeled-data folder, or of one video's folder."""
@@ -71,7 +73,7 @@ def read(path: Path, images: Path | None) -> tuple[str, LabelledPoses]:
         animals=table.animals,
         skeleton=_skeleton(configuration.get("skeleton"), table.parts),
         frames=tuple(frames),
-        has_identities=len(table.animals) == 1 or configuration.get("identity") is not False,
+        has_identities=len(table.animals) == 1 or _IDENTITY.get(str(configuration.get("identity")).lower()),
         notes=notes,
         unlabelled=len(names) - len(frames),
     )
@@ -84,7 +86,8 @@ def _configuration(table: Path) -> dict[str, Any]:
     if not path.is_file():
         return {}
     with blamed_on(f"Cannot read {path}"):
-        content = library("yaml").safe_load(decode_text(read_small(path)))
+        # This loader leaves all values as text. Another would turn the parts `1_1` and `01` into 11 and 1.
+        content = library("yaml").load(decode_text(read_small(path)), library("yaml").BaseLoader)
     return content if isinstance(content, dict) else {}
 
 

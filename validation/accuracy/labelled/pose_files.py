@@ -8,11 +8,15 @@ from pathlib import Path
 
 from zoo._core.errors import ZooError, abridge
 from zoo._core.files import check_not_a_stub
-from zoo.validation.accuracy.labelled import coco, deeplabcut, mars
+from zoo.validation.accuracy.labelled import coco, deeplabcut, mars, sleap
 from zoo.validation.accuracy.labelled.json_labels import read_json
 from zoo.validation.accuracy.labelled.poses import LabelledPoses, merged
+from zoo.validation.accuracy.labelled.sleap_instances import SUFFIX
 
-KINDS = "a DeepLabCut or Lightning Pose project or its CSV, COCO keypoints, or MARS's processed_keypoints.json"
+KINDS = (
+    "a DeepLabCut or Lightning Pose project or its CSV, SLEAP's .slp, COCO keypoints, "
+    "or MARS's processed_keypoints.json"
+)
 
 
 def read_poses(
@@ -52,6 +56,10 @@ def pose_files(path: Path) -> list[Path]:
     for file in (path / "processed_keypoints.json", path / "annotation_data" / "processed_keypoints.json"):
         if file.is_file():
             return [file]
+    if projects := sorted(file for file in path.glob("[!.]*") if file.suffix.lower() == SUFFIX):
+        if len(projects) > 1:  # SLEAP saves the versions of a project side by side.
+            raise ZooError(f"{path} holds several SLEAP files: {abridge([file.name for file in projects])}. Name one.")
+        return projects
     return [document] if (document := coco.file_in(path, "keypoints")) else []
 
 
@@ -61,6 +69,8 @@ def is_json(path: Path) -> bool:
 
 def _read_file(path: Path, images: Path | None) -> tuple[str, LabelledPoses] | coco.CocoLabels:
     check_not_a_stub(path)
+    if path.suffix.lower() == SUFFIX:
+        return sleap.read(path, images)
     if not is_json(path):
         return deeplabcut.read(path, images)
     document = read_json(path)

@@ -7,12 +7,12 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
 from zoo._core.errors import ZooError, abridge, unknown
 from zoo._core.records import Array
+from zoo._media.video.single_frames import Still
 
 ONE_ANIMAL = "animal"
 """The name of the animal in labels that give it none."""
@@ -22,13 +22,15 @@ _EDGE_SLACK = 1.0
 
 @dataclass(frozen=True, eq=False)
 class LabelledFrame:
-    image: Path
+    image: Still
     size: tuple[int, int]
     """Width and height, in the order of a point's x and y."""
     points: Array
     """[animals, parts, (x, y)] in pixels, with NaN where a point has no label."""
     origin: str
     """The file and the row, for errors."""
+    scores: Array | None = None
+    """Where a model labelled an animal: [animals, parts], with NaN for those that a person did."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,17 +41,24 @@ class LabelledPoses:
     """Pairs of part names."""
     frames: tuple[LabelledFrame, ...]
     """In the order of the files and their rows. Each has at least one labelled point."""
-    has_identities: bool = True
-    """False where the order of the animals may change from frame to frame, as that of COCO's people does."""
+    has_identities: bool | None = True
+    """Whether each name stands for an animal that its looks tell from the others. False where the order may change
+    from frame to frame, as that of COCO's people does. None where they have names, and the labels do not say."""
     notes: tuple[str, ...] = ()
     """What was left out or assumed, in sentences for the user. They go into releases, so they name no file."""
     unlabelled: int = 0
     """How many frames were left out, since they have no labelled point."""
 
 
+def neutral_names(count: int) -> tuple[str, ...]:
+    """For animals that look alike."""
+    return tuple(f"{ONE_ANIMAL} {number + 1}" for number in range(count))
+
+
 def spelling_key(name: str) -> str:
-    """What 'Left ear', 'left_ear' and 'leftear' have in common."""
-    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold()) or name
+    """What 'Left ear', 'left_ear' and 'leftear' have in common. Two numbers stay two: 'toe1_1' is not 'toe11'."""
+    words = re.sub(r"[\W_]+", " ", unicodedata.normalize("NFKC", name).casefold())
+    return re.sub(r"(?<!\d) | (?!\d)", "", words) or name
 
 
 def check_spellings(names: Sequence[str], kind: str, origin: str) -> None:
@@ -69,10 +78,13 @@ def check_parts(parts: Sequence[str], origin: str) -> None:
         raise ZooError(f"{origin}: the part '{twice}' is listed twice. Give each part a name of its own.")
 
 
+def is_outside(points: Array, size: tuple[int, int]) -> Array:
+    return np.asarray(((points < -_EDGE_SLACK) | (points > np.array(size) + _EDGE_SLACK)).any(axis=-1))
+
+
 def check_inside(frame: LabelledFrame, parts: Sequence[str], animals: Sequence[str]) -> None:
-    outside = (frame.points < -_EDGE_SLACK) | (frame.points > np.array(frame.size) + _EDGE_SLACK)
-    if outside.any():
-        animal, part, _ = np.argwhere(outside)[0]
+    if (outside := is_outside(frame.points, frame.size)).any():
+        animal, part = np.argwhere(outside)[0]
         x, y = frame.points[animal, part]
         whose = f" of '{animals[animal]}'" if len(animals) > 1 else ""
         raise ZooError(
@@ -81,11 +93,23 @@ def check_inside(frame: LabelledFrame, parts: Sequence[str], animals: Sequence[s
         )
 
 
+def rearranged(frame: LabelledFrame, shape: tuple[int, int], places: tuple[Array, ...]) -> LabelledFrame:
+    """Put its animals and parts at `places`, among as many as `shape` has."""
+    points, scores = np.full((*shape, 2), np.nan), np.full(shape, np.nan)
+    points[places], scores[places] = frame.points, np.nan if frame.scores is None else frame.scores
+    return replace(frame, points=points, scores=None if frame.scores is None else scores)
+
+
 def merged(files: Sequence[tuple[str, LabelledPoses]]) -> LabelledPoses:
     """Join several files by the names of their parts and animals. Each comes with the place that names its parts."""
     parts = _all_names([(origin, poses.parts) for origin, poses in files], "part")
+    said = {poses.has_identities for _, poses in files if len(poses.animals) > 1}
+    has_identities = False if False in said else None if None in said else True
+    largest = max((set(poses.animals) for _, poses in files), key=len)
+    if has_identities is False and not all(largest.issuperset(poses.animals) for _, poses in files):
+        files = [(origin, replace(poses, animals=neutral_names(len(poses.animals)))) for origin, poses in files]
     animals = _all_names([(origin, poses.animals) for origin, poses in files], "animal")
-    frames: dict[Path, LabelledFrame] = {}
+    frames: dict[Still, LabelledFrame] = {}
     for _, poses in files:
         places = np.ix_([animals.index(name) for name in poses.animals], [parts.index(name) for name in poses.parts])
         for frame in poses.frames:
@@ -94,9 +118,7 @@ def merged(files: Sequence[tuple[str, LabelledPoses]]) -> LabelledPoses:
                 raise ZooError(
                     f"{frame.origin}: {frame.image.name} is already labelled in {earlier.origin}. Remove one of them."
                 )
-            points = np.full((len(animals), len(parts), 2), np.nan)
-            points[places] = frame.points
-            frames[image] = replace(frame, points=points)
+            frames[image] = rearranged(frame, (len(animals), len(parts)), places)
     notes = [note for _, poses in files for note in poses.notes]
     if unlabelled := sum(poses.unlabelled for _, poses in files):
         notes.append(f"Frames without any labelled point are left out: {unlabelled} of {unlabelled + len(frames)}.")
@@ -105,7 +127,7 @@ def merged(files: Sequence[tuple[str, LabelledPoses]]) -> LabelledPoses:
         animals=animals,
         skeleton=tuple(dict.fromkeys(bone for _, poses in files for bone in poses.skeleton)),
         frames=tuple(frames.values()),
-        has_identities=all(poses.has_identities for _, poses in files),
+        has_identities=has_identities,
         notes=tuple(dict.fromkeys(notes)),
         unlabelled=unlabelled,
     )

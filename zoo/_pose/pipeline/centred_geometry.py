@@ -36,10 +36,12 @@ def crop(frame: Array, box: Array) -> Array:
     inside = frame[max(top, 0) : max(bottom, 0), max(left, 0) : max(right, 0)]
     if inside.shape[:2] == (bottom - top, right - left):
         return inside
-    padded = np.zeros((bottom - top, right - left, *frame.shape[2:]), frame.dtype)
+    if frame.strides[2] == 0:  # A grey frame stays one plane, which is a third of the work.
+        inside = inside[..., :1]
+    padded = np.zeros((bottom - top, right - left, inside.shape[2]), frame.dtype)
     row, column = max(-top, 0), max(-left, 0)
     padded[row : row + inside.shape[0], column : column + inside.shape[1]] = inside
-    return padded
+    return np.broadcast_to(padded, (*padded.shape[:2], frame.shape[2]))
 
 
 def resized(pixels: Array, height: int, width: int) -> Image.Image:

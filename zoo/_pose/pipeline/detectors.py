@@ -21,9 +21,14 @@ from zoo._pose.pipeline.networks import HeatmapNetwork, Network, Scaling
 
 Detection: TypeAlias = tuple[Array, float] | None
 """A normalised box and its score."""
+_Peak: TypeAlias = tuple[int, int, int]
+"""The number of an animal's map, a row and a column."""
 _MOST_BOXES = 100
-_SAME_PLACE = 0.3
-"""Of an animal's size: two centres nearer than this may be one animal."""
+_SAME_PLACE, _SAME_PEAK = 0.3, 2.0
+"""Of an animal's size, and in cells: two centres nearer than this may be one animal."""
+_SURE, _AS_SURE = 0.5, 0.7
+"""A further animal has at least this score, and this share of the best one's."""
+_MOST_FURTHER = 4
 _RIVAL = 0.4
 """Of an animal's best peak: a peak elsewhere that is this high wins over a place that another animal has taken."""
 _MOST_LOG_FACTOR = 3.0
@@ -31,7 +36,7 @@ _MOST_LOG_FACTOR = 3.0
 
 class Detector(Protocol):
     def detect(self, frames: Sequence[Array]) -> list[list[Detection]]:
-        """For each frame, what was found of each animal that it serves."""
+        """For each frame, what was found of each animal that it serves, and after those any further animals."""
 
 
 class WholeFrame:
@@ -55,10 +60,23 @@ class MarsDetector(Network):
 
     def detect(self, frames: Sequence[Array]) -> list[list[Detection]]:
         confidences, locations = sorted(self._run(frames), key=np.size)
-        return [
-            [mars_geometry.best_box(boxes.reshape(-1, 4), scores.ravel())] * self._animals
-            for boxes, scores in zip(locations, confidences, strict=True)
-        ]
+        found = []
+        for boxes, scores in zip(locations.reshape(len(frames), -1, 4), confidences.reshape(len(frames), -1), strict=True):
+            own = [mars_geometry.best_box(boxes, scores)] * self._animals
+            found.append(own + _further_boxes(own, boxes.astype(np.float64), scores))
+        return found
+
+
+def _further_boxes(taken: Sequence[Detection], corners: Array, scores: Array) -> list[Detection]:
+    """Return the sure boxes that overlap neither a taken one nor each other."""
+    further, found = list[Detection](), list(filter(None, taken))
+    is_sure = scores >= max([_SURE, *(_AS_SURE * score for _, score in found)])
+    for index in sorted(np.flatnonzero(is_sure), key=lambda index: -scores[index])[:_MOST_BOXES]:
+        box = corners[index]
+        if all((np.maximum(box[:2], other[:2]) > np.minimum(box[2:], other[2:])).any() for other, _ in found):
+            found.append((box, float(scores[index])))
+            further.append(found[-1])
+    return further[:_MOST_FURTHER]
 
 
 class BoxDetector(Network):
@@ -93,7 +111,8 @@ class BoxDetector(Network):
                 best = next((index for index in free if wanted in (None, boxes.classes[index])), None)
                 free = [index for index in free if index != best]
                 own.append(None if best is None else (corners[best], float(boxes.scores[best])))
-            found.append(own)
+            free = [index for index in free if {None, boxes.classes[index]} & set(self._classes)]
+            found.append(own + _further_boxes(own, corners[free], boxes.scores[free]))
         return found
 
 
@@ -141,10 +160,14 @@ class Locator(HeatmapNetwork):
         reaches = [
             _SAME_PLACE * animal.size * longer * np.array(maps.shape[:0:-1]) / frame_size for animal in self._animals
         ]
-        rows, columns = _distinct_peaks(centres, reaches)
-        places, found = centred_geometry.refined(centres, rows, columns) * frame_size, list[Detection]()
+        rows, columns = _distinct_peaks(centres, [np.minimum(reach, _SAME_PEAK) for reach in reaches])
+        peaks = list(zip(range(len(centres)), rows.tolist(), columns.tolist(), strict=True))
+        peaks += _further_peaks(centres, peaks, reaches)
+        owners, rows, columns = np.array(peaks).T
+        places, found = centred_geometry.refined(centres[owners], rows, columns) * frame_size, list[Detection]()
         taken = set()
-        for animal, place, row, column in zip(self._animals, places, rows, columns, strict=True):
+        for (owner, row, column), place in zip(peaks, places, strict=True):
+            animal = self._animals[owner]
             # One peak of one map is one animal. A second that would be there is not in the frame.
             score = 0.0 if (animal.channel, row, column) in taken else min(float(maps[animal.channel, row, column]), 1)
             taken.add((animal.channel, row, column))
@@ -156,6 +179,23 @@ class Locator(HeatmapNetwork):
                 else None
             )
         return found
+
+
+def _further_peaks(maps: Array, taken: Sequence[_Peak], reaches: Sequence[Array]) -> list[_Peak]:
+    """Return the sure peaks that are clear of those taken and of each other."""
+    cells = np.argwhere(maps >= max(_SURE, _AS_SURE * maps.max()))
+    peaks, further = list(taken), list[_Peak]()
+    while len(further) < _MOST_FURTHER:
+        for owner, row, column in peaks:
+            cells = cells[np.hypot(*((cells[:, :0:-1] - (column, row)) / reaches[owner]).T) > 1]
+        if not len(cells):
+            break
+        owner, row, column = cells[maps[tuple(cells.T)].argmax()].tolist()
+        peaks = [(owner, row, column)]
+        # The flank of a wide peak is none.
+        if maps[owner, row, column] >= maps[owner, max(row - 1, 0) : row + 2, max(column - 1, 0) : column + 2].max():
+            further += peaks
+    return further
 
 
 def _distinct_peaks(maps: Array, reaches: Sequence[Array]) -> tuple[Array, Array]:

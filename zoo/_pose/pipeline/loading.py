@@ -16,10 +16,11 @@ from zoo._core.files import content_hash
 from zoo._core.records import Array, Progress
 from zoo._inference.runner import Runner, Settings
 from zoo._pose.pipeline.detectors import Detector, Locator, LocatorChannels, WholeFrame, box_detector
+from zoo._pose.pipeline.kinds import AnimalSlot, Posed, kinds_of
+from zoo._pose.pipeline.mars_geometry import FIRST_BOX
 from zoo._pose.pipeline.networks import MARS_SCALING, Network, Scaling
 from zoo._pose.pipeline.pipeline_file import Animal, Pipeline, read_pipeline
 from zoo._pose.pipeline.pose_models import CentredPose, MarsPose, PoseModel
-from zoo._pose.pipeline.tracker import AnimalSlot, Track
 from zoo._store.opening_builds import open_for_use
 from zoo.converters.formats.detection import identify
 
@@ -93,15 +94,23 @@ class LoadedPipeline:
     def estimate(self, images: Sequence[Array]) -> Estimates:
         """Run everything on one or more RGB uint8 images of any sizes. No image's result depends on another."""
         detections = {detector: detector.detect(images) for detector in {slot.detector for slot in self.slots}}
-        animals = []
-        for slot in self.slots:
-            found = [each[slot.row] for each in detections[slot.detector]]
-            windows = [self.pose.window(Track().detected(each), x) for each, x in zip(found, images, strict=True)]
-            places = list(zip(images, windows, strict=True))
-            points, scores = zip(*self.pose.estimate(places, slot.maps), strict=True)
-            boxes = [box.clip(0, 1) * (image.shape[1::-1] * 2) for image, box in places]
-            animals.append((points, scores, boxes, [each[1] if each else 0.0 for each in found]))
-        return Estimates(*(np.stack(field, axis=1) for field in zip(*animals, strict=True)))
+        found: list[dict[int, Posed]] = [{} for _ in images]
+        for kind in kinds_of(self.slots):
+            for own, posed in zip(found, kind.poses(self.pose, images, detections), strict=True):
+                own |= zip(kind.animals, posed, strict=False)
+
+        def estimates(animal: int, posed: Posed | None, image: Array) -> tuple[Array, Array, Array, float]:
+            if posed is None:
+                window = self.pose.window(np.array(FIRST_BOX), image)
+                posed = Posed(None, window, *self.pose.estimate([(image, window)], self.slots[animal].maps)[0])
+            box = posed.window.clip(0, 1) * (image.shape[1::-1] * 2)
+            return posed.points, posed.scores, box, posed.found[1] if posed.found else 0.0
+
+        rows = [
+            zip(*(estimates(animal, own.get(animal), image) for animal in range(len(self.slots))), strict=True)
+            for own, image in zip(found, images, strict=True)
+        ]
+        return Estimates(*map(np.array, zip(*rows, strict=True)))
 
 
 def open_pipeline(

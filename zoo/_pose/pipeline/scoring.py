@@ -35,4 +35,5 @@ def model_of_pipeline(name: str, pipeline: LoadedPipeline, bit_depth: int | None
             yield {"poses": poses}
 
     names = tuple(pipeline.description.parts or pipeline.pose.labels)
-    return Model(name, "poses", predict, names, pipeline.pose.channels, tuple(pipeline.animals), progress=progress)
+    animals, has_identities = tuple(pipeline.animals), pipeline.description.has_identities
+    return Model(name, "poses", predict, names, pipeline.pose.channels, animals, has_identities, progress=progress)

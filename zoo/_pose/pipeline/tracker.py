@@ -5,42 +5,24 @@ from __future__ import annotations
 import collections
 import contextlib
 import itertools
-import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from zoo._core.records import Array
 from zoo._pose.pipeline import mars_geometry
+from zoo._pose.pipeline.assignment import Expected, Sighting, assign
 from zoo._pose.pipeline.detectors import Detection, Detector
+from zoo._pose.pipeline.kinds import AnimalSlot, Posed, kinds_of, place_of
 from zoo._pose.pipeline.pose_models import PoseModel
 
 Item = TypeVar("Item")
 _LEAD_FRAMES = 4
 _DROP = 0.5
 """Of an animal's mean keypoint score when it was last detected: below that, it is detected again."""
-
-
-class AnimalSlot(NamedTuple):
-    """Where an animal is in the networks' outputs."""
-
-    detector: Detector
-    row: int
-    """Its number among the animals that this detector serves."""
-    kind: int
-    """Animals of one kind are detected in the same way, so the detector cannot say which is which."""
-    maps: slice
-    """The pose model's channels that hold its parts."""
-
-
-def _found_by(
-    slots: Sequence[AnimalSlot], detections: Mapping[Detector, list[list[Detection]]]
-) -> Iterator[Sequence[Detection]]:
-    """Yield for each frame what was found of each animal."""
-    return zip(*([found[each.row] for found in detections[each.detector]] for each in slots), strict=True)
 
 
 @dataclass
@@ -58,6 +40,15 @@ class Track:
     centre: Sequence[float] = (0.0, 0.0)
     age: int | None = None
     """Frames since the detector ran."""
+    has_company: bool = False
+    """Where the detector runs only now and then: it last saw more animals than it serves."""
+    place: Sequence[float] | None = None
+    """The centre and the side of its last crop, in pixels."""
+    pose: Sequence[Sequence[float]] | None = None
+    """For an animal that looks like another: its parts' x, y and score when it was last found."""
+    velocity: Sequence[float] = (0.0, 0.0)
+    missed: int = 0
+    """Frames since then."""
 
     def detected(self, found: Detection) -> Array:
         if found:
@@ -65,23 +56,21 @@ class Track:
         self.age, self.is_missed = 0, found is None
         return np.array(self.box)
 
+    def expected(self) -> Expected | None:
+        if self.place is None or self.pose is None:
+            return None
+        pose = np.array(self.pose)
+        last = Sighting(np.array(self.place[:2]), self.place[2], pose[:, :2], pose[:, 2])
+        return Expected(last, np.array(self.velocity), self.missed)
 
-def _match_to_tracks(
-    found: Sequence[Detection], slots: Sequence[AnimalSlot], tracks: Sequence[Track]
-) -> list[Detection]:
-    """Among animals of one kind, each takes the box nearest to its last one, the nearest pairs first."""
-
-    def distance(animal: int, box: int) -> float:
-        if (each := found[box]) is None or tuple(tracks[animal].box) == mars_geometry.FIRST_BOX:
-            return math.inf
-        return math.dist(each[0].tolist(), tracks[animal].box)
-
-    pairs = [(a, b) for a, b in itertools.product(range(len(tracks)), repeat=2) if slots[a].kind == slots[b].kind]
-    taken: dict[int, int] = {}
-    for animal, box in sorted(pairs, key=lambda pair: distance(*pair)):
-        if animal not in taken and box not in taken.values():
-            taken[animal] = box
-    return [found[taken[animal]] for animal in range(len(tracks))]
+    def remember(self, seen: Sighting | None) -> None:
+        if seen is None:
+            self.velocity, self.missed = (0.0, 0.0), self.missed + 1
+            return
+        if self.place is not None and not self.missed:
+            self.velocity = (seen.centre - self.place[:2]).tolist()
+        self.pose, self.missed = np.column_stack([seen.points, seen.scores]).tolist(), 0
+        self.place = [*seen.centre.tolist(), seen.side]
 
 
 def _prefetch(futures: Iterator[Item], count: int) -> Iterator[Item]:
@@ -110,53 +99,69 @@ class Tracker:
     threads: int
     tracks: list[Track]
 
-    def _row(
-        self, boxes: Sequence[Array], poses: Sequence[tuple[Array, Array]], state: Sequence[Any]
-    ) -> dict[str, Any]:
+    def _row(self, animals: Sequence[Posed], state: Sequence[Any], more_animals: bool) -> dict[str, Any]:
         scores = [self.pose.score_after_a_miss(m["box_score"]) if m["is_missed"] else m["box_score"] for m in state]
         return {
-            "keypoints": [points.T.tolist() for points, _ in poses],
-            "scores": [scores.tolist() for _, scores in poses],
-            "bbox": [box.clip(0, 1).tolist() for box in boxes],
+            "keypoints": [each.points.T.tolist() for each in animals],
+            "scores": [each.scores.tolist() for each in animals],
+            "bbox": [each.window.clip(0, 1).tolist() for each in animals],
             "bscores": scores,
             "detected": [track["age"] == 0 for track in state],
             "found": [not track["is_missed"] for track in state],
+            "more_animals": more_animals,
         }
 
     def every_frame(self, frames: Iterator[Array], batch: int) -> Iterator[tuple[dict[str, Any], list[dict[str, Any]]]]:
-        """Yield each frame's results, with the state after it."""
+        """Yield each frame's results, with the state after it. Only the pairing waits for the frame before."""
+        kinds = kinds_of(self.slots)
 
         def detecting() -> Iterator[tuple[list[Array], dict[Detector, Future[Any]]]]:
             detectors = dict.fromkeys(slot.detector for slot in self.slots)
             while chunk := list(itertools.islice(frames, batch)):
                 yield chunk, {detector: self.pool.submit(detector.detect, chunk) for detector in detectors}
 
-        def posing() -> Iterator[tuple[list[list[Array]], list[list[dict[str, Any]]], list[Future[Any]]]]:
-            maps = [slot.maps for slot in self.slots]
+        def posing() -> Iterator[tuple[list[Array], list[bool], list[Future[list[list[Posed]]]]]]:
             for chunk, detections in _prefetch(detecting(), self.threads):
-                boxes, states = [], []
                 results = {detector: future.result() for detector, future in detections.items()}
-                for frame, found in zip(chunk, _found_by(self.slots, results), strict=True):
-                    found = _match_to_tracks(found, self.slots, self.tracks)
-                    own = [track.detected(each) for track, each in zip(self.tracks, found, strict=True)]
-                    boxes.append([self.pose.window(box, frame) for box in own])
-                    states.append([dict(vars(track)) for track in self.tracks])
-                by_animal = [list(zip(chunk, own, strict=True)) for own in zip(*boxes, strict=True)]
-                yield (
-                    boxes,
-                    states,
-                    [self.pool.submit(self.pose.estimate, *each) for each in zip(by_animal, maps, strict=True)],
-                )
+                served = collections.Counter(slot.detector for slot in self.slots)
+                more = [any(len(results[x][n]) > served[x] for x in served) for n in range(len(chunk))]
+                yield chunk, more, [self.pool.submit(kind.poses, self.pose, chunk, results) for kind in kinds]
 
-        for boxes, states, poses in _prefetch(posing(), 1):
-            for own, state, found in zip(boxes, states, zip(*(p.result() for p in poses), strict=True), strict=True):
-                yield self._row(own, found, state), state
+        for chunk, more, futures in _prefetch(posing(), 1):
+            for frame, has_more, *by_kind in zip(chunk, more, *(future.result() for future in futures), strict=True):
+                posed: dict[int, Posed] = {}
+                for kind, candidates in zip(kinds, by_kind, strict=True):
+                    posed |= self._paired(kind.animals, candidates, frame)
+                animals = [self._advance(animal, posed.get(animal), frame) for animal in range(len(self.slots))]
+                state = [dict(vars(track)) for track in self.tracks]
+                yield self._row(animals, state, has_more), state
+
+    def _paired(self, animals: Sequence[int], candidates: Sequence[Posed], frame: Array) -> dict[int, Posed]:
+        if len(animals) == 1:
+            return dict(zip(animals, candidates, strict=False))
+        seen = [each.sighting(frame) for each in candidates]
+        taken = assign([self.tracks[animal].expected() for animal in animals], seen)
+        for number, animal in enumerate(animals):
+            self.tracks[animal].remember(seen[taken[number]] if number in taken else None)
+        return {animals[number]: candidates[candidate] for number, candidate in taken.items()}
+
+    def _advance(self, animal: int, posed: Posed | None, frame: Array) -> Posed:
+        """An animal that was not found keeps its box, in which MARS still looks for its parts."""
+        track = self.tracks[animal]
+        box = track.detected(posed.found if posed else None)
+        if posed is None:
+            window = self.pose.window(box, frame)
+            return Posed(None, window, *self.pose.estimate([(frame, window)], self.slots[animal].maps)[0])
+        track.place = place_of(posed.window, frame)
+        return posed
 
     def following(self, frames: Iterator[Array], every: int) -> Iterator[tuple[dict[str, Any], list[dict[str, Any]]]]:
         """Each crop depends on the frame before, so here each animal has a thread, and none waits for another."""
 
-        def step(track: Track, slot: AnimalSlot, frame: Array) -> tuple[Array, tuple[Array, Array], dict[str, Any]]:
-            return *self._follow(track, slot, frame, every), dict(vars(track))
+        def step(track: Track, slot: AnimalSlot, frame: Array) -> tuple[Posed, dict[str, Any]]:
+            window, pose = self._follow(track, slot, frame, every)
+            track.place = place_of(window, frame)
+            return Posed(None, window, *pose), dict(vars(track))
 
         with contextlib.ExitStack() as stack:
             own_threads = [InlineExecutor() if self.threads == 1 else ThreadPoolExecutor(1) for _ in self.tracks]
@@ -165,8 +170,8 @@ class Tracker:
             threads = list(zip(own_threads, self.tracks, self.slots, strict=True))
             steps = ([own.submit(step, track, slot, frame) for own, track, slot in threads] for frame in frames)
             for futures in _prefetch(steps, _LEAD_FRAMES):
-                boxes, poses, state = zip(*(future.result() for future in futures), strict=True)
-                yield self._row(boxes, poses, state), list(state)
+                animals, state = zip(*(future.result() for future in futures), strict=True)
+                yield self._row(animals, state, any(track["has_company"] for track in state)), list(state)
 
     def _follow(self, track: Track, slot: AnimalSlot, frame: Array, every: int) -> tuple[Array, tuple[Array, Array]]:
         def estimate(box: Array) -> tuple[Array, Array]:
@@ -182,7 +187,9 @@ class Tracker:
             if pose[1].mean() >= _DROP * track.anchor_score:
                 track.age += 1
                 return box, pose
-        box = self.pose.window(track.detected(slot.detector.detect([frame])[0][slot.row]), frame)
+        (found,) = slot.detector.detect([frame])
+        track.has_company = len(found) > sum(each.detector is slot.detector for each in self.slots)
+        box = self.pose.window(track.detected(found[slot.row]), frame)
         pose = estimate(box)
         track.anchor, track.anchor_score = track.centre, float(pose[1].mean())
         return box, pose

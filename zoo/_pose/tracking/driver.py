@@ -26,7 +26,7 @@ from zoo._pose.tracking.outputs.layouts import MARS_PARTS, Destination, destinat
 from zoo._pose.tracking.outputs.results import Results, is_result
 from zoo._pose.tracking.outputs.tables import blanked
 from zoo._pose.tracking.progress import ProgressLog
-from zoo._pose.tracking.run import Run, SavedRun
+from zoo._pose.tracking.run import FINDINGS, Run, SavedRun
 from zoo._pose.tracking.tasks import Split, VideoTask
 
 _MOST_WORKERS = 256
@@ -37,6 +37,7 @@ class Tracking:
 
     A result holds `frame` and its `time` in seconds. For each animal it has `keypoints` [x or y][part] in pixels,
     `scores`, the normalised `bbox`, `bscores`, whether its detector ran (`detected`), and whether that `found` it.
+    `more_animals` says whether the frame seems to show more than the pipeline has.
     One that was not found has NaN for its points, scores and box, except in MARS's layout. A frame that cannot be read
     has a result too, in which no animal is found.
     """
@@ -53,6 +54,10 @@ class Tracking:
         """The ranges [A, B], without B, of the frames that are missing or cannot be read."""
         self.damaged: list[list[int]] = []
         """Those of the frames that were decoded from damaged data."""
+        self.possible_swaps: list[dict[str, Any]] = []
+        """The stretches in which `animals` may have been exchanged, each with its `frames`."""
+        self.more_animals: list[list[int]] = []
+        """The ranges of the frames that show more animals than the pipeline has."""
         self._rows = self._all_rows(run, files)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
@@ -70,7 +75,7 @@ class Tracking:
             for row in rows:
                 yield row if run.job.layout == "mars" else blanked(row, math.nan)
         self.files = files
-        self.truncated, self.unread, self.damaged = (run.about[key] for key in ("truncated", "unread", "damaged"))
+        vars(self).update({key: run.about[key] for key in FINDINGS})
 
 
 def track_video(job: TrackingJob, path: Path, out: Path | None, progress: Progress) -> Tracking:

@@ -98,7 +98,7 @@ class PieceTracker:
         animals, parts = self.pipeline.estimate([np.zeros((64, 64, 3), np.uint8)]).scores.shape[1:]
         shapes = {"keypoints": (2, parts), "scores": (parts,), "bbox": (4,), "bscores": ()}
         row = {key: np.zeros((animals, *shape)).tolist() for key, shape in shapes.items()}
-        return row | {"detected": [False] * animals, "found": [False] * animals}
+        return row | {"detected": [False] * animals, "found": [False] * animals, "more_animals": False}
 
     def _frames(self, pending: collections.deque[tuple[Decoded, Line]]) -> Iterator[Array]:
         if self.job.stop is not None and self.piece.start >= self.job.stop:

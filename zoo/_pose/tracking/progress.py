@@ -12,7 +12,7 @@ from typing import Any
 from zoo._core.errors import ZooError, summary
 from zoo._core.records import Progress
 from zoo._pose.tracking.outputs.journal import frames_in
-from zoo._pose.tracking.run import Listener
+from zoo._pose.tracking.run import FINDINGS, Listener
 from zoo._pose.tracking.tasks import Finished
 
 _REPORT_SECONDS = 2
@@ -70,7 +70,7 @@ class ProgressLog:
             entry["status"] = "skipped" if result.was_there else "tracked"
             entry["frames"] = about["frames"] - frames_in(about["unread"])
             entry["low_confidence"] = about["low_confidence"]["share"]
-            entry |= {key: about[key] for key in ("truncated", "unread", "damaged")}
+            entry |= {key: about[key] for key in FINDINGS}
             entry |= {"files": self.files[index], "notes": result.notes}
             return
         entry |= {"status": "failed", "error": cause_of(result)}

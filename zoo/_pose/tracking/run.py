@@ -16,6 +16,7 @@ from zoo._media.video import Video
 from zoo._media.video.reader import NeedsWholePass
 from zoo._pose.pipeline.loading import LoadedPipeline
 from zoo._pose.pipeline.networks import MARS_SCALING
+from zoo._pose.tracking.identity import IdentityWatch, notes_on
 from zoo._pose.tracking.job import TrackingJob
 from zoo._pose.tracking.outputs.journal import Flaws, Journal, OtherRun, frames_in, unfinished_range
 from zoo._pose.tracking.outputs.kinds import OUTPUTS
@@ -37,6 +38,8 @@ _IDENTITY = {
     "bit_depth": "with another --bit-depth",
 }
 """What makes a result the same, apart from its frames, and how to say that it differs."""
+FINDINGS = ("truncated", "unread", "damaged", "possible_swaps", "more_animals")
+"""What a result says of its frames. The last two are None in that of a release which did not look for them."""
 
 
 class Listener(NamedTuple):
@@ -56,6 +59,7 @@ class Run:
         self.video, self._listener = video, listener
         self.names = Names(pipeline.animals, pipeline.parts)
         self.notes = [*pipeline.untrained_notes, *pipeline.notes, *filter(None, [video.reader.note])]
+        self._watch = IdentityWatch(pipeline.animals, pipeline.description.kinds)
         self.about: dict[str, Any] = {}
         """Once it is finished: what its .json says of itself."""
 
@@ -65,6 +69,7 @@ class Run:
         for line in tracker.lines(None):
             count += 1
             flaws.add(line)
+            self._watch.add(line)
             yield line["row"]
         self._conclude(count, flaws, tracker.video.warning, tracker.video.problem)
 
@@ -78,7 +83,9 @@ class Run:
             asked = f" from {first} to {stop - 1}" if stop else f" from {first} on" if first else ""
             raise ZooError(problem or flaws.cause or f"{self.video.path} has no frames{asked}.")
         self.notes += filter(None, [warning, *flaws.notes(self.video.path.name), problem])
-        self.about = {"truncated": problem is not None, "unread": flaws.unread, "damaged": flaws.damaged}
+        findings = self._watch.findings()
+        self.notes += notes_on(findings, self.video.path.name, len(self.names.animals))
+        self.about = {"truncated": problem is not None, "unread": flaws.unread, "damaged": flaws.damaged, **findings}
 
 
 class SavedRun(Run):
@@ -128,7 +135,9 @@ class SavedRun(Run):
         return {key: identity.get(key) for key in (*_IDENTITY, "range", "first_frame")}
 
     def _misreading(self, about: dict[str, Any]) -> str | None:
-        """Say what is wrong with a result of the releases that did not record `unread`."""
+        """Say what is wrong with a result of an earlier release."""
+        if about and "possible_swaps" not in about and self.job.is_from_file and not self.job.pipeline.has_identities:
+            return "did not note where animals that look alike may have been exchanged"
         if not about or "unread" in about:
             return None
         if about["truncated"]:
@@ -176,7 +185,7 @@ class SavedRun(Run):
             return False
         if results.journal.exists():
             self._journal()  # Another run's is not discarded.
-        self.about = {"unread": [], "damaged": []} | about
+        self.about = {"unread": [], "damaged": [], "possible_swaps": None, "more_animals": None} | about
         self.notes = list(dict.fromkeys([*about["notes"], *filter(None, [self.video.reader.note])]))
         present = results.unchanged().keys() - set(about.get("outdated", ()))
         # The tables of version 1 have coordinates for an animal that was not found.
@@ -225,10 +234,13 @@ class SavedRun(Run):
     def _remaining_rows(self, journal: Journal) -> Iterator[Row]:
         """Go on from the journal's end to the video's, with the pieces that fit, and then write the files."""
         resumed = journal.count
+        for line in journal.lines():
+            self._watch.add(line)
         with journal.appending() as append:
             lines = PieceJoiner(self.job, self.results, journal, self._tracker, self._piece_journal)
             for line in lines:
                 append({key: value for key, value in line.items() if key != "mark"})
+                self._watch.add(line)
                 yield line["row"]
         if journal.count == frames_in(journal.flaws.unread):
             self.results.discard_unfinished()
@@ -247,12 +259,14 @@ class SavedRun(Run):
             **summary,
             "started": self.video.reader.started,
             **self.names._asdict(),
-            **{key: self.about[key] for key in ("truncated", "unread", "damaged")},
+            "identities": not self.job.is_from_file or self.job.pipeline.has_identities,
+            **{key: self.about[key] for key in FINDINGS},
             "notes": list(self.notes),
             "outdated": list(outdated),
         }
         video, progress = copy.copy(self.video), self._listener.progress
-        tracked = TrackedVideo(rows, self.names, self._edges, video, self.job.first, self.job.min_score, progress)
+        swaps, job = self.about["possible_swaps"] or [], self.job
+        tracked = TrackedVideo(rows, self.names, self._edges, video, job.first, job.min_score, swaps, progress)
         if is_new:
             results.write(tracked, self.about, self._loss)
         else:

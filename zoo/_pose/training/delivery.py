@@ -16,8 +16,9 @@ from zoo._inference.tasks import TASKS
 from zoo._media.labels import read_labels
 from zoo._pose.pipeline.pipeline_file import Animal, Pipeline, Pose
 from zoo._pose.training.folder import Plan, TrainingFolder
-from zoo._store.build_folder import Build
+from zoo._pose.training.planning import CENTRE_CHANNEL, FIRST_NAMED_CHANNEL, SIZE_CHANNEL, named_maps
 from zoo.validation.accuracy.labelled import LabelledPoses
+from zoo.validation.accuracy.labelled.poses import neutral_names
 
 
 def save_checkpoint(folder: TrainingFolder, name: str, variables: dict[str, Array], inputs: Array) -> None:
@@ -30,7 +31,7 @@ def save_checkpoint(folder: TrainingFolder, name: str, variables: dict[str, Arra
 
 
 def build_network(
-    build: Callable[..., Build], folder: TrainingFolder, name: str, targets: Sequence[str], parts: Sequence[str]
+    build: Callable[..., object], folder: TrainingFolder, name: str, targets: Sequence[str], parts: Sequence[str]
 ) -> None:
     """Build it with `zoo.build`, which the caller hands in, and check each artifact on the network's own inputs."""
     names_file, labels = folder.scratch("labels") / "parts.json", None
@@ -58,25 +59,20 @@ def build_network(
         ) from error
 
 
-def map_names(labels: LabelledPoses, plan: Plan) -> list[str]:
-    if plan.pose.parts == len(labels.parts):
-        return list(labels.parts)
-    return [f"{animal} {part}" for animal in labels.animals for part in labels.parts]
-
-
 def describe(labels: LabelledPoses, plan: Plan, model_labelled: bool, folder: Path) -> Pipeline:
-    animals, maps = [Animal(name=labels.animals[0])], len(plan.animal_sizes)
+    """Animals keep their names only if the labels have identities."""
+    animals, is_named = [Animal(name=labels.animals[0])], named_maps(labels) > 0
     if plan.locator:
+        count = len(labels.animals)
         animals = [
             Animal(
                 name=name,
                 detector=folder / "locator",
-                channel=number % maps,
-                size=plan.animal_sizes[number % maps],
-                size_channel=maps + number % maps,
-                pose_channel=number * len(labels.parts) if plan.pose.parts > len(labels.parts) else None,
+                channel=FIRST_NAMED_CHANNEL + number if is_named else CENTRE_CHANNEL,
+                size=plan.animal_sizes[0],
+                size_channel=SIZE_CHANNEL,
             )
-            for number, name in enumerate(labels.animals)
+            for number, name in enumerate(labels.animals if is_named or count == 1 else neutral_names(count))
         ]
     return Pipeline(
         parts=labels.parts,

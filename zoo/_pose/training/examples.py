@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import functools
 import math
+import os
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -13,19 +15,37 @@ from PIL import Image
 from zoo._core.counting import ceil_div
 from zoo._core.errors import ZooError
 from zoo._core.records import Array
-from zoo._media.images.reading import read_image
+from zoo._media.video.single_frames import VideoFrame, read_still
 from zoo._pose.pipeline import centred_geometry
-from zoo._pose.training import anatomy
+from zoo._pose.training.cutouts import Cutout, cut_out
 from zoo._pose.training.folder import NetworkPlan, Plan
-from zoo._pose.training.planning import STRIDE, animal_lengths
+from zoo._pose.training.planning import (
+    CENTRE_CHANNEL,
+    FIRST_NAMED_CHANNEL,
+    LEAST_SIDE,
+    SIZE_CHANNEL,
+    STRIDE,
+    animal_boxes,
+    named_maps,
+)
+from zoo._pose.training.viewpoint import SMALL_TURN
 from zoo.validation.accuracy.labelled import LabelledFrame, LabelledPoses
 
 _SIGMA = 1.5
 """Of a peak, in cells."""
 _PEAK_WEIGHT = 10.0
 """How much more a peak counts than the background, on a map of 32x32 cells."""
-_NEIGHBOUR = 0.5
-"""The height of the peaks of an animal that the crop is not about. Where looks do not tell, the middle one wins."""
+_CONTACTS = float(os.environ.get("X_CONTACTS", 0.5))
+"""The share of examples in which another animal is laid against one."""
+_CONTACT_RADII = (0.9, 2.8)
+"""Between the two centres, in radii of the body."""
+_CUTOUTS = 200
+_ANYWHERE = 0.25
+"""The share of a locator's windows that need not be near an animal."""
+_PEOPLES_WEIGHT = 4
+"""How much more often a frame that a person labelled is drawn than a model's."""
+_CENTRE_ERROR = float(os.environ.get("X_SHIFT", 0.6))
+"""Of the body's radius: how far a crop among several animals moves, at most."""
 _DETAIL = 1.25
 """Images are kept this much finer than the network's input, since turning them blurs them."""
 _CROP_REACH = 1.9
@@ -47,16 +67,44 @@ class Crop(NamedTuple):
     """The part of a frame that a network sees when nothing is varied."""
 
     frame: int
-    animal: int
+    animal: int | None
+    """None for the whole frame."""
     box: Array
     """Normalised."""
 
 
 def frame_pixels(frame: LabelledFrame, bit_depth: int | None) -> Array:
     try:
-        return read_image(frame.image, bit_depth)
+        return read_still(frame.image, bit_depth)
     except ZooError as error:
         raise ZooError(f"{frame.origin}: {error}") from error
+
+
+class Placed(NamedTuple):
+    """An animal in an example."""
+
+    animal: int
+    points: Array
+    centre: Array
+    """Both in the input's pixels."""
+    side: float
+    """Of its box, in the frame's pixels."""
+
+
+class Transform(NamedTuple):
+    """An input pixel p shows the frame's point `linear @ p + offset`."""
+
+    linear: Array
+    offset: Array
+
+    def of_image(self, source: Image.Image, box: Array, size: tuple[int, int]) -> Image.Image:
+        """`source` shows the part `box` of the frame."""
+        to_source = source.size / (box[2:] - box[:2])
+        matrix = np.column_stack([self.linear, self.offset - box[:2]]) * to_source[:, None]
+        return source.transform(size, Image.Transform.AFFINE, matrix.ravel().tolist(), Image.Resampling.BILINEAR)
+
+    def of_points(self, points: Array) -> Array:
+        return np.asarray((points + centred_geometry.PIXEL_CENTRE - self.offset) @ np.linalg.inv(self.linear).T)
 
 
 class Examples(ABC):
@@ -68,71 +116,140 @@ class Examples(ABC):
     reach: float
 
     def __init__(self, labels: LabelledPoses, plan: Plan, network: NetworkPlan, bit_depth: int | None) -> None:
-        self._labels, self._plan, self._network, self._bit_depth = labels, plan, network, bit_depth
-        self._lengths = animal_lengths(labels)
+        self._labels, self._plan, self._network = labels, plan, network
+        self._boxes, self._is_alone = animal_boxes(labels), len(labels.animals) == 1
+        self._pixels = functools.lru_cache(1)(lambda frame: frame_pixels(labels.frames[frame], bit_depth))
         self._views = self._find_views()
-        each = 4 * math.prod(network.size) * (_DETAIL * self.reach) ** 2
-        self._source = functools.lru_cache(int(_CACHE_BYTES / each))(self._read_source)
-        height, width = network.size
+        capacity = int(_CACHE_BYTES / (4 * math.prod(network.size) * (_DETAIL * self.reach) ** 2))
+        self._source = functools.lru_cache(capacity)(self._read_source)
+        if any(isinstance(frame.image, VideoFrame) for frame in labels.frames):
+            # A video is slow to read out of order, so it is read once, and only as much as can be kept.
+            kept = np.sort(np.random.default_rng(0).permutation(len(self._views))[:capacity])
+            self._views = [self._views[index] for index in kept]
+            for index in range(len(kept)):
+                self._source(index)
+        is_peoples = [labels.frames[view.frame].scores is None for view in self._views]
+        self._drawn = np.repeat(range(len(is_peoples)), 1 if all(is_peoples) else np.where(is_peoples, _PEOPLES_WEIGHT, 1))
+        self._cutout = functools.lru_cache(2 * _CUTOUTS)(self._cut_out)
+        self._donors = {} if self._is_alone else self._find_donors()
+        self.size = height, width = self._example_size()
         self._noise = np.random.default_rng(0).standard_normal(4 * height * width, np.float32)
         self._peak_weight = _PEAK_WEIGHT * max(math.sqrt(height * width) / STRIDE / 32, 1)
 
+    def _example_size(self) -> tuple[int, int]:
+        return self._network.size
+
     def _find_views(self) -> list[Crop]:
-        return [Crop(index, 0, np.array([0.0, 0.0, 1.0, 1.0])) for index in range(len(self._labels.frames))]
+        return [Crop(index, None, np.array([0.0, 0.0, 1.0, 1.0])) for index in range(len(self._labels.frames))]
+
+    def _animals_in(self, view: Crop) -> list[int]:
+        """Those that its targets are about."""
+        is_there = ~np.isnan(self._boxes.sides[view.frame])
+        return np.flatnonzero(is_there).tolist() if view.animal is None else [view.animal]
+
+    def _find_donors(self) -> dict[tuple[int, int], list[tuple[int, int]]]:
+        """For each size of frame, the views and animals that can be cut out best: those far from any other."""
+        room = defaultdict(list)
+        for index, view in enumerate(self._views):
+            centres = self._boxes.centres[view.frame]
+            for animal in self._animals_in(view):
+                nearest = np.sort(np.hypot(*(centres - centres[animal]).T))[1]
+                room[self._labels.frames[view.frame].size].append((-np.nan_to_num(nearest), index, animal))
+        halves = {size: sorted(each)[: ceil_div(len(each), 2)] for size, each in room.items()}
+        return {size: [x[1:] for x in half[:: ceil_div(len(half), _CUTOUTS) | 1]] for size, half in halves.items()}
 
     @abstractmethod
-    def _targets(self, view: Crop, points: Array, is_mirrored: bool, zoom: float) -> tuple[Array, Array]:
-        """`points` are all the frame's, in the input's pixels. Return targets and weights [height, width, channels]."""
+    def _targets(self, view: Crop, animals: list[Placed], is_mirrored: bool, zoom: float) -> tuple[Array, Array]:
+        """Return targets and weights [height, width, channels]."""
 
     def plain(self, most: int) -> Array:
         """Return well-spread inputs just as tracking makes them, as images [count, height, width, 3]."""
         views = self._views[:: ceil_div(len(self._views), most)]
-        crops = (
-            centred_geometry.crop(frame_pixels(self._labels.frames[v.frame], self._bit_depth), v.box) for v in views
-        )
+        crops = (centred_geometry.crop(self._pixels(view.frame), view.box) for view in views)
         return np.stack([np.asarray(centred_geometry.resized(crop, *self._network.size)) for crop in crops])
 
     def batch(self, random: np.random.Generator) -> Batch:
-        chosen = random.integers(len(self._views), size=self._plan.batch)
+        chosen = self._drawn[random.integers(len(self._drawn), size=self._plan.batch)]
         return Batch(*(np.stack(part) for part in zip(*(self._example(int(i), random) for i in chosen), strict=True)))
 
     def _read_source(self, index: int) -> tuple[Image.Image, Array]:
         """Return the view with its surroundings, shrunk as tracking shrinks it, and their box in the frame's pixels."""
         view = self._views[index]
-        frame = self._labels.frames[view.frame]
-        size, box = np.array(frame.size), view.box
+        size, box = np.array(self._labels.frames[view.frame].size), view.box
         if self.reach > 1:
             box = centred_geometry.window(box, self.reach, size)
-        pixels = centred_geometry.crop(frame_pixels(frame, self._bit_depth), box)
+        pixels = centred_geometry.crop(self._pixels(view.frame), box)
         wanted = np.minimum(np.array(self._network.size) * _DETAIL * self.reach, pixels.shape[:2])
         image = centred_geometry.resized(pixels, *np.rint(wanted).astype(int).tolist())
-        is_grey = (pixels[..., 0] == pixels[..., 1]).all() and (pixels[..., 0] == pixels[..., 2]).all()
+        red, green, blue = np.asarray(image).transpose(2, 0, 1)
+        is_grey = (red == green).all() and (red == blue).all()
         return image.getchannel(0) if is_grey else image, box * np.tile(size, 2)
 
+    def _cut_out(self, index: int, animal: int) -> Cutout:
+        pose, body = self._labels.frames[self._views[index].frame].points[animal], self._boxes.body
+        return cut_out(*self._source(index), pose + centred_geometry.PIXEL_CENTRE, body.parts, body.radius)
+
     def _example(self, index: int, random: np.random.Generator) -> tuple[Array, Array, Array]:
-        view, (height, width) = self._views[index], self._network.size
-        frame = self._labels.frames[view.frame]
-        low, high = view.box.reshape(2, 2) * frame.size
-        # An input pixel p shows the frame's point `linear @ p + offset`.
-        angle = math.radians(self._plan.rotation) * random.uniform(-1, 1) * self._turning(random)
+        view, (height, width) = self._views[index], self.size
+        low, high = view.box.reshape(2, 2) * self._labels.frames[view.frame].size
+        turn = self._turn(random)
         zoom = self.zoom ** random.uniform(-1, 1)
         is_mirrored = self._plan.mirror is not None and random.random() < 0.5
-        scale = (high - low) / (width, height) * zoom * random.uniform(0.95, 1.05, 2) * (-1 if is_mirrored else 1, 1)
-        linear = np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]]) * scale
-        middle = (low + high) / 2 + (high - low) * self.shift * random.triangular(-1, 0, 1, 2)
-        offset = middle - linear @ (width / 2, height / 2)
+        scale = (high - low) / self._network.size[::-1] * zoom * random.uniform(0.95, 1.05, 2)
+        scale[0] *= -1 if is_mirrored else 1
+        middle = self._middle(view, low, high, random)
+        transform = Transform(turn * scale, middle - turn * scale @ (width / 2, height / 2))
+        image = transform.of_image(*self._source(index), (width, height))
+        animals = [self._placed(view, animal, transform) for animal in self._animals_in(view)]
+        if self._donors and random.random() < _CONTACTS:
+            self._add_contact(image, index, transform, scale, animals, random)
+        return self._relit(np.atleast_3d(np.asarray(image)), random), *self._targets(view, animals, is_mirrored, zoom)
 
-        source, box = self._source(index)
-        to_source = source.size / (box[2:] - box[:2])
-        matrix = np.column_stack([linear, offset - box[:2]]) * to_source[:, None]
-        image = source.transform(
-            (width, height), Image.Transform.AFFINE, matrix.ravel().tolist(), Image.Resampling.BILINEAR
-        )
-        points = (frame.points + centred_geometry.PIXEL_CENTRE - offset) @ np.linalg.inv(linear).T
-        return self._relit(np.atleast_3d(np.asarray(image)), random), *self._targets(view, points, is_mirrored, zoom)
+    def _placed(self, view: Crop, animal: int, transform: Transform) -> Placed:
+        points, centre = self._labels.frames[view.frame].points[animal], self._boxes.centres[view.frame, animal]
+        side = self._boxes.sides[view.frame, animal]
+        return Placed(animal, transform.of_points(points), transform.of_points(centre), side)
+
+    def _add_contact(
+        self,
+        image: Image.Image,
+        index: int,
+        transform: Transform,
+        scale: Array,
+        animals: list[Placed],
+        random: np.random.Generator,
+    ) -> None:
+        """Lay another animal against one of `animals`, over or under it, and add it to them."""
+        donors = self._donors[self._labels.frames[self._views[index].frame].size]
+        (donor, animal), touched = donors[random.integers(len(donors))], animals[random.integers(len(animals))]
+        body, linear = self._boxes.body, self._turn(random) * scale
+        radius = body.radius / np.abs(scale).mean()
+        way = radius * random.uniform(*_CONTACT_RADII) * np.exp(2j * math.pi * random.random())
+        centre = self._boxes.centres[self._views[donor].frame, animal] + centred_geometry.PIXEL_CENTRE
+        own = Transform(linear, centre - linear @ (touched.centre + np.array([way.real, way.imag])))
+        added = self._placed(self._views[donor], animal, own)
+        pairs = [pair for each in animals for pair in ((each, added), (added, each))]
+        if any((np.hypot(*(a.points[body.parts] - b.centre).T) < radius / 3).any() for a, b in pairs):
+            return  # One would lie across the other's middle, and nothing would say which is meant.
+        layers = [own.of_image(*self._cutout(donor, animal), image.size)]
+        if random.random() < 0.3:
+            layers.append(transform.of_image(*self._cut_out(index, touched.animal), image.size))
+        for layer in layers:
+            image.paste(layer.convert(image.mode), mask=layer.getchannel("A"))
+        animals.append(added)
+
+    def _middle(self, view: Crop, low: Array, high: Array, random: np.random.Generator) -> Array:
+        """Return the frame's point that comes to lie in the middle, for a view with these corners."""
+        return np.asarray((low + high) / 2 + (high - low) * self.shift * random.triangular(-1, 0, 1, 2))
+
+    def _turn(self, random: np.random.Generator) -> Array:
+        angle = math.radians(self._plan.rotation) * random.uniform(-1, 1) * self._turning(random)
+        return np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
 
     def _turning(self, random: np.random.Generator) -> float:
-        return 1.0
+        """Return the share of the plan's rotation that this example may get."""
+        is_upright = self._plan.upright_share and random.random() < self._plan.upright_share
+        return SMALL_TURN / self._plan.rotation if is_upright else 1.0
 
     def _relit(self, pixels: Array, random: np.random.Generator) -> Array:
         """Another day's light and another camera's noise. Hues stay, since they may be what tells animals apart."""
@@ -145,7 +262,7 @@ class Examples(ABC):
 
     def _peaks(self, points: Array) -> Array:
         """Return a map for each point. One without a label gets an empty map, so a hidden part gets a low score."""
-        height, width = (side // STRIDE for side in self._network.size)
+        height, width = (side // STRIDE for side in self.size)
         cells = np.nan_to_num(points / STRIDE - 0.5, nan=-1e3)
         across, down = (
             np.exp(-np.minimum(np.square(np.arange(count)[:, None] - cells[:, axis]) / (2 * _SIGMA**2), 20))
@@ -155,14 +272,11 @@ class Examples(ABC):
 
 
 class PoseExamples(Examples):
-    def _targets(self, view: Crop, points: Array, is_mirrored: bool, zoom: float) -> tuple[Array, Array]:
-        if self._plan.mirror and is_mirrored:
-            points = points[:, list(self._plan.mirror)]
-        if self._labels.has_identities:
-            heights = np.where(np.arange(len(points)) == view.animal, 1, _NEIGHBOUR).repeat(points.shape[1])
-            targets = self._peaks(points.reshape(-1, 2)) * heights.astype(np.float32)
-        else:
-            targets = self._peaks(points[view.animal])
+    """Only the animal in the middle gets peaks, so the network learns to leave its neighbours' parts alone."""
+
+    def _targets(self, view: Crop, animals: list[Placed], is_mirrored: bool, zoom: float) -> tuple[Array, Array]:
+        points = animals[0].points
+        targets = self._peaks(points[list(self._plan.mirror)] if self._plan.mirror and is_mirrored else points)
         return targets, 1 + np.float32(self._peak_weight) * targets
 
 
@@ -179,35 +293,57 @@ class CropExamples(PoseExamples):
 
     def _find_views(self) -> list[Crop]:
         views = []
-        for index, animal in np.argwhere(~np.isnan(self._lengths)).tolist():
-            frame, side = self._labels.frames[index], self._plan.margin * self._lengths[index, animal]
-            middle = anatomy.centre(frame.points[animal]) + centred_geometry.PIXEL_CENTRE
-            views.append(Crop(index, animal, centred_geometry.square(middle, side, np.array(frame.size))))
+        for index, animal in np.argwhere(~np.isnan(self._boxes.sides)).tolist():
+            side, size = self._plan.margin * self._boxes.sides[index, animal], self._labels.frames[index].size
+            middle = self._boxes.centres[index, animal] + centred_geometry.PIXEL_CENTRE
+            views.append(Crop(index, animal, centred_geometry.square(middle, side, np.array(size))))
         return views
+
+    def _middle(self, view: Crop, low: Array, high: Array, random: np.random.Generator) -> Array:
+        if self._is_alone:
+            return super()._middle(view, low, high, random)
+        return np.asarray((low + high) / 2 + _CENTRE_ERROR * self._boxes.body.radius * random.triangular(-1, 0, 1, 2))
 
 
 class LocatorExamples(Examples):
-    """Its maps are a peak at each animal's centre, then for each the logarithm of its length over the usual one."""
+    """Its maps are a peak at each animal's centre, the logarithm of its size over the usual one, and `named_maps`."""
 
     shift, zoom, reach = 0.2, 1.3, 1.0
+
+    def _find_views(self) -> list[Crop]:
+        """Where a model's labels lack an animal it is mostly there, and would be taught as background."""
+        views, is_whole = super()._find_views(), ~np.isnan(self._boxes.sides).any(axis=1)
+        return [view for view in views if is_whole[view.frame] or self._labels.frames[view.frame].scores is None] or views
+
+    def _example_size(self) -> tuple[int, int]:
+        """Most of an arena is empty, and the same network runs on any size."""
+        return self._network.size if self._is_alone or os.environ.get("X_WHOLE") else (LEAST_SIDE, LEAST_SIDE)
+
+    def _middle(self, view: Crop, low: Array, high: Array, random: np.random.Generator) -> Array:
+        if self.size == self._network.size:
+            return super()._middle(view, low, high, random)
+        if random.random() < _ANYWHERE:
+            return random.uniform(low, high)
+        seen = (high - low) * self.size[::-1] / self._network.size[::-1]
+        centre = self._boxes.centres[view.frame, random.choice(self._animals_in(view))]
+        return np.asarray(centre + seen * random.uniform(-0.35, 0.35, 2))
 
     def _turning(self, random: np.random.Generator) -> float:
         return 1.0 if random.random() < 0.6 else 0.05  # The arena itself is mostly seen as it was filmed.
 
-    def _targets(self, view: Crop, points: Array, is_mirrored: bool, zoom: float) -> tuple[Array, Array]:
-        usual = self._plan.animal_sizes
-        present = np.flatnonzero(anatomy.is_labelled(points)).tolist()
-        peaks = self._peaks(np.array([anatomy.centre(points[animal]) for animal in present]))
-        centres, sizes = np.zeros((2, *peaks.shape[:2], len(usual)), np.float32)
-        longer = max(self._labels.frames[view.frame].size) * zoom
-        for animal, peak in zip(present, peaks.transpose(2, 0, 1), strict=True):
-            channel = animal % len(usual)  # Animals without identities share one map.
-            sizes[peak > centres[..., channel], channel] = math.log(
-                self._lengths[view.frame, animal] / longer / usual[channel]
-            )
-            centres[..., channel] = np.maximum(centres[..., channel], peak)
-        weights = [1 + np.float32(self._peak_weight) * centres, np.float32(self._peak_weight) * centres**2]
-        return np.concatenate([centres, sizes], axis=2), np.concatenate(weights, axis=2)
+    def _targets(self, view: Crop, animals: list[Placed], is_mirrored: bool, zoom: float) -> tuple[Array, Array]:
+        peaks = self._peaks(np.array([each.centre for each in animals]))
+        targets = np.zeros((*peaks.shape[:2], self._network.parts), np.float32)
+        centres, sizes = targets[..., CENTRE_CHANNEL], targets[..., SIZE_CHANNEL]
+        usual = max(self._labels.frames[view.frame].size) * zoom * self._plan.animal_sizes[0]
+        for each, peak in zip(animals, peaks.transpose(2, 0, 1), strict=True):
+            sizes[peak > centres] = math.log(each.side / usual)
+            np.maximum(centres, peak, out=centres)
+            if named_maps(self._labels):
+                np.maximum(own := targets[..., FIRST_NAMED_CHANNEL + each.animal], peak, out=own)
+        weights = 1 + np.float32(self._peak_weight) * targets
+        weights[..., SIZE_CHANNEL] = np.float32(self._peak_weight) * centres**2
+        return targets, weights
 
 
 def examples_for(name: str, labels: LabelledPoses, plan: Plan, bit_depth: int | None) -> Examples:

@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -25,6 +25,8 @@ TRAINING = "training.json"
 UNFINISHED = "unfinished"
 MODEL_LABELLED = "model-labelled"
 NETWORKS = ("locator", "pose")
+Against: TypeAlias = Literal["labels", "teacher"]
+"""People's labels, or a model's."""
 _RUN, _EARLIER = "run.json", "earlier"
 _OWN_WORK = re.compile(rf"(\.\d+\.)?(locator|pose)\.npz|\.\d+\.run\.json|labels|{MODEL_LABELLED}|{_EARLIER}")
 
@@ -49,11 +51,15 @@ class Plan(Record):
     locator: NetworkPlan | None
     """None where the animal fills the frame."""
     animal_sizes: tuple[float, ...]
-    """For each of the locator's maps: the usual length of its animal, as a share of the frame's longer side."""
+    """With a locator: the usual side of an animal's box, as a share of the frame's longer side."""
     margin: float
     rotation: float
+    upright_share: float = 0.0
+    """Of the examples: those that are turned only a little, where the labels do not show whether there is an up."""
     mirror: tuple[int, ...] | None
     """For each part, the one whose place it takes in a mirror image."""
+    mirror_obstacle: str | None = None
+    """Why the labels allow no mirroring."""
     locator_share: float
     """Of the time."""
     lanes: int
@@ -62,7 +68,7 @@ class Plan(Record):
 
 
 class HeldOut(Record):
-    against: Literal["labels", "teacher"]
+    against: Against
     frames: int
     error: PixelError
     """In pixels, from the whole frame, by the written pipeline."""

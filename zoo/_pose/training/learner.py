@@ -1,7 +1,10 @@
 """Gradient descent on the reference hourglass.
 
 TensorFlow gives the gradient of the very graph that `zoo build` exports, whose variables are placeholders. Their values
-and AdamW's moments are flat NumPy arrays. A small network gains little from sharing one batch between cores, so each
+and the optimiser's moments are flat NumPy arrays. The hidden kernels are updated by Muon, which in the few thousand
+steps that a CPU has time for gets further than AdamW, and the rest by AdamW.
+
+ A small network gains little from sharing one batch between cores, so each
 thread takes a batch of its own, and their gradients are averaged.
 """
 
@@ -9,6 +12,7 @@ from __future__ import annotations
 
 import math
 import os
+from collections import defaultdict
 from collections.abc import Mapping
 from concurrent.futures import Executor
 from typing import Any
@@ -26,6 +30,8 @@ from zoo.architectures.layers import batch_statistics
 from zoo.architectures.options import Options
 
 _MOMENTUM, _SQUARES_MOMENTUM, _WEIGHT_DECAY = 0.9, 0.99, 0.05
+_KERNEL_STEP = float(os.environ.get("X_MUON", 0.5))
+"""The root mean square of a hidden kernel's update, over the learning rate."""
 _STATISTICS_MOMENTUM = 0.98
 _PLAIN_GAIN = 0.05
 """The layers without batch norm start small, so that the first heatmaps are nearly empty, as the targets are."""
@@ -69,6 +75,7 @@ class Learner:
         self.mean, self.squares = np.zeros_like(self.values), np.zeros_like(self.values)
         self.statistics = np.zeros(sum(map(math.prod, self._statistics_shapes.values())), np.float32)
         self._decays = np.concatenate([np.full(x.size, _WEIGHT_DECAY * (x.ndim > 1), "f") for x in first.values()])
+        self._kernels = _hidden_kernels(self._shapes)
         self.steps = 0
 
     def _first_values(self, start: Mapping[str, Array]) -> dict[str, Array]:
@@ -101,7 +108,11 @@ class Learner:
         self.mean += (1 - _MOMENTUM) * (gradient - self.mean)
         self.squares += (1 - _SQUARES_MOMENTUM) * (gradient * gradient - self.squares)
         unbiased = math.sqrt(1 - _SQUARES_MOMENTUM**self.steps) / (1 - _MOMENTUM**self.steps)
-        self.values -= rate * (unbiased * self.mean / (np.sqrt(self.squares) + 1e-8) + self._decays * self.values)
+        update = unbiased * self.mean / (np.sqrt(self.squares) + 1e-8)
+        ahead = _MOMENTUM * self.mean + (1 - _MOMENTUM) * gradient
+        for places in self._kernels:
+            update[places] = _KERNEL_STEP * math.sqrt(places.shape[2]) * _orthogonalized(ahead[places])
+        self.values -= rate * (update + self._decays * self.values)
         self.statistics += max(1 - _STATISTICS_MOMENTUM, 1 / self.steps) * (statistics - self.statistics)
         return float(loss)
 
@@ -119,6 +130,25 @@ class Learner:
 
     def close(self) -> None:
         self._session.close()
+
+
+def _hidden_kernels(shapes: Mapping[str, Dimensions]) -> list[Array]:
+    """Return the places of those before a batch norm, as a stack of wide matrices for each shape."""
+    stacks = defaultdict(list)
+    for name, places in _split(np.arange(sum(map(math.prod, shapes.values()))), shapes).items():
+        if name.endswith("weights") and name.replace("/weights", "/biases") not in shapes:
+            matrix = places.reshape(-1, places.shape[-1])
+            stacks[tuple(sorted(matrix.shape))].append(matrix.T if len(matrix) > matrix.shape[1] else matrix)
+    return [np.array(stack) for stack in stacks.values()]
+
+
+def _orthogonalized(matrices: Array) -> Array:
+    """Bring each singular value near 1, by Muon's Newton-Schulz iteration (Jordan et al., 2024)."""
+    matrices = matrices / (np.linalg.norm(matrices, axis=(1, 2), keepdims=True) + 1e-12)
+    for _ in range(5):
+        gram = matrices @ matrices.transpose(0, 2, 1)
+        matrices = 3.4445 * matrices + (2.0315 * gram @ gram - 4.775 * gram) @ matrices
+    return matrices
 
 
 def _session(graph: Any, in_bf16: bool) -> Any:

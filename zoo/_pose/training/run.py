@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from zoo._core.errors import ZooError
+from zoo._core.errors import ZooError, abridge
 from zoo._core.files import content_hash
 from zoo._core.libraries import quiet
 from zoo._core.machine import this_machine
@@ -21,13 +21,13 @@ from zoo._pose.training import delivery, held_out
 from zoo._pose.training.dataset import Dataset, Splits
 from zoo._pose.training.examples import examples_for
 from zoo._pose.training.fitting import Budget, Clock, fit
-from zoo._pose.training.folder import TRAINING, HeldOut, Plan, Training, TrainingFolder, UnfinishedRun
-from zoo._pose.training.planning import SIDE_STEP, Resources, make_plan, pose_maps
+from zoo._pose.training.folder import TRAINING, Against, HeldOut, Plan, Training, TrainingFolder, UnfinishedRun
+from zoo._pose.training.planning import SIDE_STEP, Resources, make_plan
 from zoo._pose.training.start import Start, read_start
-from zoo._store.build_folder import Build
 from zoo._store.json_files import write_record
 from zoo._store.staging import staged
 from zoo.architectures.options import Options
+from zoo.validation.accuracy.labelled import LabelledPoses
 
 _MOST_MINUTES = 7 * 24 * 60
 _MOST_SIDE = 1024
@@ -69,7 +69,7 @@ class TrainingJob:
     threads: int
     bit_depth: int | None
     progress: Progress
-    build: Callable[..., Build]
+    build: Callable[..., object]
     """`zoo.build`, which lies in a layer above."""
 
     def request(self) -> dict[str, Any]:
@@ -116,7 +116,7 @@ class Trainer:
             self._notes.append(f"Resumed after {self._run.seconds:.0f} seconds.")
         splits = job.dataset.splits(self._folder, Settings(job.threads), self._teacher_has_time, job.progress)
         labels, has_gpu = splits.training, learner.has_gpu()
-        start = read_start(job.weights, job.asked, pose_maps(labels), has_gpu)
+        start = read_start(job.weights, job.asked, len(labels.parts), has_gpu)
         resources = Resources(job.minutes, job.threads, has_gpu)
         plan = self._run.plan or make_plan(labels, resources, start.options, job.rotation, job.mirror)
         self._save(plan=plan)
@@ -125,9 +125,15 @@ class Trainer:
         steps = {name: self._train_network(name, splits, plan, start, end) for name in names}
         for name in names:
             job.progress(f"Building and checking the {name} network")
-            parts = delivery.map_names(labels, plan) if name == "pose" else ()
+            parts = labels.parts if name == "pose" else ()
             delivery.build_network(job.build, self._folder, name, job.targets, parts)
-        errors = self._measure(splits, plan)
+        errors = self._measure(splits, labels, plan)
+        if confused := [held for held in errors if (held.swapped_frames or 0) > _MANY_SWAPS * held.frames]:
+            self._notes.append(
+                f"{abridge(labels.animals)} were taken for each other in {confused[0].swapped_frames} of "
+                f"{confused[0].frames} held-out frames, so they count as looking alike and get neutral names."
+            )
+            errors = self._measure(splits, labels := replace(labels, has_identities=False), plan)
         training = Training(
             request=self._run.request,
             model_labelled=splits.model_labelled,
@@ -139,7 +145,7 @@ class Trainer:
             seconds=round(clock.seconds, 1),
             held_out=errors,
             held_out_pictures=tuple(str(frame.image) for frame in splits.held.frames) if splits.held else (),
-            notes=(*splits.notes, *start.notes, *self._notes, *_warnings(plan, steps, errors, bool(start.variables))),
+            notes=(*splits.notes, *start.notes, *self._notes, *_warnings(plan, steps, bool(start.variables))),
         )
         write_record(training, self._folder.new / TRAINING)
         self._folder.publish()
@@ -179,7 +185,7 @@ class Trainer:
         def report(text: str) -> None:
             job.progress(f"Training the {name} network: {text}")
 
-        with contextlib.closing(Learner(network, (job.seed, len(name)), variables, job.bf16)) as learner:
+        with contextlib.closing(Learner(network.model_copy(update={"size": examples.size}), (job.seed, len(name)), variables, job.bf16)) as learner:
             if state:
                 learner.restore(state)
             rate = _FURTHER_TRAINING_RATE if variables else 1.0
@@ -187,27 +193,27 @@ class Trainer:
             delivery.save_checkpoint(self._folder, name, learner.variables(), inputs)
             return learner.steps
 
-    def _measure(self, splits: Splits, plan: Plan) -> tuple[HeldOut, ...]:
+    def _measure(self, splits: Splits, labels: LabelledPoses, plan: Plan) -> tuple[HeldOut, ...]:
         job = self._job
         job.progress("Measuring the error on frames that were held out")
-        described = delivery.describe(splits.training, plan, splits.model_labelled, self._folder.path)
-        pipeline, errors = open_pipeline(described, Settings(job.threads)), []
+        described = delivery.describe(labels, plan, splits.model_labelled, self._folder.path)
+        pipeline, sets = open_pipeline(described, Settings(job.threads)), list[tuple[Against, LabelledPoses]]()
         if splits.held:
-            against: Literal["labels", "teacher"] = "teacher" if splits.model_labelled else "labels"
-            errors.append(held_out.measure(pipeline, splits.held, against, job.bit_depth))
+            sets += [("teacher", splits.held)] if splits.is_taught else held_out.by_labeller(splits.held).items()
         if splits.test:
-            errors.append(held_out.measure(pipeline, splits.test, "labels", job.bit_depth))
-        return tuple(errors)
+            sets += held_out.by_labeller(splits.test).items()
+        return tuple(held_out.measure(pipeline, frames, against, job.bit_depth) for against, frames in sets)
 
 
-def _warnings(plan: Plan, steps: dict[str, int], errors: tuple[HeldOut, ...], had_a_start: bool) -> list[str]:
+def _warnings(plan: Plan, steps: dict[str, int], had_a_start: bool) -> list[str]:
     notes = []
     if not had_a_start and (seen := steps["pose"] * plan.lanes * plan.batch) < _FEW_EXAMPLES:
         notes.append(f"The pose network saw only {seen} examples, too few to learn well. Give it more time.")
-    for held in errors:
-        if held.swapped_frames and held.swapped_frames > _MANY_SWAPS * held.frames:
-            notes.append(
-                f"The animals were taken for each other in {held.swapped_frames} of {held.frames} held-out frames. "
-                "If they look alike, set `identity: false` in the project's config.yaml, and train again."
-            )
+    if plan.mirror_obstacle:
+        notes.append(f"Examples were not mirrored: {plan.mirror_obstacle}.")
+    if plan.upright_share:
+        notes.append(
+            "The labels do not show whether the animals are seen from above, so half of the examples were turned by "
+            "any angle. --rotation 180 suits a view from above, and --rotation 20 one from the side."
+        )
     return notes

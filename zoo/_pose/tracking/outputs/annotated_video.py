@@ -27,7 +27,9 @@ def _annotated(frame: Array, row: Row, tracked: TrackedVideo) -> Image.Image:
     canvas = Canvas(np.ascontiguousarray(frame))
     for animal in np.flatnonzero(row["found"]).tolist():
         box, (xs, ys), scores = (row[key][animal] for key in ("bbox", "keypoints", "scores"))
-        canvas.box(np.multiply(box, frame.shape[1::-1] * 2).tolist(), tracked.names.animals[animal], animal)
+        name = tracked.names.animals[animal]
+        is_unsure = any(x["frames"][0] <= row["frame"] < x["frames"][1] and name in x["animals"] for x in tracked.possible_swaps)
+        canvas.box(np.multiply(box, frame.shape[1::-1] * 2).tolist(), f"{name}?" if is_unsure else name, animal)
         confident = {part: (xs[part], ys[part]) for part, score in enumerate(scores) if score >= tracked.min_score}
         canvas.pose(confident, tracked.edges, animal)
     return canvas.image

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from zoo._core.libraries import require
 from zoo._pose.tracking.outputs.annotated_video import write_annotated_video
 from zoo._pose.tracking.outputs.layouts import Layout
+from zoo._pose.tracking.outputs.sleap_file import write_slp
 from zoo._pose.tracking.outputs.tables import TrackedVideo, write_csv, write_deeplabcut, write_mat
 
 
@@ -25,6 +26,7 @@ OUTPUTS = {
     "csv": Output(lambda tracked, path: write_csv(tracked.rows, path, tracked.names), layout="zoo"),
     "mat": Output(lambda tracked, path: write_mat(tracked.rows, path), layout="mars"),
     "dlc.csv": Output(lambda tracked, path: write_deeplabcut(tracked.rows, path, tracked.names), option="deeplabcut"),
+    "slp": Output(write_slp, option="slp", libraries=("sleap_io",)),
     "mp4": Output(write_annotated_video, option="annotate", libraries=("av",)),
 }
 """By the file's suffix."""

@@ -1,4 +1,4 @@
-"""Reading a finished tracking result: zoo's, MARS's, or the table of DeepLabCut or Lightning Pose."""
+"""Reading a finished tracking result: zoo's, MARS's, SLEAP's, or the table of DeepLabCut or Lightning Pose."""
 
 from __future__ import annotations
 
@@ -16,34 +16,50 @@ from zoo._core.records import Array
 from zoo._core.text import unescape_formula
 from zoo._pose.tracking.outputs.layouts import MARS_TOP_PARTS
 from zoo._pose.tracking.outputs.long_json import LongJson
+from zoo._pose.tracking.outputs.results import is_own_json
 from zoo._pose.tracking.outputs.tables import RESULT_VERSION
 from zoo.validation.accuracy.labelled.json_labels import entry
 from zoo.validation.accuracy.labelled.keypoint_table import KeypointTable
 from zoo.validation.accuracy.labelled.pose_files import is_json
+from zoo.validation.accuracy.labelled.sleap_instances import SUFFIX
+from zoo.validation.accuracy.labelled_tracks import read_sleap_tracks
 from zoo.validation.accuracy.spool import BLOCK_ROWS, Spool
 from zoo.validation.accuracy.tracks import Tracks
 
-_KINDS = "Name the .json of `zoo track` or of MARS, or the CSV of DeepLabCut. To evaluate a model, give --data PATH."
+_KINDS = (
+    "Name the .json of `zoo track` or of MARS, a .slp, or the CSV of DeepLabCut. To evaluate a model, give --data PATH."
+)
+_RESULTS, _TABLES = "*_pose*.json", (".csv", ".tsv", ".txt")
 _OWN_HEADER = b"frame,mouse,part,"
 _NO_BOX = 0.00011
 """Without a box, the first zoo gave a score of 0. MARS gives 0.0001 before its first box, and later the last one's."""
 
 
-def read_tracks(path: Path) -> Tracks:
+def is_tracking_result(path: Path) -> bool:
+    """By its name, as against a model."""
+    if path.is_dir():
+        return any(path.glob(_RESULTS))
+    return path.suffix.lower() in (SUFFIX, *_TABLES) or path.match(_RESULTS) or is_own_json(path)
+
+
+def read_tracks(path: Path, video_name: str | None = None) -> Tracks:
+    """`video_name` chooses among the videos of a SLEAP file."""
     if not path.exists():
         raise ZooError(f"{path} does not exist.")
     if path.is_dir():
-        inside = sorted(path.glob("*_pose*.json"))
+        inside = sorted(path.glob(_RESULTS))
         if len(inside) != 1:
             found = f"several tracking results ({abridge([file.name for file in inside])})" if inside else "no result"
             raise ZooError(f"{path} holds {found}. {_KINDS}")
         path = inside[0]
     head = check_not_a_stub(path)
+    if path.suffix.lower() == SUFFIX:
+        return read_sleap_tracks(path, video_name)
     if is_json(path):
         return _from_json(path)
     if head.startswith(_OWN_HEADER) and (main := path.with_suffix(".json")).is_file():
         return _from_json(main, stands_for=path)
-    if path.suffix.lower() not in (".csv", ".tsv", ".txt") or head.startswith(_OWN_HEADER):
+    if path.suffix.lower() not in _TABLES or head.startswith(_OWN_HEADER):
         raise ZooError(f"{path} is not a tracking result that zoo can compare. {_KINDS}")
     return _from_table(path)
 
@@ -107,6 +123,9 @@ def _from_json(path: Path, stands_for: Path | None = None) -> Tracks:
             about.get("video_sha256"),
             int(about.get("first_frame", 0)),
             MARS_TOP_PARTS if is_mars_top else (),
+            about.get("video"),
+            about.get("identities", True),
+            [each["frames"] for each in about.get("possible_swaps") or ()],
         )
 
 

@@ -45,6 +45,7 @@ class TrackedVideo(NamedTuple):
     video: Video
     first_frame: int
     min_score: float
+    possible_swaps: Sequence[dict[str, Any]]
     progress: Progress
 
 

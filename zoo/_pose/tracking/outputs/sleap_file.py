@@ -1,0 +1,82 @@
+"""A result as SLEAP's predictions, to proofread there. No track runs across a stretch of possible swaps."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from zoo._core.errors import ZooError
+from zoo._core.libraries import library
+from zoo._core.records import Array
+from zoo._media.video import Video
+from zoo._pose.tracking.outputs.tables import TrackedVideo
+
+
+def write_slp(tracked: TrackedVideo, path: Path) -> None:
+    sleap_io, frames, number = library("sleap_io"), [], tracked.first_frame
+    video, places = _described(sleap_io, tracked.video)
+    count = len(next(iter(tracked.rows()))["scores"][0])
+    parts = [*tracked.names.parts, *map(str, range(len(tracked.names.parts), count))]
+    skeleton = sleap_io.Skeleton(parts, [(parts[start], parts[end]) for start, end in tracked.edges], name="zoo")
+    swaps = list(tracked.possible_swaps)
+    names = [_track_names(animal, swaps, tracked.first_frame) for animal in tracked.names.animals]
+    tracks: dict[str, Any] = collections.defaultdict(sleap_io.Track)
+    for row in tracked.rows():
+        number, instances = row["frame"], []
+        for name, points, scores, is_found in zip(map(next, names), row["keypoints"], row["scores"], row["found"], strict=True):
+            if is_found:
+                tracks[name].name = name
+                instances.append(_instance(sleap_io, skeleton, np.array(points).T, np.array(scores), tracked, tracks[name]))
+        if instances:
+            frames.append(sleap_io.LabeledFrame(video, places.get(number, number), instances))
+    # SLEAP's "next suggestion" then goes from one stretch to the next.
+    starts = sorted({places.get(start, start) for start, _ in (each["frames"] for each in swaps) if not places or start in places})
+    about = {"frames": [tracked.first_frame, number + 1], "video_sha256": tracked.video.sha256, "possible_swaps": swaps}
+    labels = sleap_io.Labels(
+        frames,
+        videos=[video],
+        skeletons=[skeleton],
+        tracks=list(tracks.values()),
+        suggestions=[sleap_io.SuggestionFrame(video, start) for start in starts],
+        provenance={"zoo": about},
+    )
+    sleap_io.save_slp(labels, str(path), verbose=False)
+
+
+def _instance(sleap_io: Any, skeleton: Any, points: Array, scores: Array, tracked: TrackedVideo, track: Any) -> Any:
+    instance = sleap_io.PredictedInstance.from_numpy(points, skeleton, scores, float(scores.mean()), track)
+    # An unsure point is hidden, as SLEAP's own are. SLEAP drops an instance that shows none.
+    instance.points["visible"] = scores >= min(tracked.min_score, scores.max())
+    return instance
+
+
+def _track_names(animal: str, swaps: list[dict[str, Any]], frame: int) -> Iterator[str]:
+    """Yield one for each frame. A stretch has a track of its own, since the swap may be anywhere in it."""
+    name = animal
+    for start, stop in (each["frames"] for each in swaps if animal in each["animals"]):
+        if stop > frame:
+            yield from [name] * (start - frame)
+            yield from [f"{animal}, unsure from {max(start, frame)}"] * (stop - max(start, frame))
+            name, frame = f"{animal} from {stop}", stop
+    while True:
+        yield name
+
+
+def _described(sleap_io: Any, video: Video) -> tuple[Any, dict[int, int]]:
+    """Return it without opening it again, and for a folder each frame's place among the images."""
+    if (pixels := next(video.frames(), None)) is None:
+        raise ZooError(f"{video.path} has no frame that can be read.")
+    is_grey, reader = bool((pixels == pixels[..., :1]).all()), video.reader
+    files, is_folder = [file.absolute().as_posix() for file in reader.files], video.path.is_dir()
+    count = len(files) if is_folder else reader.declared or reader.index()[1]
+    stored = {"filename": files[0], "shape": [count, *pixels.shape[:2], 1 if is_grey else 3], "grayscale": is_grey}
+    if is_folder:
+        stored |= {"type": "ImageVideo", "filenames": files}
+    else:
+        stored |= {"type": "MediaVideo", "bgr": True, "dataset": "", "input_format": "", "fps": float(reader.rate)}
+    places = {frame.number: place for place, frame in zip(range(count), reader.read(None), strict=False)} if is_folder else {}
+    return sleap_io.Video(files if is_folder else files[0], backend_metadata=stored, open_backend=False), places
