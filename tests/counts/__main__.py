@@ -65,6 +65,11 @@ def mice(count, work):
     assert_prints("| int8 | hourglass.onnx | pass", count.main, work)
 
 
+def pairs(count, work):
+    needs_shared()
+    assert_prints("| flies | ", count.main, work, ["flies"])
+
+
 def int8_gate(count, work):
     needs_shared()
     assert_prints("| Points lost |", count.main, [tiny_timm_model()])

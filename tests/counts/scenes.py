@@ -47,8 +47,6 @@ def main(work, scenes):
     for name, (scene, count) in scenes.items():
         data = scene.project(work / name / "data", count)
         test = dataclasses.replace(scene, missing=0).project(work / name / "test", TEST_IMAGES, seed=1)
-        for project in (data, test) if name == "alike" else ():
-            (project / "config.yaml").write_text("identity: false")
         done = zoo.train(data, work / name / "out", test=test, threads=1, **TRAINING)
         plan, error, swapped = done["plan"], done["held_out"][0]["error"], ""
         if len(scene.coats) > 1:

@@ -29,7 +29,9 @@ def model_of_predictor(name: str, predictor: Predictor, progress: Progress = lam
         return predictor.stream(images, top=most, threshold=0) if most else predictor.stream(images)
 
     finds_one_pose = task.finds == "poses" and task.top == 1
-    return Model(name, task.finds, predict, tuple(info["labels"]), count, finds_one_pose=finds_one_pose, progress=progress)
+    return Model(
+        name, task.finds, predict, tuple(info["labels"]), count, finds_one_pose=finds_one_pose, progress=progress
+    )
 
 
 def model_of_runner(name: str, runner: Runner, bit_depth: int | None) -> Model:

@@ -36,16 +36,6 @@ def part_order(
     return [keys.index(spelling_key(part)) for part in wanted]
 
 
-def is_paired_by_name(ours: Sequence[str], theirs: Sequence[str], has_identities: bool | None) -> bool:
-    """Where labels do not say whether their names hold, they are taken at their word if they are ours.
-
-    Pairing by nearness would hide each swap.
-    """
-    if has_identities is not None:
-        return has_identities
-    return bool(set(map(spelling_key, ours)) & set(map(spelling_key, theirs)))
-
-
 def animal_pairs(model: str, ours: Sequence[str], theirs: Sequence[str]) -> dict[int, int]:
     """Return our animal for each of theirs that has one. It holds for all frames, so a swap counts as an error."""
     if len(ours) == len(theirs) == 1:

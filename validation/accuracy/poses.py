@@ -87,8 +87,8 @@ class PoseScorer:
             self._animal_pairs(model)
 
     def _is_named(self, model: Model) -> bool:
-        is_named = pairing.is_paired_by_name(model.animals, self._labels.animals, self._labels.has_identities)
-        return bool(model.animals) and model.has_identities and is_named
+        """Labels that do not say whether their names hold are taken at their word: nearness would hide each swap."""
+        return bool(model.animals) and model.has_identities and self._labels.has_identities is not False
 
     def _margin(self, model: Model) -> float | None:
         if model.animals:  # A pipeline cuts its own crops.
@@ -112,7 +112,9 @@ class PoseScorer:
     def score(self, model: Model) -> Score:
         frames, margin = self._labels.frames, self._margin(model)
         if margin is None:
-            images = (x if isinstance(x, Path) else Image.fromarray(read_still(x, self._bit_depth)) for x in self.images)
+            images = (
+                x if isinstance(x, Path) else Image.fromarray(read_still(x, self._bit_depth)) for x in self.images
+            )
             predictions = model.predictions(images, len(self.images), _MOST_POSES)
             found = {image: self._poses(model, x) for image, x in zip(self.images, predictions, strict=True)}
             predicted, notes = self._paired(model, [found[frame.image] for frame in frames])

@@ -45,7 +45,9 @@ class SwapCounter:
                 runs[-1].last, runs[-1].matches = self._count + int(same[-1]), runs[-1].matches + len(same)
         self._count += len(theirs)
 
-    def swaps(self, frames: Array, listed: Sequence[Sequence[int]], their_breaks: Sequence[Sequence[int]]) -> list[Swap]:
+    def swaps(
+        self, frames: Array, listed: Sequence[Sequence[int]], their_breaks: Sequence[Sequence[int]]
+    ) -> list[Swap]:
         """`frames` are the numbers of those that were added. The others are ranges where identity is not claimed."""
 
         def is_lasting(run: _Run) -> bool:
@@ -79,4 +81,6 @@ def note_on(swaps: Sequence[Swap]) -> str:
         return f"{len(own)} ({abridge([f'frames {x.frames[0]} to {x.frames[1] - 1}' for x in own], 8)})" if own else "0"
 
     listed, silent = ([each for each in swaps if each.listed == value] for value in (True, False))
-    return f"Lasting swaps of animals: {told(listed)} in stretches that it lists as unsure, and {told(silent)} elsewhere."
+    return (
+        f"Lasting swaps of animals: {told(listed)} in stretches that it lists as unsure, and {told(silent)} elsewhere."
+    )

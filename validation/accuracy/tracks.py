@@ -72,9 +72,7 @@ def compare_tracks(
     parts = chosen_names(their_names, only, "part")
     order = pairing.part_order(str(ours.path), names, len(names), their_names, parts, "in a pipeline file")
     animals, their_animals = ours.animals, reference.animals
-    is_named = is_renamed or all(
-        pairing.is_paired_by_name(animals, their_animals, each.has_identities) for each in (ours, reference)
-    )
+    is_named = is_renamed or False not in (ours.has_identities, reference.has_identities)
     pairs = pairing.animal_pairs(str(ours.path), animals, their_animals) if is_named else {}
     is_tracked = np.ones((len(frames), len(their_animals)), bool)
     if reference.labelled is not None and reference.is_tracked is not None:
@@ -104,7 +102,7 @@ def compare_tracks(
     if extra:
         notes.append(f"It has {extra} points where the other has none. They are not counted.")
     if not is_named and max(len(animals), len(their_animals)) > 1:
-        notes.append("The animals have no names in common, so in each frame they are paired with the nearest.")
+        notes.append("The animals look alike or have no names, so in each frame they are paired with the nearest.")
     swaps = counter.swaps(frames, ours.breaks, reference.breaks) if counter else None
     if len(their_animals) > 1:
         notes.append("The labels have no tracks, so swaps cannot be counted." if swaps is None else note_on(swaps))

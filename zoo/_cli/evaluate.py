@@ -14,9 +14,7 @@ def command(
     screen: Terminal,
     models: Annotated[
         list[Path],
-        Argument(
-            metavar="MODEL...", help="Model files, build folders or pipelines; or tracking results."
-        ),
+        Argument(metavar="MODEL...", help="Model files, build folders or pipelines; or tracking results."),
     ],
     **options: Any,
 ) -> None:

@@ -40,7 +40,9 @@ def evaluate_tracks(
     """Compare them with the labels, or without any the others with the first."""
     given = [name for name, value in options.items() if value is not None and value is not False]
     if idle := [name for name in given if name not in (*ScoringOptions.__annotations__, *_FOR_TRACKS)]:
-        raise ZooError(f"{flag(idle[0])} is for models on labelled images, which --data names, and not for tracking results.")
+        raise ZooError(
+            f"{flag(idle[0])} is for models on labelled images, which --data names, and not for tracking results."
+        )
     if len(labels.paths) > 1:
         raise ZooError("A tracking result is of one video. Give one --data.")
     first, *rest = *labels.paths, *paths
@@ -58,8 +60,12 @@ def evaluate_tracks(
         compare_tracks(replace(each, animals=own), reference, frames, labels.only, labels.within, own != each.animals)
         for each, own in zip(others, animals.applied([each.animals for each in others]), strict=True)
     ]
-    if reference.labelled is not None and (odd := {x.video for x in others if x.video and Path(x.video).stem != Path(reference.video or "").stem}):
-        notes.append(f"The labels are of {reference.video}, and a result is of {min(odd)}. Check that these are one video.")
+    if reference.labelled is not None and (
+        odd := {x.video for x in others if x.video and Path(x.video).stem != Path(reference.video or "").stem}
+    ):
+        notes.append(
+            f"The labels are of {reference.video}, and a result is of {min(odd)}. Check that these are one video."
+        )
     files = [each.path for each in (reference, *others)]
     names = public_paths(files, with_folder=[file for file in files if file.parent in named])
     data = Data(

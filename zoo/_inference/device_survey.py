@@ -28,6 +28,7 @@ _OTHER_NEEDS = {
     "av": "video files",
     "distributed": "--scheduler",
     "pycocotools": "AP on COCO's labels",
+    "sleap_io": "SLEAP's files",
 }
 
 

@@ -80,7 +80,7 @@ def test_the_same_video_again_copied_and_with_other_models(models, tmp_path):
         zoo.track(source, models[0] * 2, models[1], out=out, restart=True)
     list(zoo.track(copy := shutil.copy(source, tmp_path / "copy"), *models, out=out))
     again = zoo.track(copy, models[0] * 2, models[1], out=out, overwrite=True)
-    assert len(list(again)) == 2 and "s_pose.mp4 shows an earlier run" in again.notes[0]
+    assert len(list(again)) == 2 and "s_pose.mp4 shows an earlier run" in again.notes[-1]
     stored = json.loads((out / "s_pose.json").read_text())
     assert np.shape(stored["bbox"]) == (2, 2, 4)
     assert stored["zoo"]["video_sha256"] == hashlib.sha256(source.read_bytes()).hexdigest()

@@ -109,6 +109,8 @@ class Scene:
             rows.append([f"labeled-data/session/img{number:04}.png", *cells])
         with (inside / "CollectedData_drawn.csv").open("w", newline="") as file:
             csv.writer(file).writerows(rows)
+        if len(set(self.coats.values())) > 1:
+            (folder / "config.yaml").write_text("identity: true")
         return folder
 
     def video(self, path, count):

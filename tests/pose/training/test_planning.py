@@ -8,9 +8,10 @@ import pytest
 from PIL import Image
 
 from tests.pose.training.scenes import BLACK_AND_WHITE, FACE, FLY, MOUSE, WALKER, Scene
-from zoo._pose.training import anatomy, held_out
+from zoo._pose.training import held_out
 from zoo._pose.training.examples import examples_for
 from zoo._pose.training.planning import Resources, make_plan
+from zoo._pose.training.symmetry import find_symmetry
 from zoo.architectures.options import Options
 from zoo.validation.accuracy.labelled import LabelledFrame, LabelledPoses
 
@@ -31,7 +32,7 @@ def plan_of(labels, minutes=10, has_gpu=False):
 
 def mirror_of(names, scene=None):
     poses = np.concatenate([frame.points for frame in labels_of(scene or Scene(missing=0.1)).frames])
-    return anatomy.mirror_order(names, poses)
+    return find_symmetry(names, poses).order
 
 
 @pytest.mark.parametrize(
@@ -121,7 +122,10 @@ def test_a_point_without_a_label_and_an_absent_animal_get_empty_maps(tmp_path):
     plan = plan_of(labels).model_copy(update={"mirror": None, "batch": 8})
     points[1], points[0, 1] = np.nan, np.nan
     labels = replace(labels, frames=(replace(whole, points=points),))
-    for name, has_peak in (("pose", [True, False, True, True, False, False, False, False]), ("locator", [True, False])):
+    for name, channels, has_peak in (
+        ("pose", [0, 1, 2, 3], [True, False, True, True]),
+        ("locator", [2, 3], [True, False]),
+    ):
         targets = examples_for(name, labels, plan, None).batch(np.random.default_rng(0)).targets
         assert np.isfinite(targets).all()
-        assert (targets.max(axis=(0, 1, 2))[: len(has_peak)] > 0.5).tolist() == has_peak
+        assert (targets.max(axis=(0, 1, 2))[channels] > 0.5).tolist() == has_peak

@@ -94,7 +94,7 @@ def test_several_animals_in_lightning_poses_place(tmp_path):
     rows = {"labeled-data/v/0.png": [1, 2, np.nan, np.nan, 5, 6]}
     write(tmp_path / "CollectedData.csv", table(rows, ["nose"], ["black", "white", "single"]))
     poses = read_poses([tmp_path])
-    assert (poses.animals, poses.has_identities) == (("black", "white"), True)
+    assert (poses.animals, poses.has_identities) == (("black", "white"), None)
     np.testing.assert_array_equal(points(poses), [[[[1, 2]], [[np.nan, np.nan]]]])
 
 

@@ -32,6 +32,11 @@ class LabelledFrame:
     scores: Array | None = None
     """Where a model labelled an animal: [animals, parts], with NaN for those that a person did."""
 
+    @property
+    def has_persons_label(self) -> bool:
+        """Also where a person corrected one animal of several."""
+        return self.scores is None or bool((np.isnan(self.scores) & ~np.isnan(self.points[..., 0])).any())
+
 
 @dataclass(frozen=True, eq=False)
 class LabelledPoses:
@@ -57,7 +62,8 @@ def neutral_names(count: int) -> tuple[str, ...]:
 
 def spelling_key(name: str) -> str:
     """What 'Left ear', 'left_ear' and 'leftear' have in common. Two numbers stay two: 'toe1_1' is not 'toe11'."""
-    words = re.sub(r"[\W_]+", " ", unicodedata.normalize("NFKC", name).casefold())
+    signed = re.sub(r"(?<!\w)-(?=\d)", "minus", unicodedata.normalize("NFKC", name).casefold())
+    words = re.sub(r"[\W_]+", " ", signed)
     return re.sub(r"(?<!\d) | (?!\d)", "", words) or name
 
 

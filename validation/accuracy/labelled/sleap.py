@@ -58,7 +58,7 @@ def read(path: Path, images: Path | None) -> tuple[str, LabelledPoses]:
 
 def search_roots(path: Path, images: Path | None) -> list[Path]:
     folder = path.absolute().parent
-    return [images] if images else [folder, folder / "videos", folder.parent]
+    return [images] if images else [folder, folder / "videos", folder.parent, folder.parent / "videos"]
 
 
 def stored_name(video: Any) -> str:
@@ -102,7 +102,9 @@ def _in_images(video: Any, roots: Sequence[Path]) -> _Finder:
 
 def _in_file(video: Any, path: Path) -> _Finder:
     if "crop" in video.backend_metadata:
-        raise ZooError(f"The labels are of a crop of {path} that is only noted in their file. Save the crop as a video.")
+        raise ZooError(
+            f"The labels are of a crop of {path} that is only noted in their file. Save the crop as a video."
+        )
     dataset = video.backend_metadata.get("dataset")
     source: FrameSource = _Hdf5Source(path, dataset, video.backend_metadata) if dataset else VideoSource(path)
     sizes: list[tuple[int, int]] = []
@@ -132,7 +134,10 @@ class _Hdf5Source:
         self.path = path
         with blamed_on(f"Cannot read the frames in {path}"):
             self._backend = library("sleap_io.io.video_reading").HDF5Video(
-                str(path), dataset=dataset, input_format=metadata.get("input_format") or "channels_last", keep_open=False
+                str(path),
+                dataset=dataset,
+                input_format=metadata.get("input_format") or "channels_last",
+                keep_open=False,
             )
 
     def _stored(self, number: int) -> Array:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import itertools
 import re
+import statistics
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -54,20 +55,35 @@ class SleapFile:
         self.videos = [video for video in labels.videos if video in self._frames]
         """sleap-io's, of those that have instances."""
         self._read_skeleton(list({id(each.skeleton): each.skeleton for each in itertools.chain(*frames)}.values()))
-        counts = sorted(map(len, frames), reverse=True)
-        by_people = max(sum(not self._is_predicted(each) for each in instances) for instances in frames)
-        self._count = max(counts[int(_USUAL_SHARE * len(counts))], by_people)
-        self.surplus = sum(max(count - self._count, 0) for count in counts)
+        self._count = self._animal_count(frames)
+        self.surplus = sum(max(len(instances) - self._count, 0) for instances in frames)
         """How many predictions are left out, in frames that have more than the usual number."""
         used = {each.track for each in itertools.chain(*frames)}
         self._tracks = {track: number for number, track in enumerate(each for each in labels.tracks if each in used)}
         names = tuple(track.name for track in self._tracks)
         self.has_names = len(set(names)) == len(names) == self._count > 1
         """Whether each animal is one track from end to end."""
-        # A track says which animal is which, and not whether they look different. SLEAP's own names say nothing.
-        is_named = self.has_names and not any(re.fullmatch(r"track_\d+", name) for name in names)
+        # A track says which animal is which, and not whether they look different. Numbers say nothing.
+        is_named = self.has_names and not any(re.fullmatch(r"(track_|animal )\d+", name) for name in names)
         self.has_identities = True if self._count == 1 else None if is_named else False
         self.animals = names if self.has_names else neutral_names(self._count) if self._count > 1 else (ONE_ANIMAL,)
+
+    def _animal_count(self, frames: Sequence[list[Any]]) -> int:
+        """A model also finds stray legs, and one animal twice. Those go to the end of their frame, and do not count."""
+        usual, counts, by_people = np.median([instances[0].n_visible for instances in frames]), [], 1
+        mode = statistics.mode(map(len, frames))
+        for instances in frames:
+            whole: list[Any] = []
+            for each in instances:
+                is_doubtful = self._is_predicted(each) and 2 * each.n_visible < usual
+                # Most frames have the same number, and only a further one needs this slower look.
+                if len(instances) > mode and self._is_predicted(each):
+                    is_doubtful = is_doubtful or any(_lies_on(each, other) for other in whole)
+                whole += [] if is_doubtful else [each]
+            instances.sort(key=lambda each: all(each is not other for other in whole))
+            counts.append(len(whole))
+            by_people = max(by_people, sum(not self._is_predicted(each) for each in instances))
+        return max(sorted(counts, reverse=True)[int(_USUAL_SHARE * len(counts))], by_people)
 
     def _is_predicted(self, instance: Any) -> bool:
         return isinstance(instance, self._sleap_io.PredictedInstance)

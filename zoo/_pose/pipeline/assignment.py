@@ -74,7 +74,7 @@ def distinct(sightings: Sequence[Sighting]) -> list[int]:
 
 
 def assign(animals: Sequence[Expected | None], sightings: Sequence[Sighting]) -> dict[int, int]:
-    """Return each animal's sighting, for the least cost in all. One that was never seen takes the first that is left."""
+    """Return each animal's sighting, for the least cost in all. One never seen takes the first that is left."""
     costs = [[each.cost(seen) if each else _FAR + n for n, seen in enumerate(sightings)] for each in animals]
     rows, columns = library("scipy.optimize").linear_sum_assignment(np.reshape(costs, (len(animals), len(sightings))))
     return dict(zip(rows.tolist(), columns.tolist(), strict=True))

@@ -65,9 +65,15 @@ def refined(maps: Array, rows: Array, columns: Array) -> Array:
     return np.column_stack([(x + 0.5) / width, (y + 0.5) / height])
 
 
-def peaks(maps: Array) -> tuple[Array, Array]:
+def is_peak(maps: Array) -> Array:
+    """For maps [count, height, width]: whether no neighbour of each cell is higher."""
+    around = np.lib.stride_tricks.sliding_window_view(np.pad(maps, ((0, 0), (1, 1), (1, 1))), maps.shape[1:], (1, 2))
+    return np.asarray(maps >= around.max(axis=(1, 2)))
+
+
+def peaks(maps: Array, is_allowed: Array | None = None) -> tuple[Array, Array]:
     """Return the highest peak of each map [count, height, width] as shares (x, y), and its height from 0 to 1."""
     maps = np.nan_to_num(maps)
-    flat = maps.reshape(len(maps), -1)
+    flat = (maps if is_allowed is None else np.where(is_allowed, maps, -np.inf)).reshape(len(maps), -1)
     rows, columns = np.divmod(flat.argmax(axis=1), maps.shape[2])
     return refined(maps, rows, columns), flat.max(axis=1).clip(0, 1).astype(np.float64)

@@ -61,7 +61,9 @@ class MarsDetector(Network):
     def detect(self, frames: Sequence[Array]) -> list[list[Detection]]:
         confidences, locations = sorted(self._run(frames), key=np.size)
         found = []
-        for boxes, scores in zip(locations.reshape(len(frames), -1, 4), confidences.reshape(len(frames), -1), strict=True):
+        for boxes, scores in zip(
+            locations.reshape(len(frames), -1, 4), confidences.reshape(len(frames), -1), strict=True
+        ):
             own = [mars_geometry.best_box(boxes, scores)] * self._animals
             found.append(own + _further_boxes(own, boxes.astype(np.float64), scores))
         return found
@@ -207,10 +209,7 @@ def _distinct_peaks(maps: Array, reaches: Sequence[Array]) -> tuple[Array, Array
     cells = maps.reshape(len(maps), -1).argmax(axis=1)
     _, height, width = maps.shape
     if len(maps) > 1:
-        around = np.lib.stride_tricks.sliding_window_view(
-            np.pad(maps, ((0, 0), (1, 1), (1, 1))), (height, width), (1, 2)
-        )
-        is_peak = maps >= np.maximum(around.max(axis=(1, 2)), _RIVAL * maps.max(axis=(1, 2), keepdims=True))
+        is_peak = centred_geometry.is_peak(maps) & (maps >= _RIVAL * maps.max(axis=(1, 2), keepdims=True))
         free, waiting = np.where(is_peak, maps, 0), list(range(len(maps)))
         down, across = np.ogrid[:height, :width]
         while waiting and free[waiting].any():

@@ -32,6 +32,7 @@ class Posed(NamedTuple):
     window: Array
     points: Array
     scores: Array
+    heatmaps: Array | None
 
     def sighting(self, frame: Array) -> Sighting:
         *centre, side = place_of(self.window, frame)
@@ -65,11 +66,15 @@ class Kind(NamedTuple):
                 wanted.append((number, each, pose.window(each[0], frames[number])))
         places = [(frames[number], window) for number, _, window in wanted]
         posed: list[list[Posed]] = [[] for _ in frames]
-        for (number, *each), parts in zip(wanted, pose.estimate(places, self.slots[0].maps) if places else (), strict=True):
-            posed[number].append(Posed(*each, *parts))
+        estimates = pose.estimate(places, self.slots[0].maps) if places else []
+        for (number, detection, window), parts in zip(wanted, estimates, strict=True):
+            posed[number].append(Posed(detection, window, *parts))
         if len(self.slots) == 1:
             return posed
-        return [[own[n] for n in distinct([x.sighting(frame) for x in own])] for own, frame in zip(posed, frames, strict=True)]
+        return [
+            [own[n] for n in distinct([x.sighting(frame) for x in own])]
+            for own, frame in zip(posed, frames, strict=True)
+        ]
 
 
 def kinds_of(slots: Sequence[AnimalSlot]) -> list[Kind]:

@@ -19,6 +19,7 @@ from zoo._pose.pipeline.detectors import Detector, Locator, LocatorChannels, Who
 from zoo._pose.pipeline.kinds import AnimalSlot, Posed, kinds_of
 from zoo._pose.pipeline.mars_geometry import FIRST_BOX
 from zoo._pose.pipeline.networks import MARS_SCALING, Network, Scaling
+from zoo._pose.pipeline.ownership import kept_apart
 from zoo._pose.pipeline.pipeline_file import Animal, Pipeline, read_pipeline
 from zoo._pose.pipeline.pose_models import CentredPose, MarsPose, PoseModel
 from zoo._store.opening_builds import open_for_use
@@ -98,11 +99,13 @@ class LoadedPipeline:
         for kind in kinds_of(self.slots):
             for own, posed in zip(found, kind.poses(self.pose, images, detections), strict=True):
                 own |= zip(kind.animals, posed, strict=False)
+        for own, image in zip(found, images, strict=True):
+            own |= zip(list(own), kept_apart(list(own.values()), image), strict=True)
 
         def estimates(animal: int, posed: Posed | None, image: Array) -> tuple[Array, Array, Array, float]:
             if posed is None:
                 window = self.pose.window(np.array(FIRST_BOX), image)
-                posed = Posed(None, window, *self.pose.estimate([(image, window)], self.slots[animal].maps)[0])
+                posed = Posed(None, window, *self.pose.after_a_miss(image, window, self.slots[animal].maps))
             box = posed.window.clip(0, 1) * (image.shape[1::-1] * 2)
             return posed.points, posed.scores, box, posed.found[1] if posed.found else 0.0
 

@@ -17,7 +17,8 @@ from zoo._pose.pipeline import mars_geometry
 from zoo._pose.pipeline.assignment import Expected, Sighting, assign
 from zoo._pose.pipeline.detectors import Detection, Detector
 from zoo._pose.pipeline.kinds import AnimalSlot, Posed, kinds_of, place_of
-from zoo._pose.pipeline.pose_models import PoseModel
+from zoo._pose.pipeline.ownership import kept_apart
+from zoo._pose.pipeline.pose_models import Parts, PoseModel
 
 Item = TypeVar("Item")
 _LEAD_FRAMES = 4
@@ -132,6 +133,7 @@ class Tracker:
                 posed: dict[int, Posed] = {}
                 for kind, candidates in zip(kinds, by_kind, strict=True):
                     posed |= self._paired(kind.animals, candidates, frame)
+                posed = dict(zip(posed, kept_apart(list(posed.values()), frame), strict=True))
                 animals = [self._advance(animal, posed.get(animal), frame) for animal in range(len(self.slots))]
                 state = [dict(vars(track)) for track in self.tracks]
                 yield self._row(animals, state, has_more), state
@@ -146,12 +148,12 @@ class Tracker:
         return {animals[number]: candidates[candidate] for number, candidate in taken.items()}
 
     def _advance(self, animal: int, posed: Posed | None, frame: Array) -> Posed:
-        """An animal that was not found keeps its box, in which MARS still looks for its parts."""
+        """An animal that was not found keeps its box."""
         track = self.tracks[animal]
         box = track.detected(posed.found if posed else None)
         if posed is None:
             window = self.pose.window(box, frame)
-            return Posed(None, window, *self.pose.estimate([(frame, window)], self.slots[animal].maps)[0])
+            return Posed(None, window, *self.pose.after_a_miss(frame, window, self.slots[animal].maps))
         track.place = place_of(posed.window, frame)
         return posed
 
@@ -173,23 +175,23 @@ class Tracker:
                 animals, state = zip(*(future.result() for future in futures), strict=True)
                 yield self._row(animals, state, any(track["has_company"] for track in state)), list(state)
 
-    def _follow(self, track: Track, slot: AnimalSlot, frame: Array, every: int) -> tuple[Array, tuple[Array, Array]]:
-        def estimate(box: Array) -> tuple[Array, Array]:
-            ((points, scores),) = self.pose.estimate([(frame, box)], slot.maps)
-            track.centre = (points.mean(axis=0) / frame.shape[1::-1]).tolist()
-            return points, scores
+    def _follow(self, track: Track, slot: AnimalSlot, frame: Array, every: int) -> tuple[Array, Parts]:
+        def estimate(box: Array) -> Parts:
+            (parts,) = self.pose.estimate([(frame, box)], slot.maps)
+            track.centre = (parts.points.mean(axis=0) / frame.shape[1::-1]).tolist()
+            return parts
 
         if track.age is not None and track.age + 1 < every and track.box_score and not track.is_missed:
             box = self.pose.window(
                 mars_geometry.moved(np.array(track.box), np.subtract(track.centre, track.anchor)), frame
             )
             pose = estimate(box)
-            if pose[1].mean() >= _DROP * track.anchor_score:
+            if pose.scores.mean() >= _DROP * track.anchor_score:
                 track.age += 1
                 return box, pose
         (found,) = slot.detector.detect([frame])
         track.has_company = len(found) > sum(each.detector is slot.detector for each in self.slots)
         box = self.pose.window(track.detected(found[slot.row]), frame)
         pose = estimate(box)
-        track.anchor, track.anchor_score = track.centre, float(pose[1].mean())
+        track.anchor, track.anchor_score = track.centre, float(pose.scores.mean())
         return box, pose

@@ -14,9 +14,9 @@ from zoo._core.errors import abridge
 from zoo._pose.pipeline.assignment import Sighting
 
 # Lengths are in radii of an animal.
-_MARGIN, _MARGIN_A_FRAME = 1.5, 0.3
+_MARGIN, _MARGIN_A_FRAME = 2.0, 0.3
 """By how much more the animals would have had to move, had they been exchanged. It grows while one is not seen."""
-_ON_EACH_OTHER, _TOUCHING, _JUMP = 1.0, 2.5, 2.0
+_ON_EACH_OTHER, _TOUCHING, _JUMP = 1.2, 2.5, 2.0
 _SLACK = 2
 """Frames before and after a doubtful step."""
 _GAP_ALIKE, _GAP_NAMED = 5, 100
@@ -44,6 +44,8 @@ class IdentityWatch:
     """Animals of one kind look alike."""
     _pairs: dict[tuple[int, ...], _Pair] = field(default_factory=dict)
     _last: dict[int, Sighting] = field(default_factory=dict)
+    _seen_in: dict[int, int] = field(default_factory=dict)
+    """The frame of each last sighting."""
     _doubts: dict[tuple[int, ...], list[list[int]]] = field(default_factory=dict)
     _crowded: list[list[int]] = field(default_factory=list)
     _radius: float = 0.0
@@ -56,26 +58,33 @@ class IdentityWatch:
             _extend(self._crowded, frame, frame + 1, 0)
         seen = {
             animal: Sighting(np.array(track["place"][:2]), track["place"][2], np.array(points).T, np.array(scores))
-            for animal, (track, points, scores) in enumerate(zip(line["state"], row["keypoints"], row["scores"], strict=True))
+            for animal, (track, points, scores) in enumerate(
+                zip(line["state"], row["keypoints"], row["scores"], strict=True)
+            )
             if row.get("found") and row["found"][animal] and track.get("place")
         }
         is_crowded = bool(self._crowded) and self._crowded[-1][1] >= frame
+        jumped = set()
         for animal, each in seen.items() if is_crowded or len(self.names) > 1 else ():
             self._radius += (0.05 if self._radius else 1) * (each.radius - self._radius)
-            if is_crowded and animal in self._last and each.distance(self._last[animal]) > _JUMP * self._radius:
-                self._doubt((animal,), frame - 1, frame)
+            if math.dist(each.centre, self._last.get(animal, each).centre) > _JUMP * self._radius:
+                jumped.add(animal)
+        for animal in jumped if is_crowded else ():  # Perhaps to an animal that has no track.
+            self._doubt((animal,), frame - 1, frame)
         for animals in itertools.combinations(range(len(self.names)), 2):
-            self._watch(animals, frame, seen)
+            self._watch(animals, frame, seen, not jumped.isdisjoint(animals))
         self._last |= seen
+        self._seen_in |= dict.fromkeys(seen, frame)
 
-    def _watch(self, animals: tuple[int, int], frame: int, seen: dict[int, Sighting]) -> None:
+    def _watch(self, animals: tuple[int, int], frame: int, seen: dict[int, Sighting], has_jumped: bool) -> None:
         pair, (a, b), radius = self._pairs.setdefault(animals, _Pair()), animals, self._radius
         one, other = (seen.get(animal) or self._last.get(animal) for animal in animals)
         apart = math.dist(one.centre, other.centre) if one and other else math.inf
         is_touching, are_alike = apart < _TOUCHING * radius, self.kinds[a] == self.kinds[b]
         if a not in seen or b not in seen:
-            # Two that lie on each other are seen as one, and nothing is known of two that are not seen.
-            if pair.met is None and (is_touching or ((one or other) and a not in seen and b not in seen)):
+            # Two that lie on each other are seen as one, and one may come out just as the other hides.
+            are_unseen = (one or other) and a not in seen and b not in seen
+            if pair.met is None and (is_touching or has_jumped or are_unseen):
                 pair.met = frame - 1
             return
         self._pairs[animals] = _Pair(frame, (seen[a], seen[b]))
@@ -107,10 +116,12 @@ class IdentityWatch:
         """Return the entries of the result. Frames are ranges [A, B], without B."""
         end = self._frames.stop
         for (a, b), pair in self._pairs.items():
-            is_seen_since = pair.met is not None and self.kinds[a] == self.kinds[b] and pair.met < end
-            if is_seen_since and pair.met is not None and pair.sightings:
+            is_seen_since = pair.met is not None and max(self._seen_in.get(x, -1) for x in (a, b)) > pair.met
+            if is_seen_since and pair.met is not None and self.kinds[a] == self.kinds[b] and {a, b} <= set(self._last):
                 self._doubt((a, b), pair.met, end)
-        stretches = sorted((start, min(stop, end), animals) for animals, own in self._doubts.items() for start, stop in own)
+        stretches = sorted(
+            (start, min(stop, end), animals) for animals, own in self._doubts.items() for start, stop in own
+        )
         least = min(_FRAMES_TO_COUNT, len(self._frames) // 2 + 1)
         return {
             "possible_swaps": [
@@ -132,7 +143,7 @@ def notes_on(findings: dict[str, Any], video_name: str, animals: int) -> Iterato
     if swaps := findings["possible_swaps"]:
         merged: list[list[int]] = []
         for each in swaps:
-            _extend(merged, *each["frames"], 0)
+            _extend(merged, each["frames"][0], each["frames"][1], 0)
         yield (
             f"In {video_name}, animals may have been exchanged in {len(swaps)} "
             f"{'stretch' if len(swaps) == 1 else 'stretches'}, which cover {_listed(merged, 12)}. "

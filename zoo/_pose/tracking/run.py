@@ -33,6 +33,7 @@ _IDENTITY = {
     "red_first": "of another reading of this video",
     "models": "of other models, or of these before `zoo tune`",
     "pipeline": "of another pipeline",
+    "look_alikes": "of an earlier zoo, which did not note where animals that look alike may have been exchanged",
     "scaling": "with another scaling",
     "detect_every": "with another --detect-every",
     "bit_depth": "with another --bit-depth",
@@ -124,6 +125,7 @@ class SavedRun(Run):
             "red_first": self._is_red_first or None,
             "detect_every": job.detect_every,
             "pipeline": job.pipeline.without_paths() if job.is_from_file else None,
+            "look_alikes": (job.is_from_file and not job.pipeline.has_identities) or None,
             "bit_depth": job.bit_depth and int(job.bit_depth),
             "range": self._asked,
         }
@@ -135,9 +137,7 @@ class SavedRun(Run):
         return {key: identity.get(key) for key in (*_IDENTITY, "range", "first_frame")}
 
     def _misreading(self, about: dict[str, Any]) -> str | None:
-        """Say what is wrong with a result of an earlier release."""
-        if about and "possible_swaps" not in about and self.job.is_from_file and not self.job.pipeline.has_identities:
-            return "did not note where animals that look alike may have been exchanged"
+        """Say what is wrong with a result of the releases that did not record `unread`."""
         if not about or "unread" in about:
             return None
         if about["truncated"]:
@@ -259,7 +259,6 @@ class SavedRun(Run):
             **summary,
             "started": self.video.reader.started,
             **self.names._asdict(),
-            "identities": not self.job.is_from_file or self.job.pipeline.has_identities,
             **{key: self.about[key] for key in FINDINGS},
             "notes": list(self.notes),
             "outdated": list(outdated),

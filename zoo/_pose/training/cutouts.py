@@ -1,8 +1,4 @@
-"""An animal cut from its frame, so that it can be laid against another.
-
-Labels hold few frames in which animals touch, and a model's labels are at their worst there. Made-up contacts have
-right labels, and there are as many as are wanted.
-"""
+"""An animal cut from its frame, by the lines between its parts and by how its coat differs from the floor."""
 
 from __future__ import annotations
 
@@ -36,8 +32,10 @@ def cut_out(source: Image.Image, box: Array, pose: Array, is_body: Array, radius
     outline = _outline(image.size, points, is_body, radius)
     pixels = np.atleast_3d(np.asarray(image, np.float32))
     opacity = np.asarray(outline.filter(ImageFilter.GaussianBlur(radius / 15)), np.float32)
-    core = _outline(image.size, (points[is_body] + points[is_body].mean(axis=0)) / 2, is_body[is_body], radius / 6)
-    inside, outside = pixels[np.asarray(core) > 0], pixels[np.asarray(outline) == 0]
+    core = np.asarray(
+        _outline(image.size, (points[is_body] + points[is_body].mean(axis=0)) / 2, is_body[is_body], radius / 6)
+    )
+    inside, outside = pixels[core > 0], pixels[np.asarray(outline) == 0]
     if len(inside) and len(outside):
         floor = np.median(outside, axis=0)
         coat = np.median(inside, axis=0) - floor

@@ -136,8 +136,8 @@ class Dataset:
             _without_unlabelled_animals(self._test, []), labels.animals, labels.parts, bool(labels.has_identities)
         )
         predicted = sum(frame.scores is not None for frame in labels.frames)
-        if 0 < predicted < len(labels.frames):
-            notes.append(f"People labelled {len(labels.frames) - predicted} of these frames, and a model the others.")
+        if predicted and (by_people := sum(frame.has_persons_label for frame in labels.frames)):
+            notes.append(f"People labelled or corrected {by_people} of these frames, and a model labelled the others.")
         return Splits(labels, held, test, is_taught or predicted > 0, is_taught, notes)
 
 

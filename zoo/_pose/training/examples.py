@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-import os
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from typing import NamedTuple
@@ -17,7 +16,7 @@ from zoo._core.errors import ZooError
 from zoo._core.records import Array
 from zoo._media.video.single_frames import VideoFrame, read_still
 from zoo._pose.pipeline import centred_geometry
-from zoo._pose.training.cutouts import Cutout, cut_out
+from zoo._pose.training.contacts import Contacts
 from zoo._pose.training.folder import NetworkPlan, Plan
 from zoo._pose.training.planning import (
     CENTRE_CHANNEL,
@@ -29,22 +28,20 @@ from zoo._pose.training.planning import (
     named_maps,
 )
 from zoo._pose.training.viewpoint import SMALL_TURN
+from zoo._pose.training.views import Crop, Placed, Transform
 from zoo.validation.accuracy.labelled import LabelledFrame, LabelledPoses
 
 _SIGMA = 1.5
 """Of a peak, in cells."""
 _PEAK_WEIGHT = 10.0
 """How much more a peak counts than the background, on a map of 32x32 cells."""
-_CONTACTS = float(os.environ.get("X_CONTACTS", 0.5))
+_CONTACTS = 0.5
 """The share of examples in which another animal is laid against one."""
-_CONTACT_RADII = (0.9, 2.8)
-"""Between the two centres, in radii of the body."""
-_CUTOUTS = 200
 _ANYWHERE = 0.25
 """The share of a locator's windows that need not be near an animal."""
 _PEOPLES_WEIGHT = 4
 """How much more often a frame that a person labelled is drawn than a model's."""
-_CENTRE_ERROR = float(os.environ.get("X_SHIFT", 0.6))
+_CENTRE_ERROR = 0.6
 """Of the body's radius: how far a crop among several animals moves, at most."""
 _DETAIL = 1.25
 """Images are kept this much finer than the network's input, since turning them blurs them."""
@@ -63,48 +60,11 @@ class Batch(NamedTuple):
     """Of each target's squared error."""
 
 
-class Crop(NamedTuple):
-    """The part of a frame that a network sees when nothing is varied."""
-
-    frame: int
-    animal: int | None
-    """None for the whole frame."""
-    box: Array
-    """Normalised."""
-
-
 def frame_pixels(frame: LabelledFrame, bit_depth: int | None) -> Array:
     try:
         return read_still(frame.image, bit_depth)
     except ZooError as error:
         raise ZooError(f"{frame.origin}: {error}") from error
-
-
-class Placed(NamedTuple):
-    """An animal in an example."""
-
-    animal: int
-    points: Array
-    centre: Array
-    """Both in the input's pixels."""
-    side: float
-    """Of its box, in the frame's pixels."""
-
-
-class Transform(NamedTuple):
-    """An input pixel p shows the frame's point `linear @ p + offset`."""
-
-    linear: Array
-    offset: Array
-
-    def of_image(self, source: Image.Image, box: Array, size: tuple[int, int]) -> Image.Image:
-        """`source` shows the part `box` of the frame."""
-        to_source = source.size / (box[2:] - box[:2])
-        matrix = np.column_stack([self.linear, self.offset - box[:2]]) * to_source[:, None]
-        return source.transform(size, Image.Transform.AFFINE, matrix.ravel().tolist(), Image.Resampling.BILINEAR)
-
-    def of_points(self, points: Array) -> Array:
-        return np.asarray((points + centred_geometry.PIXEL_CENTRE - self.offset) @ np.linalg.inv(self.linear).T)
 
 
 class Examples(ABC):
@@ -128,10 +88,11 @@ class Examples(ABC):
             self._views = [self._views[index] for index in kept]
             for index in range(len(kept)):
                 self._source(index)
-        is_peoples = [labels.frames[view.frame].scores is None for view in self._views]
-        self._drawn = np.repeat(range(len(is_peoples)), 1 if all(is_peoples) else np.where(is_peoples, _PEOPLES_WEIGHT, 1))
-        self._cutout = functools.lru_cache(2 * _CUTOUTS)(self._cut_out)
-        self._donors = {} if self._is_alone else self._find_donors()
+        is_peoples = [labels.frames[view.frame].has_persons_label for view in self._views]
+        self._drawn = np.repeat(
+            range(len(is_peoples)), 1 if all(is_peoples) else np.where(is_peoples, _PEOPLES_WEIGHT, 1)
+        )
+        self._contacts = None if self._is_alone else Contacts(labels, self._boxes, self._views, self._source)
         self.size = height, width = self._example_size()
         self._noise = np.random.default_rng(0).standard_normal(4 * height * width, np.float32)
         self._peak_weight = _PEAK_WEIGHT * max(math.sqrt(height * width) / STRIDE / 32, 1)
@@ -141,22 +102,6 @@ class Examples(ABC):
 
     def _find_views(self) -> list[Crop]:
         return [Crop(index, None, np.array([0.0, 0.0, 1.0, 1.0])) for index in range(len(self._labels.frames))]
-
-    def _animals_in(self, view: Crop) -> list[int]:
-        """Those that its targets are about."""
-        is_there = ~np.isnan(self._boxes.sides[view.frame])
-        return np.flatnonzero(is_there).tolist() if view.animal is None else [view.animal]
-
-    def _find_donors(self) -> dict[tuple[int, int], list[tuple[int, int]]]:
-        """For each size of frame, the views and animals that can be cut out best: those far from any other."""
-        room = defaultdict(list)
-        for index, view in enumerate(self._views):
-            centres = self._boxes.centres[view.frame]
-            for animal in self._animals_in(view):
-                nearest = np.sort(np.hypot(*(centres - centres[animal]).T))[1]
-                room[self._labels.frames[view.frame].size].append((-np.nan_to_num(nearest), index, animal))
-        halves = {size: sorted(each)[: ceil_div(len(each), 2)] for size, each in room.items()}
-        return {size: [x[1:] for x in half[:: ceil_div(len(half), _CUTOUTS) | 1]] for size, half in halves.items()}
 
     @abstractmethod
     def _targets(self, view: Crop, animals: list[Placed], is_mirrored: bool, zoom: float) -> tuple[Array, Array]:
@@ -185,10 +130,6 @@ class Examples(ABC):
         is_grey = (red == green).all() and (red == blue).all()
         return image.getchannel(0) if is_grey else image, box * np.tile(size, 2)
 
-    def _cut_out(self, index: int, animal: int) -> Cutout:
-        pose, body = self._labels.frames[self._views[index].frame].points[animal], self._boxes.body
-        return cut_out(*self._source(index), pose + centred_geometry.PIXEL_CENTRE, body.parts, body.radius)
-
     def _example(self, index: int, random: np.random.Generator) -> tuple[Array, Array, Array]:
         view, (height, width) = self._views[index], self.size
         low, high = view.box.reshape(2, 2) * self._labels.frames[view.frame].size
@@ -200,43 +141,10 @@ class Examples(ABC):
         middle = self._middle(view, low, high, random)
         transform = Transform(turn * scale, middle - turn * scale @ (width / 2, height / 2))
         image = transform.of_image(*self._source(index), (width, height))
-        animals = [self._placed(view, animal, transform) for animal in self._animals_in(view)]
-        if self._donors and random.random() < _CONTACTS:
-            self._add_contact(image, index, transform, scale, animals, random)
+        animals = [transform.of_animal(self._labels, self._boxes, view.frame, x) for x in view.animals(self._boxes)]
+        if self._contacts and random.random() < _CONTACTS:
+            animals += self._contacts.add(image, index, transform, animals, self._turn(random) * scale, random)
         return self._relit(np.atleast_3d(np.asarray(image)), random), *self._targets(view, animals, is_mirrored, zoom)
-
-    def _placed(self, view: Crop, animal: int, transform: Transform) -> Placed:
-        points, centre = self._labels.frames[view.frame].points[animal], self._boxes.centres[view.frame, animal]
-        side = self._boxes.sides[view.frame, animal]
-        return Placed(animal, transform.of_points(points), transform.of_points(centre), side)
-
-    def _add_contact(
-        self,
-        image: Image.Image,
-        index: int,
-        transform: Transform,
-        scale: Array,
-        animals: list[Placed],
-        random: np.random.Generator,
-    ) -> None:
-        """Lay another animal against one of `animals`, over or under it, and add it to them."""
-        donors = self._donors[self._labels.frames[self._views[index].frame].size]
-        (donor, animal), touched = donors[random.integers(len(donors))], animals[random.integers(len(animals))]
-        body, linear = self._boxes.body, self._turn(random) * scale
-        radius = body.radius / np.abs(scale).mean()
-        way = radius * random.uniform(*_CONTACT_RADII) * np.exp(2j * math.pi * random.random())
-        centre = self._boxes.centres[self._views[donor].frame, animal] + centred_geometry.PIXEL_CENTRE
-        own = Transform(linear, centre - linear @ (touched.centre + np.array([way.real, way.imag])))
-        added = self._placed(self._views[donor], animal, own)
-        pairs = [pair for each in animals for pair in ((each, added), (added, each))]
-        if any((np.hypot(*(a.points[body.parts] - b.centre).T) < radius / 3).any() for a, b in pairs):
-            return  # One would lie across the other's middle, and nothing would say which is meant.
-        layers = [own.of_image(*self._cutout(donor, animal), image.size)]
-        if random.random() < 0.3:
-            layers.append(transform.of_image(*self._cut_out(index, touched.animal), image.size))
-        for layer in layers:
-            image.paste(layer.convert(image.mode), mask=layer.getchannel("A"))
-        animals.append(added)
 
     def _middle(self, view: Crop, low: Array, high: Array, random: np.random.Generator) -> Array:
         """Return the frame's point that comes to lie in the middle, for a view with these corners."""
@@ -312,12 +220,17 @@ class LocatorExamples(Examples):
 
     def _find_views(self) -> list[Crop]:
         """Where a model's labels lack an animal it is mostly there, and would be taught as background."""
-        views, is_whole = super()._find_views(), ~np.isnan(self._boxes.sides).any(axis=1)
-        return [view for view in views if is_whole[view.frame] or self._labels.frames[view.frame].scores is None] or views
+        frames, counts = self._labels.frames, (~np.isnan(self._boxes.sides)).sum(axis=1)
+        by_recording = defaultdict(list)
+        for frame, count in zip(frames, counts, strict=True):
+            by_recording[frame.image.parent].append(count)
+        usual = {recording: np.percentile(own, 75, method="lower") for recording, own in by_recording.items()}
+        is_whole = [x.scores is None or count >= usual[x.image.parent] for x, count in zip(frames, counts, strict=True)]
+        return [view for view in super()._find_views() if is_whole[view.frame]]
 
     def _example_size(self) -> tuple[int, int]:
         """Most of an arena is empty, and the same network runs on any size."""
-        return self._network.size if self._is_alone or os.environ.get("X_WHOLE") else (LEAST_SIDE, LEAST_SIDE)
+        return self._network.size if self._is_alone else (LEAST_SIDE, LEAST_SIDE)
 
     def _middle(self, view: Crop, low: Array, high: Array, random: np.random.Generator) -> Array:
         if self.size == self._network.size:
@@ -325,7 +238,7 @@ class LocatorExamples(Examples):
         if random.random() < _ANYWHERE:
             return random.uniform(low, high)
         seen = (high - low) * self.size[::-1] / self._network.size[::-1]
-        centre = self._boxes.centres[view.frame, random.choice(self._animals_in(view))]
+        centre = self._boxes.centres[view.frame, random.choice(view.animals(self._boxes))]
         return np.asarray(centre + seen * random.uniform(-0.35, 0.35, 2))
 
     def _turning(self, random: np.random.Generator) -> float:

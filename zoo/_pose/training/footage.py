@@ -48,7 +48,7 @@ class Footage:
                 images = [file for file in find_inputs([path]).files if _is_image(file) and file.is_file()]
                 if not own and not images:
                     raise ZooError(f"The folder {path} holds no videos and no images for --teacher to label.")
-            elif path.suffix.lower() in (".csv", ".json", ".h5", ".yaml"):
+            elif path.suffix.lower() in (".csv", ".json", ".h5", ".yaml", ".slp"):
                 raise ZooError(f"With --teacher the data is videos or images, not {path}. Labels can be the --test.")
             else:
                 own, images = ([], [path]) if _is_image(path) and path.is_file() else ([path], [])

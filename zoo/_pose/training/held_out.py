@@ -14,7 +14,7 @@ from zoo._pose.training.examples import frame_pixels
 from zoo._pose.training.folder import Against, HeldOut
 from zoo.validation.accuracy.labelled import LabelledFrame, LabelledPoses
 from zoo.validation.accuracy.labelled.poses import rearranged
-from zoo.validation.accuracy.pairing import by_nearness, is_paired_by_name
+from zoo.validation.accuracy.pairing import by_nearness
 from zoo.validation.accuracy.pixel_error import distances, pixel_error
 
 _SHARE, _LEAST, _MOST = 0.1, 2, 200
@@ -24,7 +24,7 @@ def split(labels: LabelledPoses) -> tuple[LabelledPoses, LabelledPoses]:
     """Hold out the end of each folder or video. Frames picked at random would each have a near twin in training."""
     folders = defaultdict(list)
     for frame in labels.frames:
-        folders[frame.image.parent, frame.scores is None].append(frame)
+        folders[frame.image.parent, frame.has_persons_label].append(frame)
     share = min(_SHARE, _MOST / len(labels.frames))
     held = [frame for frames in folders.values() for frame in frames[len(frames) - round(share * len(frames)) :]]
     if len(held) < (least := max(_LEAST, int(share * len(labels.frames) / 2))):  # Many folders of a few frames.
@@ -34,10 +34,12 @@ def split(labels: LabelledPoses) -> tuple[LabelledPoses, LabelledPoses]:
     return replace(labels, frames=kept), replace(labels, frames=tuple(held))
 
 
-def in_order_of(test: LabelledPoses, animals: Sequence[str], parts: Sequence[str], has_identities: bool) -> LabelledPoses:
+def in_order_of(
+    test: LabelledPoses, animals: Sequence[str], parts: Sequence[str], has_identities: bool
+) -> LabelledPoses:
     """Give the test labels the pipeline's animals and parts."""
     own = list(test.animals)
-    is_named = has_identities and is_paired_by_name(animals, test.animals, test.has_identities)
+    is_named = has_identities and test.has_identities is not False
     if len(own) <= len(animals) and (len(animals) == 1 or not is_named):
         own = list(animals[: len(own)])
     for kind, theirs, ours in (("animal", own, animals), ("part", test.parts, parts)):
@@ -59,9 +61,7 @@ def by_labeller(labels: LabelledPoses) -> dict[Against, LabelledPoses]:
     return {against: replace(labels, frames=tuple(own)) for against, own in frames.items()}
 
 
-def measure(
-    pipeline: LoadedPipeline, labels: LabelledPoses, against: Against, bit_depth: int | None
-) -> HeldOut:
+def measure(pipeline: LoadedPipeline, labels: LabelledPoses, against: Against, bit_depth: int | None) -> HeldOut:
     apart, swapped, is_named = [], 0, labels.has_identities and pipeline.description.has_identities
     for frame in labels.frames:
         found = pipeline.estimate([frame_pixels(frame, bit_depth)])

@@ -16,7 +16,10 @@ from typing import Any
 from zoo._core.libraries import is_claimed
 from zoo._core.workers import borrowed
 
-_SETTINGS = {"TF_ENABLE_ONEDNN_OPTS": "1", "TF_MKL_OPTIMIZE_PRIMITIVE_MEMUSE": "0"}  # The second keeps compiled kernels.
+_SETTINGS = {
+    "TF_ENABLE_ONEDNN_OPTS": "1",
+    "TF_MKL_OPTIMIZE_PRIMITIVE_MEMUSE": "0",
+}  # The second keeps compiled kernels.
 
 
 def use_training_kernels(build: Callable[..., object]) -> Callable[..., object]:

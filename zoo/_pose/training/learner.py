@@ -30,7 +30,7 @@ from zoo.architectures.layers import batch_statistics
 from zoo.architectures.options import Options
 
 _MOMENTUM, _SQUARES_MOMENTUM, _WEIGHT_DECAY = 0.9, 0.99, 0.05
-_KERNEL_STEP = float(os.environ.get("X_MUON", 0.5))
+_KERNEL_STEP = 0.5
 """The root mean square of a hidden kernel's update, over the learning rate."""
 _STATISTICS_MOMENTUM = 0.98
 _PLAIN_GAIN = 0.05

@@ -185,7 +185,9 @@ class Trainer:
         def report(text: str) -> None:
             job.progress(f"Training the {name} network: {text}")
 
-        with contextlib.closing(Learner(network.model_copy(update={"size": examples.size}), (job.seed, len(name)), variables, job.bf16)) as learner:
+        with contextlib.closing(
+            Learner(network.model_copy(update={"size": examples.size}), (job.seed, len(name)), variables, job.bf16)
+        ) as learner:
             if state:
                 learner.restore(state)
             rate = _FURTHER_TRAINING_RATE if variables else 1.0

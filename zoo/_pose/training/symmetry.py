@@ -22,8 +22,8 @@ _SIDE_WORDS = (
 _SIDE_LETTER = re.compile(
     r"(?<![A-Za-z])[lr](?![a-z])|(?<![A-Za-z])[LR]|(?<=[a-z])[LR](?![a-z])|(?<![A-Z])[FHMB][LR](?![A-Z])"
 )
-_OFF_THE_MIDLINE = 0.18
-"""Of the distance to the nearest other part: how far a part without a partner may lie from the midline."""
+_OFF_THE_MIDLINE, _LEAST_OFFSET = 0.18, 0.03
+"""Of the distance to the nearest other part, and of the length: how far aside a part is still on the midline."""
 
 
 class Symmetry(NamedTuple):
@@ -45,7 +45,7 @@ def find_symmetry(parts: Sequence[str], poses: Array) -> Symmetry:
         return named
     order, some = np.array(named.order), anatomy.sample(poses)
     mean = anatomy.mean_pose(some)
-    if unknown := [parts[index] for index in np.flatnonzero(np.isnan(mean))]:
+    if unknown := [parts[index] for index in np.flatnonzero(np.isnan(mean)).tolist()]:
         return Symmetry(None, f"too few frames have a label for {abridge(unknown)}")
     # The midline halves the way from each part to its own place in the mirror image.
     on_midline = (mean + anatomy.aligned(np.conj(mean), mean[order])) / 2
@@ -57,12 +57,15 @@ def find_symmetry(parts: Sequence[str], poses: Array) -> Symmetry:
     offset, is_single = anatomy.mean_of_labelled(sideways), order == np.arange(len(order))
     # An animal that circles is bent to one side on average. A part that belongs to one side is there in every pose.
     swing = np.sqrt(anatomy.mean_of_labelled(np.square(sideways - offset)))
-    is_aside = is_single & (np.abs(offset) > np.maximum(_OFF_THE_MIDLINE * anatomy.nearest_part_distances(poses), 2.5 * swing))
-    if aside := [parts[index] for index in np.flatnonzero(is_aside)]:
+    slack = np.maximum(_OFF_THE_MIDLINE * anatomy.nearest_part_distances(poses), 2.5 * swing)
+    is_aside = np.abs(offset) > np.maximum(slack, _LEAST_OFFSET * np.abs(mean[:, None] - mean).max())
+    if aside := [parts[index] for index in np.flatnonzero(is_aside & is_single).tolist()]:
         return Symmetry(None, f"these parts lie to one side, and no name shows a partner: {abridge(aside)}")
-    if one_sided := np.flatnonzero(~is_single & (offset * offset[order] >= 0)).tolist():
-        first = one_sided[0]
-        return Symmetry(None, f"'{parts[first]}' and '{parts[order[first]]}' lie on the same side of the body")
+    # Folded wings lie on each other, and say nothing either way.
+    straddles = offset * offset[order] < 0
+    is_wrong = ~is_single & ~straddles & ((is_aside & is_aside[order]) | ~straddles.any())
+    if wrong := np.flatnonzero(is_wrong).tolist():
+        return Symmetry(None, f"'{parts[wrong[0]]}' and '{parts[order[wrong[0]]]}' lie on the same side of the body")
     return named
 
 

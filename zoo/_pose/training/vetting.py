@@ -41,6 +41,8 @@ def vetted(labels: LabelledPoses, notes: list[str]) -> LabelledPoses:
     for is_model_labelled, frames in groups.items():
         sound = _without_mistakes(frames, notes) if is_model_labelled else {frame: frame for frame in frames}
         distinct = _distinct(list(sound.values())) if sound else set()
+        if is_model_labelled:  # What a person corrected is what the model got wrong.
+            distinct |= {frame for frame in sound.values() if frame.has_persons_label}
         kept |= {old: new for old, new in sound.items() if new in distinct}
         repeats += len(sound) - len(distinct)
     if repeats:
@@ -53,7 +55,7 @@ def _by_recording(frames: Sequence[LabelledFrame]) -> list[list[LabelledFrame]]:
 
 
 def _without_mistakes(frames: Sequence[LabelledFrame], notes: list[str]) -> dict[LabelledFrame, LabelledFrame]:
-    sound, before, after = {}, 0, 0
+    sound, before, after = dict[LabelledFrame, LabelledFrame](), 0, 0
     for own in _by_recording(frames):
         points, scores = np.array([frame.points for frame in own]), np.array([frame.scores for frame in own])
         is_predicted = ~np.isnan(scores).all(axis=2)
@@ -62,7 +64,9 @@ def _without_mistakes(frames: Sequence[LabelledFrame], notes: list[str]) -> dict
         if anatomy.is_labelled(points).sum() >= _POSES_TO_JUDGE:
             _remove_implausible(points, is_predicted, np.nan_to_num(scores, nan=np.inf), own[0].size)
         after += int(anatomy.is_labelled(points)[is_predicted].sum())
-        sound |= {frame: replace(frame, points=x) for frame, x in zip(own, points, strict=True) if not np.isnan(x).all()}
+        sound |= {
+            frame: replace(frame, points=x) for frame, x in zip(own, points, strict=True) if not np.isnan(x).all()
+        }
     if after < before:
         notes.append(
             f"{before - after} of {before} model-labelled poses are left out: they are unsure, fragments, or span "
@@ -75,9 +79,11 @@ def _remove_implausible(points: Array, is_predicted: Array, scores: Array, size:
     """In `points` [frames, animals, parts, (x, y)], by the distances between parts that are usual in them."""
     poses = points[anatomy.is_labelled(points)]
     body, some = body_of(poses, max(size)), anatomy.sample(poses)
-    apart = np.ma.masked_invalid(np.abs(some[:, :, None] - some[:, None, body.parts]))
-    usual = np.ma.median(apart, axis=0)
-    limits = (usual + np.maximum(4 * np.ma.median(np.abs(apart - usual), axis=0), _STRETCH * body.radius)).filled(np.inf)
+    apart = np.abs(some[:, :, None] - some[:, None, body.parts])
+    apart[0, np.isnan(apart).all(axis=0)] = 0  # Two parts that are never labelled together need no limit.
+    usual = np.nanmedian(apart, axis=0)
+    limits = usual + np.maximum(4 * np.nanmedian(np.abs(apart - usual), axis=0), _STRETCH * body.radius)
+    limits[usual == 0] = np.inf
     usual_count = np.median((~np.isnan(some[:, body.parts])).sum(axis=1))
     for frame, own_scores, predicted in zip(points, scores, is_predicted, strict=True):
         for animal in np.flatnonzero(predicted):
@@ -107,5 +113,5 @@ def _distinct(frames: Sequence[LabelledFrame]) -> set[LabelledFrame]:
             ways = anatomy.mean_of_labelled(np.hypot(*(frame.points - moved[-1].points).T))
             if not (ways[anatomy.is_labelled(frame.points)] <= least).all():
                 moved.append(frame)
-    spread = frames[:: ceil_div(len(frames), _FEW_FRAMES)] if len(moved) < _FEW_FRAMES else ()
+    spread = frames[:: len(frames) // _FEW_FRAMES] if len(moved) < _FEW_FRAMES else ()
     return {*spread, *moved[:: ceil_div(len(moved), _MOST_FRAMES)]}

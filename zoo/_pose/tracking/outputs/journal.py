@@ -117,8 +117,8 @@ class Journal:
 
     def rows(self) -> Iterator[dict[str, Any]]:
         for row in (line["row"] for line in self.lines()):
-            # Earlier releases had neither, and gave an animal that was not found a score of 0.
-            yield row if "found" in row else row | {"time": None, "found": [score > 0 for score in row["bscores"]]}
+            # Earlier releases had none of these, and gave an animal that was not found a score of 0.
+            yield {"time": None, "found": [score > 0 for score in row["bscores"]], "more_animals": False} | row
 
 
 def check_journal(path: Path, video: Video) -> None:

@@ -124,7 +124,7 @@ def _from_json(path: Path, stands_for: Path | None = None) -> Tracks:
             int(about.get("first_frame", 0)),
             MARS_TOP_PARTS if is_mars_top else (),
             about.get("video"),
-            about.get("identities", True),
+            not about.get("look_alikes"),
             [each["frames"] for each in about.get("possible_swaps") or ()],
         )
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -27,14 +28,20 @@ def write_slp(tracked: TrackedVideo, path: Path) -> None:
     tracks: dict[str, Any] = collections.defaultdict(sleap_io.Track)
     for row in tracked.rows():
         number, instances = row["frame"], []
-        for name, points, scores, is_found in zip(map(next, names), row["keypoints"], row["scores"], row["found"], strict=True):
+        for name, points, scores, is_found in zip(
+            map(next, names), row["keypoints"], row["scores"], row["found"], strict=True
+        ):
             if is_found:
                 tracks[name].name = name
-                instances.append(_instance(sleap_io, skeleton, np.array(points).T, np.array(scores), tracked, tracks[name]))
+                instances.append(
+                    _instance(sleap_io, skeleton, np.array(points).T, np.array(scores), tracked, tracks[name])
+                )
         if instances:
             frames.append(sleap_io.LabeledFrame(video, places.get(number, number), instances))
     # SLEAP's "next suggestion" then goes from one stretch to the next.
-    starts = sorted({places.get(start, start) for start, _ in (each["frames"] for each in swaps) if not places or start in places})
+    starts = sorted(
+        {places.get(start, start) for start, _ in (each["frames"] for each in swaps) if not places or start in places}
+    )
     about = {"frames": [tracked.first_frame, number + 1], "video_sha256": tracked.video.sha256, "possible_swaps": swaps}
     labels = sleap_io.Labels(
         frames,
@@ -59,11 +66,10 @@ def _track_names(animal: str, swaps: list[dict[str, Any]], frame: int) -> Iterat
     name = animal
     for start, stop in (each["frames"] for each in swaps if animal in each["animals"]):
         if stop > frame:
-            yield from [name] * (start - frame)
-            yield from [f"{animal}, unsure from {max(start, frame)}"] * (stop - max(start, frame))
+            yield from itertools.repeat(name, start - frame)
+            yield from itertools.repeat(f"{animal}, unsure from {max(start, frame)}", stop - max(start, frame))
             name, frame = f"{animal} from {stop}", stop
-    while True:
-        yield name
+    yield from itertools.repeat(name)
 
 
 def _described(sleap_io: Any, video: Video) -> tuple[Any, dict[int, int]]:
@@ -78,5 +84,9 @@ def _described(sleap_io: Any, video: Video) -> tuple[Any, dict[int, int]]:
         stored |= {"type": "ImageVideo", "filenames": files}
     else:
         stored |= {"type": "MediaVideo", "bgr": True, "dataset": "", "input_format": "", "fps": float(reader.rate)}
-    places = {frame.number: place for place, frame in zip(range(count), reader.read(None), strict=False)} if is_folder else {}
+    places = (
+        {frame.number: place for place, frame in zip(range(count), reader.read(None), strict=False)}
+        if is_folder
+        else {}
+    )
     return sleap_io.Video(files if is_folder else files[0], backend_metadata=stored, open_backend=False), places
