@@ -86,14 +86,15 @@ def by_nearness(predicted: Array, labelled: Array) -> Array:
 
 
 def clear_partners(predicted: Array, labelled: Array) -> Array:
-    """[frames, labelled]: the pose that lies on each animal, and is twice as near as any rival. -1 where none does."""
+    """[frames, labelled]: the pose that is twice as near to each animal as any rival. -1 where none is."""
     costs = _costs(predicted, labelled)
     nearest, least = costs.argmin(axis=2), costs.min(axis=2)
     is_rival = costs < 2 * least[..., None]
     is_disputed = np.take_along_axis(costs, np.repeat(nearest[:, None], costs.shape[1], 1), 2) < 2 * least[:, None]
     extent = np.hypot(*(np.fmax.reduce(labelled, axis=2) - np.fmin.reduce(labelled, axis=2)).transpose(2, 0, 1))
-    # One point has no extent, and then only the rivals count.
-    is_on_it = least < np.where(extent > 0, extent / 3, _FAR)
+    # Where the other animal has no label, the nearest pose may be that one's. One point has no extent to tell by.
+    has_all = np.isfinite(extent).all(axis=1, keepdims=True)
+    is_on_it = least < np.where((extent > 0) & ~has_all, extent / 3, _FAR)
     return np.where(is_on_it & (is_rival.sum(axis=2) <= 1) & (is_disputed.sum(axis=1) <= 1), nearest, -1)
 
 

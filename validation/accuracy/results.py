@@ -157,7 +157,7 @@ class ModelResult(Record):
     coco: dict[str, float | None] = {}
     """All that pycocotools sums up, in its order. None stands for its -1: there is no label of that size."""
     swaps: tuple[Swap, ...] | None = None
-    """For a tracking result of several animals: the lasting ones. None where the other side has no tracks."""
+    """For a tracking result of several animals: the lasting ones. None where they cannot be counted."""
     speed: Speed | None = None
     worst: tuple[WorstImage, ...] = ()
     notes: tuple[str, ...] = ()

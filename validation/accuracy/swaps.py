@@ -32,7 +32,7 @@ class _Run:
 class SwapCounter:
     def __init__(self) -> None:
         self._runs: dict[int, list[_Run]] = defaultdict(list)
-        self._count = 0
+        self._count = self._tracked = self._matched = 0
 
     def add(self, ours: Array, theirs: Array, is_tracked: Array) -> None:
         """The next frames, as [frames, animals, parts, (x, y)]. Only those of theirs count that are tracked."""
@@ -44,6 +44,13 @@ class SwapCounter:
                     runs.append(_Run(int(own[same[0]]), self._count + int(same[0]), 0))
                 runs[-1].last, runs[-1].matches = self._count + int(same[-1]), runs[-1].matches + len(same)
         self._count += len(theirs)
+        self._tracked += int((is_tracked & ~np.isnan(theirs).all(axis=(2, 3))).sum())
+        self._matched += int((partners >= 0).sum())
+
+    @property
+    def can_tell(self) -> bool:
+        """Poses that mostly lie on no animal show no swap, and that would be no good news."""
+        return 2 * self._matched > self._tracked
 
     def swaps(
         self, frames: Array, listed: Sequence[Sequence[int]], their_breaks: Sequence[Sequence[int]]

@@ -103,9 +103,10 @@ def compare_tracks(
         notes.append(f"It has {extra} points where the other has none. They are not counted.")
     if not is_named and max(len(animals), len(their_animals)) > 1:
         notes.append("The animals look alike or have no names, so in each frame they are paired with the nearest.")
-    swaps = counter.swaps(frames, ours.breaks, reference.breaks) if counter else None
+    swaps = counter.swaps(frames, ours.breaks, reference.breaks) if counter and counter.can_tell else None
     if len(their_animals) > 1:
-        notes.append("The labels have no tracks, so swaps cannot be counted." if swaps is None else note_on(swaps))
+        cause = "Most labelled animals have no pose that is clearly theirs" if counter else "The labels have no tracks"
+        notes.append(f"{cause}, so swaps cannot be counted." if swaps is None else note_on(swaps))
     return Score(
         # Neighbouring frames are alike, so long stretches of them are drawn together.
         keypoint_figures(apart, error, min(math.isqrt(len(frames)), _MOST_STRETCHES)),

@@ -8,10 +8,12 @@ import pytest
 from PIL import Image
 
 from tests.pose.training.scenes import BLACK_AND_WHITE, FACE, FLY, MOUSE, WALKER, Scene
+from zoo._pose.pipeline.centred_geometry import is_peak
 from zoo._pose.training import held_out
 from zoo._pose.training.examples import examples_for
 from zoo._pose.training.planning import Resources, make_plan
 from zoo._pose.training.symmetry import find_symmetry
+from zoo._pose.training.vetting import vetted
 from zoo.architectures.options import Options
 from zoo.validation.accuracy.labelled import LabelledFrame, LabelledPoses
 
@@ -67,6 +69,69 @@ def test_the_plan_follows_the_view():
     assert [plan.mirror is not None for plan in (top, side, fixed, fly)] == [True, False, False, True]
     assert fixed.locator is None and min(fixed.pose.size) > min(top.pose.size)
     assert min(fly.locator.size) > min(top.locator.size)
+
+
+def one_way(labels, heading=0.0):
+    """The same animals, all facing along x or back."""
+    random, scene = np.random.default_rng(1), Scene(dict(zip(labels.parts, MOUSE.values(), strict=True)))
+    poses = [scene.pose(random, (120, 90), heading * random.integers(2))[None] for _ in labels.frames]
+    return replace(labels, frames=tuple(replace(f, points=x) for f, x in zip(labels.frames, poses, strict=True)))
+
+
+def test_animals_from_above_are_turned_by_any_angle_also_if_they_face_one_way():
+    named, unnamed = labels_of(Scene()), replace(labels_of(Scene()), parts=tuple("abcd"))
+    plans = [plan_of(one_way(labels, heading)) for labels in (named, unnamed) for heading in (0, np.pi)]
+    assert [(plan.rotation, plan.upright_share) for plan in plans] == [(180, 0), (180, 0), (180, 0.5), (180, 0.5)]
+
+
+@pytest.mark.parametrize(
+    ("names", "said"),
+    [("a b c d", "no two parts"), ("nose left_ear ear tail", "'left_ear' names a side"), ("l_a a r_a b", "one side")],
+)
+def test_mirroring_that_is_off_says_why(names, said):
+    assert said in plan_of(replace(labels_of(Scene()), parts=tuple(names.split()))).mirror_obstacle
+
+
+def test_a_leg_that_stays_forward_leaves_the_mirror_on():
+    legs = {"left leg": (0.1, -0.3), "right leg": (-0.15, 0.25)}
+    assert mirror_of([*MOUSE, *legs], Scene(MOUSE | legs, bend=0.002)) == (0, 2, 1, 3, 5, 4)
+
+
+def test_a_models_mistakes_and_repeats_are_left_out_and_a_correction_is_not():
+    random, scene = np.random.default_rng(0), Scene(FLY, length=80)
+    points = np.array([[scene.pose(random, (100 + 5 * n, y), 0) for y in (100, 300)] for n in range(150)])
+    points[120:] = points[119]
+    scores = np.full(points.shape[:3], 0.9)
+    points[3, 0, 10:], points[5, 1, 0], scores[7, 0, 2], scores[140, 1] = points[3, 1, 10:], (900, 900), 0.1, np.nan
+    frames = [LabelledFrame(Path(f"v/{n}.png"), (1000, 1000), points[n], str(n), scores[n]) for n in range(150)]
+    kept = vetted(LabelledPoses(tuple(FLY), ("a", "b"), (), tuple(frames)), notes := []).frames
+    assert [int(frame.origin) for frame in kept] == [*range(120), 140]
+    missing = np.isnan([frame.points[..., 0] for frame in kept])
+    assert missing[3, 0].all() and missing[5, 1, 0] and missing[7, 0, 2] and missing.sum() == len(FLY) + 2
+    assert [note.split()[0] for note in notes] == ["1", "29"]
+
+
+def test_an_added_animal_gets_a_peak_of_the_locator_and_none_of_the_pose_model(tmp_path):
+    scene, random = (
+        Scene(coats={"a": (20, 20, 20), "b": (20, 20, 20)}, length=40, sizes=((256, 256),)),
+        np.random.default_rng(0),
+    )
+    points = np.array([scene.pose(random, (x, 128), 1) for x in (108, 148)])
+    scene.draw(random, np.array([256, 256]), points).save(tmp_path / "pair.png")
+    frame = LabelledFrame(tmp_path / "pair.png", (256, 256), points, "row 1")
+    labels = LabelledPoses(tuple(MOUSE), ("a", "b"), (), (frame,), False)
+    plan = plan_of(labels).model_copy(update={"batch": 80})
+    batch, counts = examples_for("locator", labels, plan, None).batch(random), []
+    for image, targets in zip(batch.images, batch.targets[..., 0], strict=True):
+        peaks = np.argwhere(is_peak(targets[None])[0] & (targets > 0.85))
+        counts.append(len(peaks))
+        floor = np.percentile(image, 90)
+        assert all(
+            image[4 * row : 4 * row + 4, 4 * column : 4 * column + 4].min() < floor - 0.3 for row, column in peaks
+        )
+    assert max(counts) == 3
+    targets = examples_for("pose", labels, plan, None).batch(random).targets
+    assert ((is_peak(targets[..., 0]) & (targets[..., 0] > 0.5)).sum(axis=(1, 2)) <= 1).all()
 
 
 def test_a_larger_network_needs_both_time_and_labels():

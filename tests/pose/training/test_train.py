@@ -66,6 +66,17 @@ def test_two_unlike_animals_are_never_swapped_even_where_they_touch(tmp_path):
     assert apart.min(axis=2).mean() < 0.03 * PAIR.length
 
 
+@pytest.mark.parametrize(("key", "said"), [("", "give --identity"), ("identity: true", "count as looking alike")])
+def test_names_are_kept_only_where_looks_tell(key, said, tmp_path):
+    twins = Scene(coats={"female": (25, 25, 25), "male": (25, 25, 25)}, length=56, sizes=((200, 200),))
+    data, test = twins.project(tmp_path / "data", 12), twins.project(tmp_path / "test", 12, seed=1)
+    (data / "config.yaml").write_text(key)
+    done = zoo.train(data, tmp_path / "out", test=test, **BRIEF | {"steps": 30 if key else 6})
+    pipeline = read_pipeline(tmp_path / "out")
+    assert [animal.name for animal in pipeline.animals] == ["animal 1", "animal 2"] and not pipeline.has_identities
+    assert any(said in note for note in done["notes"]) and done["held_out"][0]["swapped_frames"] is None
+
+
 def test_the_reported_error_is_that_of_the_written_pipeline(pair):
     folder, _, done = pair
     images = folder / "test" / "labeled-data" / "session"

@@ -70,12 +70,12 @@ class SleapFile:
 
     def _animal_count(self, frames: Sequence[list[Any]]) -> int:
         """A model also finds stray legs, and one animal twice. Those go to the end of their frame, and do not count."""
-        usual, counts, by_people = np.median([instances[0].n_visible for instances in frames]), [], 1
+        usual, counts, by_people = np.median([_visible_parts(instances[0]) for instances in frames]), [], 1
         mode = statistics.mode(map(len, frames))
         for instances in frames:
             whole: list[Any] = []
             for each in instances:
-                is_doubtful = self._is_predicted(each) and 2 * each.n_visible < usual
+                is_doubtful = self._is_predicted(each) and 2 * _visible_parts(each) < usual
                 # Most frames have the same number, and only a further one needs this slower look.
                 if len(instances) > mode and self._is_predicted(each):
                     is_doubtful = is_doubtful or any(_lies_on(each, other) for other in whole)
@@ -90,10 +90,10 @@ class SleapFile:
 
     def _current(self, frame: Any) -> list[Any]:
         """SLEAP keeps a prediction beside the instance that corrects it."""
-        by_people = [each for each in frame.user_instances if not each.is_empty]
+        by_people = [each for each in frame.user_instances if _visible_parts(each)]
         corrected, tracks = {id(each.from_predicted) for each in by_people}, {each.track for each in by_people} - {None}
         others = [each for each in frame.predicted_instances if id(each) not in corrected and each.track not in tracks]
-        others = [each for each in others if not each.is_empty and not any(_lies_on(each, x) for x in by_people)]
+        others = [each for each in others if _visible_parts(each) and not any(_lies_on(each, x) for x in by_people)]
         return by_people + sorted(others, key=lambda each: (each.track is None, -each.score))
 
     def _read_skeleton(self, skeletons: Sequence[Any]) -> None:
@@ -130,6 +130,11 @@ class SleapFile:
                     scores[place] = np.nan_to_num(each.points["score"], nan=1)
             points[~np.isfinite(points).all(axis=2)] = np.nan
             yield Instances(number, points, scores, tracks)
+
+
+def _visible_parts(instance: Any) -> int:
+    """Older files call a point visible that has no position."""
+    return int((instance.points["visible"] & np.isfinite(instance.points["xy"]).all(axis=1)).sum())
 
 
 def _lies_on(predicted: Any, labelled: Any) -> bool:

@@ -14,7 +14,7 @@ from zoo._core.errors import abridge
 from zoo._pose.pipeline.assignment import Sighting
 
 # Lengths are in radii of an animal.
-_MARGIN, _MARGIN_A_FRAME = 2.0, 0.3
+_MARGIN, _MARGIN_A_FRAME = 2.0, 1.0
 """By how much more the animals would have had to move, had they been exchanged. It grows while one is not seen."""
 _ON_EACH_OTHER, _TOUCHING, _JUMP = 1.2, 2.5, 2.0
 _SLACK = 2
