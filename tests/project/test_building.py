@@ -110,6 +110,28 @@ def test_folders_that_outlive_their_project_do_not_pass_for_it(tmp_path):
     assert rebuilt(tmp_path) == [] and zoo.report(tmp_path / "artifacts" / "b", out=tmp_path / "again")["passed"]
 
 
+def test_a_killed_run_leaves_no_earlier_pass_standing(tmp_path):
+    flowers(tmp_path)
+    shutil.copy(tmp_path / "flowers.onnx", tmp_path / "other.onnx")
+    tables = {"a": "flowers", "b": "flowers", "c": "other"}
+    text = "".join(f'[models.{name}]\nsource = "{file}.onnx"\n' for name, file in tables.items())
+    (tmp_path / "zoo.toml").write_text('targets = "onnx"\n' + text)
+    rebuilt(tmp_path)
+    flowers(tmp_path, order=(1, 0, 2))
+
+    def as_if_killed(said):
+        if said == "Building a":
+            shutil.copytree(tmp_path / "artifacts", tmp_path / "killed")
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        zoo.build_project(project=tmp_path, jobs=0, progress=as_if_killed)
+    for out in ("killed", "artifacts"):
+        assert zoo.report(tmp_path / out / "c", out=tmp_path / f"{out}-c")["passed"]
+        with pytest.raises(zoo.ZooError, match="inconclusive"):
+            zoo.report(tmp_path / out / "b", out=tmp_path / f"{out}-b")
+
+
 def test_a_slim_definition_takes_its_checkpoint(tmp_path):
     (tmp_path / "nets.py").write_text(
         "import tf_slim as slim\ndef make():\n    return lambda x: {'map': slim.conv2d(x, 2, 1, scope='head')}\n"

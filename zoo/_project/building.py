@@ -51,6 +51,20 @@ class Builder:
         errors: dict[str, ZooError] = {}
         earlier, asked = declarations_in(self.out) or {}, {plan.name: tuple(plan.targets) for plan in plans}
         outdated = {name: each.outdated for name, each in earlier.items() if name not in asked}
+        unchanged = {plan.name for plan in plans if self._is_unchanged(plan)}
+        outdated |= {name: manifest_hash(self.out / name) for name in asked.keys() - unchanged}
+
+        def record() -> None:
+            records = {
+                p.name: Declaration(
+                    targets=tuple(p.targets), asked=asked.get(p.name, ()), outdated=outdated.get(p.name)
+                )
+                for p in declared
+            }
+            declare(self.out, project, records, self.overrides["overwrite"])
+
+        if any(outdated.get(name) for name in asked):  # A run that is killed must not leave an earlier pass standing.
+            record()
         try:
             for plan in plans:
                 outdated[plan.name] = manifest_hash(self.out / plan.name)
@@ -62,13 +76,7 @@ class Builder:
                     builds += [failure.result] if isinstance(failure.result, Build) else []
                     self.progress(f"{plan.name} did not pass")
         finally:
-            records = {
-                p.name: Declaration(
-                    targets=tuple(p.targets), asked=asked.get(p.name, ()), outdated=outdated.get(p.name)
-                )
-                for p in declared
-            }
-            declare(self.out, project, records, self.overrides["overwrite"])
+            record()
         for folder in (path.parent for path in sorted(self.out.glob(f"*/{MANIFEST}"))):
             manifest = previous_build(folder)
             for artifact in (a for t, a in (manifest.artifacts if manifest else {}).items() if is_left_over(folder, t)):
@@ -83,11 +91,18 @@ class Builder:
     def _environment(self) -> list[Any]:
         return environment()
 
-    def _up_to_date(self, plan: Plan) -> Build:
-        folder, options = self.out / plan.name, plan.options | self.overrides
+    def _inputs(self, plan: Plan) -> Inputs:
         beside = list(functions.files_of_project(self.home)) if plan.kind == "function" else []
         # A function may look for a file, or take the latest, so the names of all count.
-        inputs = Inputs(plan, self.home, [self._environment, beside], filter(functions.is_read_natively, beside))
+        return Inputs(plan, self.home, [self._environment, beside], filter(functions.is_read_natively, beside))
+
+    def _is_unchanged(self, plan: Plan) -> bool:
+        with contextlib.suppress(ZooError, OSError):  # Building it says what is wrong.
+            return self._inputs(plan).are_those_of(self.out / plan.name)
+        return False
+
+    def _up_to_date(self, plan: Plan) -> Build:
+        folder, options, inputs = self.out / plan.name, plan.options | self.overrides, self._inputs(plan)
         if options.get("cache", True) and inputs.are_those_of(folder):
             self.progress(f"{plan.name} is unchanged")
             return as_build(folder, BuildFolder.open(folder).manifest, read_record(ParityReport, folder / PARITY))
