@@ -49,10 +49,10 @@ def main(work, names):
         (whole,), (later,) = zoo(*scoring)["results"], zoo(*scoring, "--frames", f"{cut}:")["results"]
         found = json.loads(Path(summary["files"]["json"]).read_text("utf-8"))["found"]
         unsure = {number for each in summary["possible_swaps"] for number in range(*each["frames"])}
+        swaps = whole["swaps"]
         cells = (
             *(f"{later['figures'][figure]['value']:.2f}" for figure in ("mean_error", "median_error")),
-            len(whole["swaps"]),
-            sum(not swap["listed"] for swap in whole["swaps"]),
+            *(("?", "?") if swaps is None else (len(swaps), sum(not swap["listed"] for swap in swaps))),
             len(summary["possible_swaps"]),
             f"{len(unsure)} of {len(found)}",
             sum(not all(animals) for animals in found),

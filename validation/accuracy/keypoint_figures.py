@@ -85,3 +85,12 @@ def note_on_missed(error: PixelError) -> list[str]:
         f"It gives no position for {error.missed} of {error.points} points. "
         "They are in neither the mean nor the median, and count as not within the distance."
     ]
+
+
+def note_on_corrections(apart: Iterable[Array], by_people: Array) -> list[str]:
+    """A few corrections would be lost among the predictions of a proofread file. `by_people` is [frames, animals]."""
+    own = [block[by_people[first : first + len(block)]] for first, block in _numbered(apart)]
+    is_mixed = sum(int((~np.isnan(x)).sum()) for x in own) < sum(int((~np.isnan(x)).sum()) for x in apart)
+    if not is_mixed or not (found := np.concatenate([x[np.isfinite(x)] for x in own])).size:
+        return []
+    return [f"On the {found.size} points that people placed, its mean error is {found.mean():.2f} pixels."]

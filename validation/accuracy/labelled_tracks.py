@@ -19,6 +19,7 @@ from zoo.validation.accuracy.labelled.images import ImageFinder
 from zoo.validation.accuracy.labelled.sleap import search_roots
 from zoo.validation.accuracy.labelled.sleap_instances import UNTRACKED, SleapFile
 from zoo.validation.accuracy.spool import BLOCK_ROWS, Spool
+from zoo.validation.accuracy.swaps import overlaps
 from zoo.validation.accuracy.tracks import Tracks
 
 _MOST_FRAMES = 10**8
@@ -33,12 +34,14 @@ def read_sleap_tracks(path: Path, video_name: str | None) -> Tracks:
     numbers = [each.number for each in instances]
     if isinstance(video.filename, list):
         numbers = _numbers_of_images(path, video.filename, numbers)
-    breaks, last = [tuple(each["frames"]) for each in own.get("possible_swaps") or ()], dict[int, tuple[int, int]]()
+    breaks, last = list[tuple[int, int]](), dict[int, tuple[int, int]]()
     for number, each in zip(numbers, instances, strict=True):
         for place in np.flatnonzero(each.tracks != UNTRACKED).tolist():
             if place in last and last[place][1] != each.tracks[place]:
                 breaks.append((last[place][0], number + 1))
             last[place] = number, each.tracks[place]
+    # A stretch that zoo listed is unsure until a person has joined the tracks across it.
+    breaks += [span for each in own.get("possible_swaps") or () if overlaps(span := tuple(each["frames"]), breaks)]
     is_tracked = np.array([each.tracks != UNTRACKED for each in instances])
     shape = video.backend_metadata.get("shape") or (0,)
     first, stop = own.get("frames") or (0, max(numbers[-1] + 1, shape[0] or 0))
@@ -57,7 +60,8 @@ def read_sleap_tracks(path: Path, video_name: str | None) -> Tracks:
         breaks=breaks,
         labelled=np.array(numbers),
         is_tracked=is_tracked if len(file.animals) > 1 else None,
-        by_people=sum(bool(np.isnan(each.scores).all()) for each in instances),
+        by_people=np.array([np.isnan(each.scores).all(axis=1) for each in instances]),
+        model_labelled=sum(not np.isnan(each.scores).all() for each in instances),
     )
 
 
@@ -84,7 +88,6 @@ def tracks_of_labels(path: Path, labels: LabelledPoses, video_name: str | None) 
         has_identities=labels.has_identities,
         labelled=np.array(numbers),
         is_tracked=np.full((len(numbers), len(labels.animals)), labels.has_identities is True),
-        by_people=len(numbers),
     )
 
 

@@ -14,7 +14,7 @@ from zoo._core.errors import ZooError, abridge
 from zoo._core.records import Array
 from zoo._media.video.single_frames import Still, read_still
 from zoo.validation.accuracy import pairing
-from zoo.validation.accuracy.keypoint_figures import keypoint_figures, note_on_missed, worst_frames
+from zoo.validation.accuracy.keypoint_figures import keypoint_figures, note_on_corrections, note_on_missed, worst_frames
 from zoo.validation.accuracy.keypoint_precision import KeypointPrecision
 from zoo.validation.accuracy.labelled import LabelledFrame, LabelledPoses
 from zoo.validation.accuracy.labelled.coco import CocoLabels
@@ -61,6 +61,10 @@ class PoseScorer:
         self._points = np.stack([frame.points[:, chosen] for frame in labels.frames])
         if np.isnan(self._points).all():
             raise ZooError(f"These images of {name} have no label for {abridge(self._parts)}. Choose others.")
+        everyone = np.ones(len(labels.animals), bool)
+        self._by_people = np.array(
+            [everyone if x.scores is None else np.isnan(x.scores).all(axis=1) for x in labels.frames]
+        )
         self._precision = coco and KeypointPrecision(coco, self._parts)
         self.headline = "ap" if self._precision and self._precision.is_of_people else "mean_error"
         # A pose in an image that has no labelled one lowers AP, so those are run too.
@@ -130,7 +134,7 @@ class PoseScorer:
                 Mistake(frames[n].image, _title(frames[n]), description, self._points[n], predicted[n])
                 for n, description in worst_frames([apart], self._parts)
             ],
-            notes=notes + note_on_missed(error),
+            notes=notes + note_on_corrections([apart], self._by_people) + note_on_missed(error),
             is_chance=error.median is None or error.median > _GUESSING * _length(frames),
             parts=error.parts,
             found=np.isfinite(apart),

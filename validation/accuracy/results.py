@@ -10,7 +10,9 @@ from zoo.validation.accuracy.pixel_error import PartError
 
 UNTRAINED_NOTE = "Its weights are untrained, so these figures mean nothing."
 CHANCE_NOTE = "It does about as well as guessing. Check its weights, its --mean and --std, and its labels."
-MODEL_LABELLED_NOTE = "{} of these {} frames are model-labelled. On those, a distance is agreement and not accuracy."
+MODEL_LABELLED_NOTE = (
+    "{} of these {} frames hold model-labelled points. A distance from those is agreement, not accuracy."
+)
 
 
 class Measure(NamedTuple):

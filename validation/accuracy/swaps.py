@@ -6,6 +6,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
@@ -14,13 +15,14 @@ from zoo._core.records import Array
 from zoo.validation.accuracy import pairing
 from zoo.validation.accuracy.results import Swap
 
+Ranges: TypeAlias = Sequence[Sequence[int]]
 _LASTING_FRAMES, _LASTING_MATCHES = 15, 10
 """A pairing lasts if it holds for this many frames, with this many clear matches or in half of the labelled frames."""
 
 
 @dataclass
 class _Run:
-    """Clear matches in a row of one of their animals with one of ours."""
+    """Clear matches in a row of one animal with one of the other side."""
 
     partner: int
     first: int
@@ -37,8 +39,11 @@ class SwapCounter:
     def add(self, ours: Array, theirs: Array, is_tracked: Array) -> None:
         """The next frames, as [frames, animals, parts, (x, y)]. Only those of theirs count that are tracked."""
         partners = np.where(is_tracked, pairing.clear_partners(ours, theirs), -1)
-        for animal, own in enumerate(partners.T):
-            places, runs = np.flatnonzero(own >= 0), self._runs[animal]
+        # An animal of ours may also pass to one that had no partner.
+        is_ours = partners[:, None] == np.arange(ours.shape[1])[:, None]
+        inverse = np.where(is_ours.sum(axis=2) == 1, is_ours.argmax(axis=2), -1)
+        for key, own in [*enumerate(partners.T), *((-1 - animal, own) for animal, own in enumerate(inverse.T))]:
+            places, runs = np.flatnonzero(own >= 0), self._runs[key]
             for same in np.split(places, np.flatnonzero(np.diff(own[places])) + 1) if len(places) else ():
                 if not runs or runs[-1].partner != own[same[0]]:
                     runs.append(_Run(int(own[same[0]]), self._count + int(same[0]), 0))
@@ -52,10 +57,8 @@ class SwapCounter:
         """Poses that mostly lie on no animal show no swap, and that would be no good news."""
         return 2 * self._matched > self._tracked
 
-    def swaps(
-        self, frames: Array, listed: Sequence[Sequence[int]], their_breaks: Sequence[Sequence[int]]
-    ) -> list[Swap]:
-        """`frames` are the numbers of those that were added. The others are ranges where identity is not claimed."""
+    def count(self, frames: Array, listed: Ranges, their_breaks: Ranges) -> tuple[list[Swap], list[str]]:
+        """Return the swaps, and notes. `frames` are those that were added. In the ranges identity is not claimed."""
 
         def is_lasting(run: _Run) -> bool:
             before, after = frames[max(run.first - 1, 0)], frames[min(run.last + 1, len(frames) - 1)]
@@ -73,14 +76,26 @@ class SwapCounter:
             if merged and start < merged[-1][1]:
                 start, stop = merged[-1][0], max(stop, merged.pop()[1])
             merged.append((start, stop))
-        return [Swap(frames=x, listed=_overlaps(x, listed)) for x in merged if not _overlaps(x, their_breaks)]
+        swaps = [Swap(frames=x, listed=overlaps(x, listed)) for x in merged if not overlaps(x, their_breaks)]
+        notes = [_note_on(swaps)]
+        if len(swaps) < len(merged):
+            notes.append(f"{len(merged) - len(swaps)} more changes lie where the other's own tracks end or are unsure.")
+        brief = set[int]()
+        for runs in self._runs.values():
+            partner = next((run.partner for run in runs if is_lasting(run)), None)
+            for run in runs:
+                partner = run.partner if is_lasting(run) else partner
+                brief.update(range(run.first, run.last + 1) if partner not in (None, run.partner) else ())
+        if brief:
+            notes.append(f"In {len(brief)} frames animals are exchanged for under {_LASTING_FRAMES} frames at a time.")
+        return swaps, notes
 
 
-def _overlaps(frames: tuple[int, int], ranges: Iterable[Sequence[int]]) -> bool:
+def overlaps(frames: tuple[int, int], ranges: Iterable[Sequence[int]]) -> bool:
     return any(start < frames[1] and frames[0] < stop for start, stop in ranges)
 
 
-def note_on(swaps: Sequence[Swap]) -> str:
+def _note_on(swaps: Sequence[Swap]) -> str:
     if not swaps:
         return "No lasting swap of animals."
 

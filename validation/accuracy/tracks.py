@@ -12,12 +12,12 @@ import numpy as np
 from zoo._core.errors import ZooError
 from zoo._core.records import Array
 from zoo.validation.accuracy import pairing
-from zoo.validation.accuracy.keypoint_figures import keypoint_figures, note_on_missed, worst_frames
+from zoo.validation.accuracy.keypoint_figures import keypoint_figures, note_on_corrections, note_on_missed, worst_frames
 from zoo.validation.accuracy.labelled.poses import chosen_names
 from zoo.validation.accuracy.pixel_error import distances, pixel_error
 from zoo.validation.accuracy.scoring import Mistake, Score
 from zoo.validation.accuracy.spool import Spool
-from zoo.validation.accuracy.swaps import SwapCounter, note_on
+from zoo.validation.accuracy.swaps import SwapCounter
 
 _MOST_STRETCHES = 30
 
@@ -45,8 +45,10 @@ class Tracks:
     """The numbers of the frames that have labels, where not all have."""
     is_tracked: Array | None = None
     """With `labelled`: [frames, animals], whether each is known to be the animal of its place."""
-    by_people: int = 0
-    """Frames that no model labelled."""
+    by_people: Array | None = None
+    """With `labelled`: [frames, animals], whether a person placed each."""
+    model_labelled: int = 0
+    """Frames in which a model placed any."""
 
     @property
     def frames(self) -> range:
@@ -103,10 +105,15 @@ def compare_tracks(
         notes.append(f"It has {extra} points where the other has none. They are not counted.")
     if not is_named and max(len(animals), len(their_animals)) > 1:
         notes.append("The animals look alike or have no names, so in each frame they are paired with the nearest.")
-    swaps = counter.swaps(frames, ours.breaks, reference.breaks) if counter and counter.can_tell else None
-    if len(their_animals) > 1:
+    swaps = None
+    if counter and counter.can_tell:
+        swaps, on_swaps = counter.count(frames, ours.breaks, reference.breaks)
+        notes += on_swaps
+    elif len(their_animals) > 1:
         cause = "Most labelled animals have no pose that is clearly theirs" if counter else "The labels have no tracks"
-        notes.append(f"{cause}, so swaps cannot be counted." if swaps is None else note_on(swaps))
+        notes.append(f"{cause}, so swaps cannot be counted.")
+    if reference.labelled is not None and reference.by_people is not None:
+        notes += note_on_corrections(apart, reference.by_people[reference.labelled.searchsorted(frames)])
     return Score(
         # Neighbouring frames are alike, so long stretches of them are drawn together.
         keypoint_figures(apart, error, min(math.isqrt(len(frames)), _MOST_STRETCHES)),

@@ -39,6 +39,10 @@ def _show(screen: Terminal, training: dict[str, Any]) -> None:
     screen.say(
         f"Trained on {training['frames']} {kind} frames in {training['seconds']:.0f} s, {training['arithmetic']}."
     )
+    if len(animals := training["animals"]) > 1:
+        screen.say(f"It tracks {len(animals)} animals: {', '.join(animals)}.")
+    elif animals:
+        screen.say("It tracks one animal.")
     mirrored = "and mirrored" if plan["mirror"] else "and not mirrored"
     screen.say(f"Examples were turned by up to {plan['rotation']:g} degrees, {mirrored}.")
     labeller = "teacher" if training["request"].get("teacher") else "model's labels"

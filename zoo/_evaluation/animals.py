@@ -37,6 +37,9 @@ class AnimalNames:
                 raise ZooError(f"With --animals, two animals have one name: {', '.join(new)}. Give each its own.")
         return renamed
 
+    def pairs_any(self, animals: Sequence[str]) -> bool:
+        return not {spelling_key(own) for own, _ in self.pairs}.isdisjoint(map(spelling_key, animals))
+
     def notes(self, animals: Sequence[str]) -> list[str]:
         pairs = [f"{name} as {new}" for name in animals if (new := self._new_name(name)) != name]
         return [f"Its animals are compared as --animals says: {', '.join(pairs)}."] if pairs else []

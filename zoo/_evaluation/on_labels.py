@@ -32,7 +32,9 @@ def evaluate_models(
     """The first model is the baseline. All that can be refused is, before any model is run."""
     renamed = animals.applied([opened.model.animals for opened in opened_models])
     models = [
-        replace(each.model, animals=own, has_identities=each.model.has_identities or own != each.model.animals)
+        replace(
+            each.model, animals=own, has_identities=each.model.has_identities or animals.pairs_any(each.model.animals)
+        )
         for each, own in zip(opened_models, renamed, strict=True)
     ]
     if other := next((model for model in models if model.finds != models[0].finds), None):

@@ -57,7 +57,9 @@ def evaluate_tracks(
     span = _common_frames(reference, others, labels)
     frames, notes = _compared_frames(reference, span)
     scores = [
-        compare_tracks(replace(each, animals=own), reference, frames, labels.only, labels.within, own != each.animals)
+        compare_tracks(
+            replace(each, animals=own), reference, frames, labels.only, labels.within, animals.pairs_any(each.animals)
+        )
         for each, own in zip(others, animals.applied([each.animals for each in others]), strict=True)
     ]
     if reference.labelled is not None and (
@@ -95,7 +97,7 @@ def _compared_frames(reference: Tracks, span: range) -> tuple[Array, list[str]]:
     count = len(reference.labelled)
     if not len(frames := reference.labelled[slice(*reference.labelled.searchsorted([span.start, span.stop]))]):
         raise ZooError(f"{reference.path} has no labels in frames {span.start}:{span.stop}.")
-    notes = [MODEL_LABELLED_NOTE.format(count - reference.by_people, count)] if reference.by_people < count else []
+    notes = [MODEL_LABELLED_NOTE.format(reference.model_labelled, count)] if reference.model_labelled else []
     if len(frames) < count:
         notes.append(f"{count - len(frames)} labelled frames lie outside {span.start}:{span.stop}, and do not count.")
     return frames, notes

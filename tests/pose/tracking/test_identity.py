@@ -109,7 +109,11 @@ def test_a_tail_tip_on_the_neighbour_gives_way_and_noses_that_touch_stay():
 
 
 def test_the_slp_starts_new_tracks_and_is_taken_back(pipeline, tmp_path):
-    write_video((Image.fromarray(image(*animals)) for animals in MEETING), tmp_path / "meet.mp4", Fraction(30))
+    write_video(
+        (Image.fromarray(image(*animals)) for animals in MEETING[:1] * 9 + MEETING + MEETING[:1] * 9),
+        tmp_path / "meet.mp4",
+        Fraction(30),
+    )
     arguments = ("track", tmp_path / "meet.mp4", "--pipeline", pipeline(TWINS), "--out", tmp_path / "out")
     assert "possible swaps" in support.cli(*arguments).stdout
     (summary,) = zoo.track_all(tmp_path / "meet.mp4", pipeline=tmp_path, out=tmp_path / "out", slp=True)["videos"]
@@ -118,14 +122,22 @@ def test_the_slp_starts_new_tracks_and_is_taken_back(pipeline, tmp_path):
     assert [each.frame_idx for each in labels.suggestions] == [unsure.start]
     tracks = [
         {x.track for frame in labels if frame.frame_idx in span for x in frame}
-        for span in (range(unsure.start), unsure, range(unsure.stop, 41))
+        for span in (range(unsure.start), unsure, range(unsure.stop, 59))
     ]
     assert [len(each) for each in tracks] == [2, 2, 2] and len(set.union(*tracks)) == len(labels.tracks) == 6
     assert sorted(x.numpy()[0, 0] for x in labels[0]) == pytest.approx([40, 160], abs=1)
     taken = read_poses(summary["files"]["slp"])
-    assert (len(taken.frames), len(taken.animals), taken.has_identities) == (41, 2, False)
+    assert (len(taken.frames), len(taken.animals), taken.has_identities) == (59, 2, False)
     (result,) = zoo.evaluate(tmp_path / "out", data=summary["files"]["slp"])["results"]
     assert result["figures"]["mean_error"]["value"] < 1e-4 and result["swaps"] == []
+
+    # Joined the other way round, as by someone who saw them pass each other.
+    for frame in labels:
+        for instance in frame:
+            instance.track = labels.tracks[int((instance.numpy()[0, 0] < 100) == (frame.frame_idx < 29))]
+    sleap_io.save_slp(labels, str(tmp_path / "joined.slp"))
+    (result,) = zoo.evaluate(tmp_path / "out", data=tmp_path / "joined.slp")["results"]
+    assert [swap["listed"] for swap in result["swaps"]] == [True]
 
 
 def test_the_slp_of_a_folder_lists_its_images(pipeline):

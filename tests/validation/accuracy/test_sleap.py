@@ -13,6 +13,7 @@ from tests import support
 from tests.validation.accuracy.scenes import save, write
 from zoo._media.video.single_frames import read_still
 from zoo._media.video.writing import write_video
+from zoo._pose.training.dataset import Dataset
 from zoo.validation.accuracy.labelled import read_poses
 
 SKELETON = sio.Skeleton(["nose", "tail"], [("nose", "tail")])
@@ -145,6 +146,33 @@ def test_a_new_track_in_the_labels_is_no_swap_and_no_tracks_count_none(tmp_path)
     assert evaluation["results"][0]["swaps"] is None and evaluation["data"]["pictures"] == 2
 
 
+def test_a_result_that_passes_to_an_animal_without_a_partner_has_swapped(tmp_path):
+    tracks = [sio.Track(name) for name in "abc"]
+    frames = {n: [person(12 * k, track=track) for k, track in enumerate(tracks)] for n in range(60)}
+    points = np.tile([POSE, POSE + 24], (60, 1, 1, 1))
+    points[40:, 0] += 12
+    evaluation = zoo.evaluate(
+        result(tmp_path / "cage_pose.json", points), data=saved(tmp_path / "a.slp", ("cage.mp4", frames))
+    )
+    assert evaluation["results"][0]["swaps"] == [{"frames": [39, 41], "listed": False}]
+
+
+def test_corrections_have_an_error_of_their_own(tmp_path):
+    frames = {n: [person((3, 4)) if n == 5 else model(), model(25)] for n in range(9)}
+    ours = result(tmp_path / "cage_pose.json", np.tile([POSE, POSE + 25], (9, 1, 1, 1)))
+    (found,) = zoo.evaluate(ours, data=saved(tmp_path / "a.slp", ("cage.mp4", frames)))["results"]
+    assert "On the 2 points that people placed, its mean error is 5.00 pixels." in found["notes"]
+
+
+def test_a_packages_copies_of_frames_are_not_trained_on(tmp_path):
+    video = sio.load_video(str(film(tmp_path / "cage.mp4")))
+    whole = saved(tmp_path / "a.slp", ("cage.mp4", {n: [person()] for n in range(20)}))
+    some = sio.Labels([sio.LabeledFrame(video, n, [person()]) for n in (4, 11)])
+    sio.save_slp(some, str(tmp_path / "test.pkg.slp"), embed=True)
+    splits = Dataset([whole], [tmp_path / "test.pkg.slp"], None, tmp_path, None).splits(None, None, None, None)
+    assert {*range(20)} - {frame.image.number for frame in splits.training.frames} == {4, 11}
+
+
 def test_a_result_against_deeplabcuts_frames_and_parts_named_by_numbers(tmp_path):
     def project(parts, skeleton):
         save(tmp_path / "labeled-data" / "cage" / "img007.png", np.zeros((48, 64, 3), np.uint8))
@@ -161,8 +189,6 @@ def test_a_result_against_deeplabcuts_frames_and_parts_named_by_numbers(tmp_path
 
 
 def test_the_real_mice_are_trained_on_as_model_labelled(shared, tmp_path):
-    from zoo._pose.training.dataset import Dataset
-
     file = shared.parent / "data" / "mice" / "mice.tracked.slp"
     splits = Dataset([file], [], None, tmp_path, None).splits(None, None, None, None)
     assert splits.model_labelled and splits.training.has_identities is False and len(splits.training.animals) == 2

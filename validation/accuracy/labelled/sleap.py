@@ -43,6 +43,12 @@ def read(path: Path, images: Path | None) -> tuple[str, LabelledPoses]:
             if not np.isnan(points).all():
                 frames.append(LabelledFrame(image, size, points, origin, None if np.isnan(scores).all() else scores))
     notes = [f"{outside} points lie outside their frames, and count as not labelled."] if outside else []
+    counts = [int((~np.isnan(frame.points).all(axis=(1, 2))).sum()) for frame in frames]
+    if 0 < 10 * counts.count(most := len(file.animals)) < len(counts):
+        notes.append(
+            f"It has {most} animals, though only {counts.count(most)} of {len(counts)} frames show as many, the "
+            f"first being {frames[counts.index(most)].image.name}. If those are strays, delete them in SLEAP."
+        )
     if file.surplus:
         notes.append(f"{file.surplus} predictions beyond the usual {len(file.animals)} in a frame are left out.")
     return str(path), LabelledPoses(
@@ -106,7 +112,7 @@ def _in_file(video: Any, path: Path) -> _Finder:
             f"The labels are of a crop of {path} that is only noted in their file. Save the crop as a video."
         )
     dataset = video.backend_metadata.get("dataset")
-    source: FrameSource = _Hdf5Source(path, dataset, video.backend_metadata) if dataset else VideoSource(path)
+    source: FrameSource = _Hdf5Source(path, dataset, video) if dataset else VideoSource(path)
     sizes: list[tuple[int, int]] = []
 
     def find(number: int, origin: str) -> tuple[Still, tuple[int, int]]:
@@ -130,8 +136,9 @@ _ANY_DEPTH = 16
 class _Hdf5Source:
     """The frames that a package holds, or a video that is an HDF5 dataset."""
 
-    def __init__(self, path: Path, dataset: str, metadata: dict[str, Any]) -> None:
-        self.path = path
+    def __init__(self, path: Path, dataset: str, video: Any) -> None:
+        self.path, metadata, source = path, video.backend_metadata, video.source_video
+        self.copied_from = stored_name(source) if source and isinstance(source.filename, str) else None
         with blamed_on(f"Cannot read the frames in {path}"):
             self._backend = library("sleap_io.io.video_reading").HDF5Video(
                 str(path),

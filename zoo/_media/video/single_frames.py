@@ -20,6 +20,8 @@ from zoo._media.video.reader import Anchor, CutShort, Frame, NeedsWholePass, Unr
 
 class FrameSource(Protocol):
     path: Path
+    copied_from: str | None
+    """The name of the video, where it holds copies of that one's frames."""
 
     def pixels(self, number: int, bit_depth: int | None) -> Array: ...
 
@@ -72,6 +74,7 @@ class VideoSource:
         self.path, self._video = path, Video(path)
         self._frames: Iterator[Frame] | None = None
         self._next = 0
+        self.copied_from: str | None = None
 
     def __reduce__(self) -> tuple[object, ...]:
         return VideoSource, (self.path,)  # An open decoder cannot be sent to a worker.

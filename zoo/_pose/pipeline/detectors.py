@@ -162,9 +162,12 @@ class Locator(HeatmapNetwork):
         reaches = [
             _SAME_PLACE * animal.size * longer * np.array(maps.shape[:0:-1]) / frame_size for animal in self._animals
         ]
-        rows, columns = _distinct_peaks(centres, [np.minimum(reach, _SAME_PEAK) for reach in reaches])
+        narrow = [np.minimum(reach, _SAME_PEAK) for reach in reaches]
+        rows, columns = _distinct_peaks(centres, narrow)
         peaks = list(zip(range(len(centres)), rows.tolist(), columns.tolist(), strict=True))
-        peaks += _further_peaks(centres, peaks, reaches)
+        # Among look-alikes the poses tell later whether two near peaks are one animal.
+        are_alike = len(centres) > 1 and len({animal.channel for animal in self._animals}) == 1
+        peaks += _further_peaks(centres, peaks, narrow if are_alike else reaches)
         owners, rows, columns = np.array(peaks).T
         places, found = centred_geometry.refined(centres[owners], rows, columns) * frame_size, list[Detection]()
         taken = set()

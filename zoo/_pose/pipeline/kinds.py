@@ -50,7 +50,8 @@ class Kind(NamedTuple):
 
     animals: list[int]
     slots: list[AnimalSlot]
-    has_own_detector: bool
+    takes_all: bool
+    """They are several, and all that their detector finds is one of them."""
 
     def poses(
         self, pose: PoseModel, frames: Sequence[Array], detections: Mapping[Detector, list[list[Detection]]]
@@ -61,7 +62,7 @@ class Kind(NamedTuple):
         """
         wanted = []
         for number, found in enumerate(detections[self.slots[0].detector]):
-            own = found if self.has_own_detector and len(self.slots) > 1 else [found[slot.row] for slot in self.slots]
+            own = found if self.takes_all else [found[slot.row] for slot in self.slots]
             for each in sorted(filter(None, own), key=lambda each: -each[1]):
                 wanted.append((number, each, pose.window(each[0], frames[number])))
         places = [(frames[number], window) for number, _, window in wanted]
@@ -83,6 +84,8 @@ def kinds_of(slots: Sequence[AnimalSlot]) -> list[Kind]:
         # MARS's detector gives one box, and as in MARS each animal that names it gets that.
         groups.setdefault(animal if isinstance(slot.detector, MarsDetector) else slot.kind, []).append(animal)
     return [
-        Kind(own, [slots[x] for x in own], sum(slot.detector is slots[own[0]].detector for slot in slots) == len(own))
+        Kind(
+            own, [slots[x] for x in own], sum(slot.detector is slots[own[0]].detector for slot in slots) == len(own) > 1
+        )
         for own in groups.values()
     ]

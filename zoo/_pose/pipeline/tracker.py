@@ -115,6 +115,7 @@ class Tracker:
     def every_frame(self, frames: Iterator[Array], batch: int) -> Iterator[tuple[dict[str, Any], list[dict[str, Any]]]]:
         """Yield each frame's results, with the state after it. Only the pairing waits for the frame before."""
         kinds = kinds_of(self.slots)
+        served = collections.Counter(slot.detector for kind in kinds if not kind.takes_all for slot in kind.slots)
 
         def detecting() -> Iterator[tuple[list[Array], dict[Detector, Future[Any]]]]:
             detectors = dict.fromkeys(slot.detector for slot in self.slots)
@@ -124,7 +125,6 @@ class Tracker:
         def posing() -> Iterator[tuple[list[Array], list[bool], list[Future[list[list[Posed]]]]]]:
             for chunk, detections in _prefetch(detecting(), self.threads):
                 results = {detector: future.result() for detector, future in detections.items()}
-                served = collections.Counter(slot.detector for slot in self.slots)
                 more = [any(len(results[x][n]) > served[x] for x in served) for n in range(len(chunk))]
                 yield chunk, more, [self.pool.submit(kind.poses, self.pose, chunk, results) for kind in kinds]
 
@@ -133,6 +133,7 @@ class Tracker:
                 posed: dict[int, Posed] = {}
                 for kind, candidates in zip(kinds, by_kind, strict=True):
                     posed |= self._paired(kind.animals, candidates, frame)
+                    has_more = has_more or len(candidates) > len(kind.animals)
                 posed = dict(zip(posed, kept_apart(list(posed.values()), frame), strict=True))
                 animals = [self._advance(animal, posed.get(animal), frame) for animal in range(len(self.slots))]
                 state = [dict(vars(track)) for track in self.tracks]

@@ -17,10 +17,12 @@ from zoo._pose.pipeline.assignment import Sighting
 _MARGIN, _MARGIN_A_FRAME = 2.0, 1.0
 """By how much more the animals would have had to move, had they been exchanged. It grows while one is not seen."""
 _ON_EACH_OTHER, _TOUCHING, _JUMP = 1.2, 2.5, 2.0
+_STEP_IN_A_CROWD = 0.8
 _SLACK = 2
 """Frames before and after a doubtful step."""
 _GAP_ALIKE, _GAP_NAMED = 5, 100
 """Stretches fewer frames apart are one. Names that jump over and soon jump back were exchanged in between."""
+_CROWD_MEMORY = 30
 _FRAMES_TO_COUNT = 5
 """In which a further animal must be seen in a row. A reflection or a hand may look like one for a moment."""
 
@@ -48,6 +50,7 @@ class IdentityWatch:
     """The frame of each last sighting."""
     _doubts: dict[tuple[int, ...], list[list[int]]] = field(default_factory=dict)
     _crowded: list[list[int]] = field(default_factory=list)
+    _crowded_until: int = -1
     _radius: float = 0.0
     _frames: range = range(0)
 
@@ -56,6 +59,8 @@ class IdentityWatch:
         self._frames = range(self._frames.start if self._frames else frame, frame + 1)
         if row.get("more_animals"):
             _extend(self._crowded, frame, frame + 1, 0)
+            if frame + 1 - self._crowded[-1][0] >= _FRAMES_TO_COUNT:
+                self._crowded_until = frame + _CROWD_MEMORY
         seen = {
             animal: Sighting(np.array(track["place"][:2]), track["place"][2], np.array(points).T, np.array(scores))
             for animal, (track, points, scores) in enumerate(
@@ -63,16 +68,16 @@ class IdentityWatch:
             )
             if row.get("found") and row["found"][animal] and track.get("place")
         }
-        is_crowded = bool(self._crowded) and self._crowded[-1][1] >= frame
-        jumped = set()
+        # A further animal is not seen while it touches a tracked one, and that is when a track passes to it.
+        is_crowded = frame <= self._crowded_until
+        steps = {}
         for animal, each in seen.items() if is_crowded or len(self.names) > 1 else ():
             self._radius += (0.05 if self._radius else 1) * (each.radius - self._radius)
-            if math.dist(each.centre, self._last.get(animal, each).centre) > _JUMP * self._radius:
-                jumped.add(animal)
-        for animal in jumped if is_crowded else ():  # Perhaps to an animal that has no track.
-            self._doubt((animal,), frame - 1, frame)
+            steps[animal] = math.dist(each.centre, self._last.get(animal, each).centre) / self._radius
+            if is_crowded and steps[animal] > _STEP_IN_A_CROWD:
+                self._doubt((animal,), frame - 1, frame)
         for animals in itertools.combinations(range(len(self.names)), 2):
-            self._watch(animals, frame, seen, not jumped.isdisjoint(animals))
+            self._watch(animals, frame, seen, any(steps.get(animal, 0) > _JUMP for animal in animals))
         self._last |= seen
         self._seen_in |= dict.fromkeys(seen, frame)
 
@@ -116,8 +121,9 @@ class IdentityWatch:
         """Return the entries of the result. Frames are ranges [A, B], without B."""
         end = self._frames.stop
         for (a, b), pair in self._pairs.items():
-            is_seen_since = pair.met is not None and max(self._seen_in.get(x, -1) for x in (a, b)) > pair.met
-            if is_seen_since and pair.met is not None and self.kinds[a] == self.kinds[b] and {a, b} <= set(self._last):
+            if pair.met is None or self.kinds[a] != self.kinds[b] or not {a, b} <= self._seen_in.keys():
+                continue
+            if max(self._seen_in[a], self._seen_in[b]) > pair.met:  # One is seen to the end, and may be either.
                 self._doubt((a, b), pair.met, end)
         stretches = sorted(
             (start, min(stop, end), animals) for animals, own in self._doubts.items() for start, stop in own
@@ -131,29 +137,31 @@ class IdentityWatch:
             "more_animals": [[start, stop] for start, stop in self._crowded if stop - start >= least],
         }
 
+    def notes(self, video_name: str) -> Iterator[str]:
+        findings = self.findings()
+        if swaps := findings["possible_swaps"]:
+            merged: list[list[int]] = []
+            for each in swaps:
+                _extend(merged, each["frames"][0], each["frames"][1], 0)
+            yield (
+                f"In {video_name}, animals may have been exchanged in {len(swaps)} "
+                f"{'stretch' if len(swaps) == 1 else 'stretches'}: {_listed(merged, 12)}. "
+                "Check who is who after each: --annotate shows them, and --slp writes a file to correct in SLEAP."
+            )
+        if crowded := findings["more_animals"]:
+            yield (
+                f"{video_name} shows more animals than the pipeline's {len(self.names)} in {_listed(crowded, 5)}, so a "
+                "track may pass to another animal there. Add one to the pipeline file, or train with all labelled."
+            )
+        if self._seen_in and (absent := [name for n, name in enumerate(self.names) if n not in self._seen_in]):
+            yield f"Never found in {video_name}: {abridge(absent)}."
+
 
 def _extend(ranges: list[list[int]], start: int, stop: int, gap: int) -> None:
     while ranges and start <= ranges[-1][1] + gap:
         earlier = ranges.pop()
         start, stop = min(start, earlier[0]), max(stop, earlier[1])
     ranges.append([start, stop])
-
-
-def notes_on(findings: dict[str, Any], video_name: str, animals: int) -> Iterator[str]:
-    if swaps := findings["possible_swaps"]:
-        merged: list[list[int]] = []
-        for each in swaps:
-            _extend(merged, each["frames"][0], each["frames"][1], 0)
-        yield (
-            f"In {video_name}, animals may have been exchanged in {len(swaps)} "
-            f"{'stretch' if len(swaps) == 1 else 'stretches'}, which cover {_listed(merged, 12)}. "
-            "Check who is who after each: --annotate shows them, and --slp writes a file to correct in SLEAP."
-        )
-    if crowded := findings["more_animals"]:
-        yield (
-            f"{video_name} shows more animals than the pipeline's {animals} in {_listed(crowded, 5)}, so a track may "
-            "pass to another animal there. Add one to the pipeline file, or train with all of them labelled."
-        )
 
 
 def _listed(ranges: Sequence[Sequence[int]], most: int) -> str:

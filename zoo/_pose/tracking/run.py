@@ -16,7 +16,7 @@ from zoo._media.video import Video
 from zoo._media.video.reader import NeedsWholePass
 from zoo._pose.pipeline.loading import LoadedPipeline
 from zoo._pose.pipeline.networks import MARS_SCALING
-from zoo._pose.tracking.identity import IdentityWatch, notes_on
+from zoo._pose.tracking.identity import IdentityWatch
 from zoo._pose.tracking.job import TrackingJob
 from zoo._pose.tracking.outputs.journal import Flaws, Journal, OtherRun, frames_in, unfinished_range
 from zoo._pose.tracking.outputs.kinds import OUTPUTS
@@ -85,7 +85,7 @@ class Run:
             raise ZooError(problem or flaws.cause or f"{self.video.path} has no frames{asked}.")
         self.notes += filter(None, [warning, *flaws.notes(self.video.path.name), problem])
         findings = self._watch.findings()
-        self.notes += notes_on(findings, self.video.path.name, len(self.names.animals))
+        self.notes += self._watch.notes(self.video.path.name)
         self.about = {"truncated": problem is not None, "unread": flaws.unread, "damaged": flaws.damaged, **findings}
 
 

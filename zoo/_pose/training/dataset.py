@@ -15,7 +15,7 @@ from zoo._core.errors import ZooError, abridge
 from zoo._core.records import Array, Progress
 from zoo._inference.runner import Settings
 from zoo._media.video.finding import is_video_file
-from zoo._media.video.single_frames import file_of, still_hash
+from zoo._media.video.single_frames import Still, file_of, still_hash
 from zoo._pose.pipeline.loading import open_pipeline
 from zoo._pose.pipeline.pipeline_file import models_hash, read_pipeline
 from zoo._pose.training import anatomy, held_out, teacher
@@ -108,7 +108,12 @@ class Dataset:
     def _divided(self, labels: LabelledPoses, is_taught: bool) -> Splits:
         notes, held, last = list(labels.notes), None, labels.frames[-1].origin
         if self._test:
-            unseen = tuple(frame for frame in labels.frames if still_hash(frame.image) not in self._test_hashes)
+            keys = {key for frame in self._test.frames for key in _frame_keys(frame.image)}
+            unseen = tuple(
+                frame
+                for frame in labels.frames
+                if still_hash(frame.image) not in self._test_hashes and keys.isdisjoint(_frame_keys(frame.image, True))
+            )
             if len(unseen) < len(labels.frames):
                 notes.append(f"{len(labels.frames) - len(unseen)} images are in --test too, and were not trained on.")
             labels = replace(labels, frames=unseen)
@@ -144,10 +149,19 @@ class Dataset:
 def _with_identities(labels: LabelledPoses) -> LabelledPoses:
     if labels.has_identities is False:
         raise ZooError(
-            "--identity needs labels in which each animal has one name throughout: in SLEAP one named track for "
-            "each, and in DeepLabCut a config.yaml without `identity: false`."
+            "--identity needs labels in which each animal has one name throughout: in SLEAP one track for each, with "
+            "a name other than track_0 or animal 1, and in DeepLabCut a config.yaml without `identity: false`."
         )
     return replace(labels, has_identities=True)
+
+
+def _frame_keys(image: Still, is_sought: bool = False) -> list[tuple[str, int, bool]]:
+    """A package's copy of a frame is known only by its video's name. Two videos are told apart by their hashes."""
+    if isinstance(image, Path):
+        return []
+    if name := image.source.copied_from:
+        return [(name, image.number, True), *([(name, image.number, False)] if is_sought else [])]
+    return [(image.parent.name, image.number, is_sought)]
 
 
 def _image_files(labels: LabelledPoses | None) -> list[Path]:

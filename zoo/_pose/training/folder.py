@@ -83,6 +83,8 @@ class Training(Record):
     model_labelled: bool
     frames: int
     """That it was trained on."""
+    animals: tuple[str, ...] = ()
+    """As the pipeline names them."""
     plan: Plan
     steps: dict[str, int]
     arithmetic: str

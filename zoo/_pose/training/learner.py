@@ -148,7 +148,7 @@ def _orthogonalized(matrices: Array) -> Array:
     for _ in range(5):
         gram = matrices @ matrices.transpose(0, 2, 1)
         matrices = 3.4445 * matrices + (2.0315 * gram @ gram - 4.775 * gram) @ matrices
-    return matrices
+    return np.asarray(matrices)
 
 
 def _session(graph: Any, in_bf16: bool) -> Any:

@@ -134,10 +134,12 @@ class Trainer:
                 f"{confused[0].frames} held-out frames, so they count as looking alike and get neutral names."
             )
             errors = self._measure(splits, labels := replace(labels, has_identities=False), plan)
+        pipeline = delivery.describe(labels, plan, splits.model_labelled, Path())
         training = Training(
             request=self._run.request,
             model_labelled=splits.model_labelled,
             frames=len(labels.frames),
+            animals=tuple(animal.name for animal in pipeline.animals),
             plan=plan,
             steps=steps,
             arithmetic=learner.arithmetic(plan.pose, job.bf16),
@@ -149,7 +151,7 @@ class Trainer:
         )
         write_record(training, self._folder.new / TRAINING)
         self._folder.publish()
-        write_pipeline(delivery.describe(labels, plan, splits.model_labelled, Path()), self._folder.new / PIPELINE)
+        write_pipeline(pipeline, self._folder.new / PIPELINE)
         self._folder.publish()
         self._folder.finish()
         return training
