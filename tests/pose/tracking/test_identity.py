@@ -107,6 +107,11 @@ def test_a_tail_tip_on_the_neighbour_gives_way_and_noses_that_touch_stay():
     assert mended.points[3] == pytest.approx((42, 102), abs=1) and mended.scores[3] == pytest.approx(0.5, abs=0.05)
     assert (mended.points[:3] == left.points[:3]).all() and (same.points == right.points).all()
 
+    # A nose at the base of another's tail, which is far from that one's other parts.
+    ahead = posed([(30, 100, 0.9)], [(42, 94, 0.9)], [(42, 106, 0.9)], [(98, 100, 0.9)])
+    behind = posed([(102, 100, 0.9)], [(114, 94, 0.9)], [(114, 106, 0.9)], [(170, 100, 0.9)])
+    assert (kept_apart([ahead, behind], np.zeros((200, 200, 3)))[0].points == ahead.points).all()
+
 
 def test_the_slp_starts_new_tracks_and_is_taken_back(pipeline, tmp_path):
     write_video(

@@ -11,7 +11,7 @@ from tests.pose.training.scenes import BLACK_AND_WHITE, FACE, FLY, MOUSE, WALKER
 from zoo._pose.pipeline.centred_geometry import is_peak
 from zoo._pose.training import held_out
 from zoo._pose.training.examples import examples_for
-from zoo._pose.training.planning import Resources, make_plan
+from zoo._pose.training.planning import Resources, animal_boxes, make_plan
 from zoo._pose.training.symmetry import find_symmetry
 from zoo._pose.training.vetting import vetted
 from zoo.architectures.options import Options
@@ -138,6 +138,13 @@ def test_a_larger_network_needs_both_time_and_labels():
     few, many = labels_of(Scene()), labels_of(Scene(), 1000)
     widths = [plan_of(*case).pose.width for case in ((few, 600), (many, 2), (many, 600), (many, 2, True))]
     assert widths == [0.25, 0.25, 0.5, 0.5]
+
+
+def test_the_body_ends_at_the_base_of_the_tail():
+    tail = {"tail middle": (-0.9, 0), "tail tip": (-1.4, 0)}
+    assert animal_boxes(labels_of(Scene())).body.parts.all()
+    longer = Scene(MOUSE | {"neck": (0.2, 0)} | tail)
+    assert animal_boxes(labels_of(longer)).body.parts.tolist() == [True] * 5 + [False] * 2
 
 
 def test_one_part_is_enough():

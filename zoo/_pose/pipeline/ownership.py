@@ -1,9 +1,9 @@
-"""Keeping each animal's points off the others.
+"""Keeping each animal's points off the others. A pose model that cannot see a tail tip takes the neighbour's.
 
-A pose model that cannot see a tail tip takes the neighbour's. An animal is a chain of points from its centre outwards,
-so a point is tied to each animal by the longest step on the best way there. One that is tied much more closely to
-another animal is that one's, and the next best peak is taken in its place. Noses that touch stay as they are, since
-the way through the other's body has long steps too.
+An animal is a chain of points from its centre outwards, and a point is tied to it by the longest step on the best way
+there. A point is in doubt if a neighbour has the same part on the same spot, or is tied to it much more closely. But
+noses do touch, and one animal does sniff another's tail. So such a point moves only to a good peak elsewhere, or where
+the neighbour's claim to that part is far better.
 """
 
 from __future__ import annotations
@@ -21,84 +21,72 @@ from zoo._pose.pipeline.kinds import Posed
 _CLOSER = 1.5
 _OWN_STEP = 1.5
 """In radii of the animal: a step that its own parts can be apart, as a fly's wing tip is from its thorax."""
-_ONE_PEAK, _BETTER_CLAIM = 1.5, 1.2
-"""In cells: the same part of two animals this near is one part. It goes to the one that is clearly surer and closer."""
+_ONE_PEAK = 1.5
+"""In cells: the same part of two animals this near is on one spot."""
+_BETTER, _FAR_BETTER = 1.2, 1.8
+"""Of a claim, which is a score over a tie."""
 _SURE = 0.3
 """The score from which a point can be a link of the chain."""
+_GOOD_PEAK = 0.5
+"""Of the score of the point that it replaces."""
 
 
-class _Chain(NamedTuple):
-    links: Array
-    """Complex points, the first of which is the centre."""
-    steps: Array
-    """The longest on the best way to each."""
-
-    @classmethod
-    def through(cls, links: Array) -> _Chain:
-        apart = np.abs(links[:, None] - links)
-        steps = apart[0]
-        while ((shorter := np.maximum(steps[:, None], apart).min(axis=0)) < steps).any():
-            steps = shorter
-        return cls(links, steps)
+class _Chain:
+    def __init__(self, animal: Posed, frame: Array) -> None:
+        sighting = animal.sighting(frame)
+        self.points, self.radius = animal.points @ (1, 1j), sighting.radius
+        self._links = np.append(sighting.centre @ (1, 1j), self.points[animal.scores >= _SURE])
+        apart = np.abs(self._links[:, None] - self._links)
+        self._steps = apart[0]
+        while ((shorter := np.maximum(self._steps[:, None], apart).min(axis=0)) < self._steps).any():
+            self._steps = shorter
+        self.claims = animal.scores / np.maximum(self.tie(self.points), 1)
 
     def tie(self, points: Array) -> Array:
-        return np.asarray(np.maximum(np.abs(points[..., None] - self.links), self.steps).min(axis=-1))
+        return np.asarray(np.maximum(np.abs(points[..., None] - self._links), self._steps).min(axis=-1))
 
 
-def _cell(animal: Posed, frame: Array) -> float:
-    """Its width in pixels."""
-    assert animal.heatmaps is not None
-    return float((animal.window[2] - animal.window[0]) * frame.shape[1] / animal.heatmaps.shape[2])
+class _Neighbourhood(NamedTuple):
+    own: _Chain
+    others: list[_Chain]
+
+    def is_foreign(self, points: Array) -> Array:
+        nearest = np.min([other.tie(points) for other in self.others], axis=0)
+        return np.asarray(self.own.tie(points) > np.maximum(_CLOSER * nearest, _OWN_STEP * self.own.radius))
 
 
 def kept_apart(animals: Sequence[Posed], frame: Array) -> list[Posed]:
     """`animals` are all that were found in the frame."""
-    neighbours: list[list[int]] = [[] for _ in animals]
-    for (a, one), (b, other) in itertools.permutations(enumerate(animals), 2):
-        if (
-            one.heatmaps is not None
-            and (one.window[:2] < other.window[2:]).all()
-            and (other.window[:2] < one.window[2:]).all()
-        ):
-            neighbours[a].append(b)
-    if not any(neighbours):
-        return list(animals)
-    points = [each.points @ (1, 1j) for each in animals]
-    sightings = [each.sighting(frame) for each in animals]
-    centres = [each.centre @ (1, 1j) for each in sightings]
-
-    def chains(is_link: Sequence[Array]) -> list[_Chain]:
-        return [_Chain.through(np.append(c, own[kept])) for c, own, kept in zip(centres, points, is_link, strict=True)]
-
-    def is_foreign(places: Array, animal: int, all_chains: Sequence[_Chain]) -> Array:
-        others = [all_chains[other].tie(places) for other in neighbours[animal]]
-        limit = np.maximum(_CLOSER * np.min(others, axis=0, initial=np.inf), _OWN_STEP * sightings[animal].radius)
-        return np.asarray(all_chains[animal].tie(places) > limit)
-
-    is_sure = [each.scores >= _SURE for each in animals]
-    first = chains(is_sure)
-    strays = [is_foreign(own, animal, first) for animal, own in enumerate(points)]
-    claims = [x.scores / np.maximum(chain.tie(own), 1) for x, chain, own in zip(animals, first, points, strict=True)]
-    for animal, each in enumerate(animals):
-        for rival in neighbours[animal]:
-            is_shared = np.abs(points[animal] - points[rival]) < _ONE_PEAK * _cell(each, frame)
-            strays[animal] |= is_shared & (_BETTER_CLAIM * claims[animal] < claims[rival])
-    if not np.any(strays):
-        return list(animals)
-    trusted, kept = chains([sure & ~stray for sure, stray in zip(is_sure, strays, strict=True)]), []
-    size = np.array(frame.shape[1::-1])
-    for animal, (each, stray) in enumerate(zip(animals, strays, strict=True)):
-        if stray.any() and each.heatmaps is not None:
-            maps, (low, high) = np.nan_to_num(each.heatmaps[stray]), each.window.reshape(2, 2) * size
-            across, down = (
-                low[n] + (high - low)[n] * (np.arange(k) + 0.5) / k for n, k in enumerate(maps.shape[:0:-1])
-            )
-            cells = across + 1j * down[:, None]
-            is_free = ~is_foreign(cells, animal, trusted) & centred_geometry.is_peak(maps)
-            is_free &= np.abs(cells - points[animal][stray, None, None]) > _ONE_PEAK * _cell(each, frame)
-            found, scores = each.points.copy(), each.scores.copy()
-            shares, scores[stray] = centred_geometry.peaks(maps, is_free)
-            found[stray] = (low + shares * (high - low) - centred_geometry.PIXEL_CENTRE).clip(0, size - 1)
-            each = each._replace(points=found, scores=scores)
-        kept.append(each)
+    pairs = [
+        (a, b)
+        for (a, one), (b, other) in itertools.permutations(enumerate(animals), 2)
+        if one.heatmaps is not None
+        and (np.maximum(one.window, other.window)[:2] < np.minimum(one.window, other.window)[2:]).all()
+    ]
+    chains, kept = {a: _Chain(animals[a], frame) for a in {*itertools.chain(*pairs)}}, list(animals)
+    for animal, own in itertools.groupby(pairs, lambda pair: pair[0]):
+        around = _Neighbourhood(chains[animal], [chains[other] for _, other in own])
+        kept[animal] = _mended(animals[animal], around, np.array(frame.shape[1::-1]))
     return kept
+
+
+def _mended(animal: Posed, around: _Neighbourhood, frame_size: Array) -> Posed:
+    assert animal.heatmaps is not None
+    (low, high), (own, others) = animal.window.reshape(2, 2) * frame_size, around
+    cell = (high - low) / animal.heatmaps.shape[:0:-1]
+    spot = _ONE_PEAK * cell.max()
+    rival_claims = np.max([other.claims * (np.abs(other.points - own.points) < spot) for other in others], axis=0)
+    parts = np.flatnonzero(around.is_foreign(own.points) | (rival_claims > _BETTER * own.claims))
+    if not parts.size:
+        return animal
+    maps, (rows, columns) = np.nan_to_num(animal.heatmaps[parts]), np.indices(animal.heatmaps.shape[1:]) + 0.5
+    cells = low @ (1, 1j) + columns * cell[0] + 1j * rows * cell[1]
+    is_free = centred_geometry.is_peak(maps) & ~around.is_foreign(cells)
+    for chain in (own, *others):
+        is_free &= np.abs(cells - chain.points[parts, None, None]) > spot
+    shares, heights = centred_geometry.peaks(maps, is_free)
+    moves = (heights > _GOOD_PEAK * animal.scores[parts]) | (rival_claims > _FAR_BETTER * own.claims)[parts]
+    points, scores = animal.points.copy(), animal.scores.copy()
+    points[parts[moves]] = (low + shares[moves] * (high - low) - centred_geometry.PIXEL_CENTRE).clip(0, frame_size - 1)
+    scores[parts[moves]] = heights[moves]
+    return animal._replace(points=points, scores=scores)

@@ -13,6 +13,7 @@ from zoo._core.records import Array
 _MOST_POSES = 500
 _BEYOND_THE_BODY = 1.5
 """A part that lies this many times as far from the middle as is usual for a part, as a tail does."""
+_AS_FAR = 1.1
 
 
 def is_labelled(poses: Array) -> Array:
@@ -91,7 +92,9 @@ class Body:
         some = sample(poses)
         middles = np.nanmedian(some.real, axis=1) + 1j * np.nanmedian(some.imag, axis=1)
         reaches = mean_of_labelled(np.abs(some - middles[:, None]))
-        self.parts: Array = reaches <= _BEYOND_THE_BODY * np.nanmedian(reaches)
+        limit = _BEYOND_THE_BODY * np.nanmedian(reaches)
+        # The first part beyond ends the body. Where all others are on the head, it is the base of the tail.
+        self.parts: Array = reaches <= _AS_FAR * min(reaches[reaches > limit], default=limit)
         """Whether each part belongs to it."""
         self._mean = mean_pose(np.where(self.parts, some, np.nan))
         known = self._mean[~np.isnan(self._mean)]

@@ -31,7 +31,7 @@ _LEAST_LENGTH = 0.04
 _CELLS_BETWEEN_PARTS, _MOST_SHRINKING = 2.0, 2.0
 _LOCATOR_PIXELS = 20
 """The length that an animal should have in the locator's input."""
-_CELLS_IN_A_RADIUS = 3.0
+_CELLS_IN_A_RADIUS = 3.75
 """Of the body, in the locator's maps. The peaks of two animals that lie side by side then stay two."""
 LEAST_SIDE = 2 * SIDE_STEP
 """Below it the innermost map is one cell, too little for batch norm to learn from."""
@@ -166,7 +166,7 @@ def _affordable(network: NetworkPlan, seen: Array, wanted: float, examples: floa
 
 def _locator_of_several(frame_size: Array, radius: float, named: int) -> NetworkPlan:
     """It learns on small windows, so its size costs no time. Telling animals by their looks takes a wider one."""
-    wanted = min(STRIDE * _CELLS_IN_A_RADIUS * frame_size.max() / radius, _MOST_SIDE_AMONG_SEVERAL)
+    wanted = min(STRIDE * _CELLS_IN_A_RADIUS * frame_size.max() / radius, frame_size.max(), _MOST_SIDE_AMONG_SEVERAL)
     size = _input_size(frame_size, math.ceil(wanted / SIDE_STEP) * SIDE_STEP)
     return NetworkPlan(size=size, width=0.25 if named else 0.125, stacks=1, parts=FIRST_NAMED_CHANNEL + named)
 
