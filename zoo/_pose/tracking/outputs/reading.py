@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,6 @@ from zoo._core.records import Array
 from zoo._core.text import unescape_formula
 from zoo._pose.tracking.outputs.layouts import MARS_TOP_PARTS
 from zoo._pose.tracking.outputs.long_json import LongJson
-from zoo._pose.tracking.outputs.results import is_own_json
 from zoo._pose.tracking.outputs.tables import RESULT_VERSION
 from zoo.validation.accuracy.labelled.json_labels import entry
 from zoo.validation.accuracy.labelled.keypoint_table import KeypointTable
@@ -30,16 +30,19 @@ _KINDS = (
     "Name the .json of `zoo track` or of MARS, a .slp, or the CSV of DeepLabCut. To evaluate a model, give --data PATH."
 )
 _RESULTS, _TABLES = "*_pose*.json", (".csv", ".tsv", ".txt")
+_OPENING = re.compile(rb'[^{]{0,8}\{\s*"(zoo|keypoints|scores|bbox|bscores)"')
 _OWN_HEADER = b"frame,mouse,part,"
 _NO_BOX = 0.00011
 """Without a box, the first zoo gave a score of 0. MARS gives 0.0001 before its first box, and later the last one's."""
 
 
 def is_tracking_result(path: Path) -> bool:
-    """By its name, as against a model."""
+    """As against a model, which may be a folder or a JSON file too."""
     if path.is_dir():
-        return any(path.glob(_RESULTS))
-    return path.suffix.lower() in (SUFFIX, *_TABLES) or path.match(_RESULTS) or is_own_json(path)
+        return any(map(is_tracking_result, path.glob(_RESULTS)))
+    return path.suffix.lower() in (SUFFIX, *_TABLES) or (
+        path.is_file() and bool(_OPENING.match(check_not_a_stub(path)))
+    )
 
 
 def read_tracks(path: Path, video_name: str | None = None) -> Tracks:

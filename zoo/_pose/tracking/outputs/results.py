@@ -168,10 +168,6 @@ def is_result(path: Path) -> bool:
     return path.suffix == ".mp4" and "mp4" in _about(path.with_suffix(".json")).get("files", {})
 
 
-def is_own_json(path: Path) -> bool:
-    return bool(_about(path))
-
-
 def _is_whole(path: Path) -> bool:
     """zoo 0.1 sealed none, so its results show only that they were not cut."""
     if (is_intact := seal_holds(path)) is not None:

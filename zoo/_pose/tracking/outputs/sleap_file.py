@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import bisect
 import collections
+import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +14,13 @@ import numpy as np
 
 from zoo._core.errors import ZooError
 from zoo._core.libraries import library
-from zoo._core.records import Array
 from zoo._media.video import Video
 from zoo._pose.tracking.outputs.tables import TrackedVideo
 
 
 def write_slp(tracked: TrackedVideo, path: Path) -> None:
     sleap_io, frames, number = library("sleap_io"), [], tracked.first_frame
-    video, places = _described(sleap_io, tracked.video)
+    video, place_of = _described(sleap_io, tracked.video)
     count = len(next(iter(tracked.rows()))["scores"][0])
     parts = [*tracked.names.parts, *map(str, range(len(tracked.names.parts), count))]
     skeleton = sleap_io.Skeleton(parts, [(parts[start], parts[end]) for start, end in tracked.edges], name="zoo")
@@ -28,20 +29,17 @@ def write_slp(tracked: TrackedVideo, path: Path) -> None:
     tracks: dict[str, Any] = collections.defaultdict(sleap_io.Track)
     for row in tracked.rows():
         number, instances = row["frame"], []
-        for name, points, scores, is_found in zip(
-            map(next, names), row["keypoints"], row["scores"], row["found"], strict=True
-        ):
-            if is_found:
+        for animal, name in enumerate(map(next, names)):
+            if row["found"][animal]:
                 tracks[name].name = name
-                instances.append(
-                    _instance(sleap_io, skeleton, np.array(points).T, np.array(scores), tracked, tracks[name])
-                )
+                points, scores = np.array(row["keypoints"][animal]).T, np.array(row["scores"][animal])
+                instance = sleap_io.PredictedInstance.from_numpy(points, skeleton, scores, scores.mean(), tracks[name])
+                # An unsure point is hidden, as SLEAP's own are. An instance that showed none could not be seen.
+                instance.points["visible"] = scores >= min(tracked.min_score, scores.max())
+                instances.append(instance)
         if instances:
-            frames.append(sleap_io.LabeledFrame(video, places.get(number, number), instances))
-    # SLEAP's "next suggestion" then goes from one stretch to the next.
-    starts = sorted(
-        {places.get(start, start) for start, _ in (each["frames"] for each in swaps) if not places or start in places}
-    )
+            frames.append(sleap_io.LabeledFrame(video, place_of(number), instances))
+    starts = sorted({place_of(each["frames"][0]) for each in swaps})  # "Next Suggestion" goes from one to the next.
     about = {"frames": [tracked.first_frame, number + 1], "video_sha256": tracked.video.sha256, "possible_swaps": swaps}
     labels = sleap_io.Labels(
         frames,
@@ -52,13 +50,6 @@ def write_slp(tracked: TrackedVideo, path: Path) -> None:
         provenance={"zoo": about},
     )
     sleap_io.save_slp(labels, str(path), verbose=False)
-
-
-def _instance(sleap_io: Any, skeleton: Any, points: Array, scores: Array, tracked: TrackedVideo, track: Any) -> Any:
-    instance = sleap_io.PredictedInstance.from_numpy(points, skeleton, scores, float(scores.mean()), track)
-    # An unsure point is hidden, as SLEAP's own are. SLEAP drops an instance that shows none.
-    instance.points["visible"] = scores >= min(tracked.min_score, scores.max())
-    return instance
 
 
 def _track_names(animal: str, swaps: list[dict[str, Any]], frame: int) -> Iterator[str]:
@@ -72,8 +63,8 @@ def _track_names(animal: str, swaps: list[dict[str, Any]], frame: int) -> Iterat
     yield from itertools.repeat(name)
 
 
-def _described(sleap_io: Any, video: Video) -> tuple[Any, dict[int, int]]:
-    """Return it without opening it again, and for a folder each frame's place among the images."""
+def _described(sleap_io: Any, video: Video) -> tuple[Any, Callable[[int], int]]:
+    """Return it without opening it again, and what SLEAP calls each frame: in a folder, its place among the images."""
     if (pixels := next(video.frames(), None)) is None:
         raise ZooError(f"{video.path} has no frame that can be read.")
     is_grey, reader = bool((pixels == pixels[..., :1]).all()), video.reader
@@ -84,9 +75,8 @@ def _described(sleap_io: Any, video: Video) -> tuple[Any, dict[int, int]]:
         stored |= {"type": "ImageVideo", "filenames": files}
     else:
         stored |= {"type": "MediaVideo", "bgr": True, "dataset": "", "input_format": "", "fps": float(reader.rate)}
-    places = (
-        {frame.number: place for place, frame in zip(range(count), reader.read(None), strict=False)}
-        if is_folder
-        else {}
-    )
-    return sleap_io.Video(files if is_folder else files[0], backend_metadata=stored, open_backend=False), places
+    described = sleap_io.Video(files if is_folder else files[0], backend_metadata=stored, open_backend=False)
+    if not is_folder:
+        return described, int
+    numbers = [frame.number for frame in itertools.islice(reader.read(None), count)]
+    return described, functools.partial(bisect.bisect_left, numbers)
