@@ -14,6 +14,18 @@ from zoo._media.images.image_files import find_inputs, open_image
 _ON_ITS_SIDE = (5, 6, 7, 8)  # EXIF orientations.
 
 
+def steps_of(stored: PureWindowsPath) -> tuple[str, ...]:
+    return stored.parts[1:] if stored.anchor else stored.parts
+
+
+def places_of(stored: PureWindowsPath, roots: Sequence[Path], least_steps: int = 1) -> list[Path]:
+    """Where a path of another machine may lie: as it is, unless on a network, then ever shorter ends of it."""
+    steps = steps_of(stored)
+    places = [Path(stored.as_posix())] if stored.anchor and not stored.drive.startswith("\\") else []
+    starts = range(len(steps) + 1 - min(least_steps, max(len(steps), 1)))
+    return places + [root.joinpath(*steps[start:]) for start in starts for root in roots]
+
+
 class ImageFinder:
     """Each folder that the labels name stands for one folder here, so a missing image is never taken from another.
 
@@ -29,11 +41,8 @@ class ImageFinder:
         self._folders = {folder: self._locate(folder, inside, len(files) == 1) for folder, inside in files.items()}
 
     def _locate(self, folder: PureWindowsPath, files: Sequence[str], by_name_alone: bool) -> Path | None:
-        steps = folder.parts[1:] if folder.anchor else folder.parts
-        candidates = [Path(folder.as_posix())] if folder.anchor and not folder.drive.startswith("\\") else []
-        candidates += [root.joinpath(*steps[start:]) for start in range(len(steps)) for root in self._roots]
-        candidates = [path for path in candidates if os.path.isdir(path)]  # noqa: PTH112 - it never raises.
-        if not steps or (by_name_alone and not candidates):
+        candidates = list(filter(os.path.isdir, places_of(folder, self._roots)))  # Unlike Path.is_dir, it never raises.
+        if not steps_of(folder) or (by_name_alone and not candidates):
             candidates += self._roots
         holding = (path for path in candidates if any(os.path.isfile(path / file) for file in files))  # noqa: PTH113
         return next(holding, None)

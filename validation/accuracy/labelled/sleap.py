@@ -16,10 +16,12 @@ from zoo._core.libraries import library
 from zoo._core.records import Array
 from zoo._media.images.reading import as_image
 from zoo._media.video.single_frames import FrameSource, Still, VideoFrame, VideoSource
-from zoo.validation.accuracy.labelled.images import ImageFinder, check_declared_size
+from zoo.validation.accuracy.labelled.images import ImageFinder, check_declared_size, places_of, steps_of
 from zoo.validation.accuracy.labelled.poses import LabelledFrame, LabelledPoses, is_outside
 from zoo.validation.accuracy.labelled.sleap_instances import SleapFile
 
+_ANY_DEPTH = 16
+"""Only the size is wanted, so a deep frame is not asked for its real depth."""
 _Finder = Callable[[int, str], tuple[Still, tuple[int, int]]]
 """From a frame's number and origin to its image, with the width and the height."""
 
@@ -73,15 +75,11 @@ def stored_name(video: Any) -> str:
 
 def _find_video(video: Any, roots: Sequence[Path], has_its_own_name: bool, labels: Path) -> Path:
     """At its stored path, or else at the longest end of that path that exists near the labels."""
-    stored = PureWindowsPath(video.filename)
-    steps = stored.parts[1:] if stored.anchor else stored.parts
-    candidates = [Path(stored.as_posix())] if stored.anchor and not stored.drive.startswith("\\") else []
     # Where two sessions each have a video.mp4, the name alone could be the other's.
-    starts = range(len(steps) if has_its_own_name else max(len(steps) - 1, 1))
-    candidates += [root.joinpath(*steps[start:]) for start in starts for root in roots]
-    if found := next(filter(os.path.isfile, candidates), None):
+    stored, least_steps = PureWindowsPath(video.filename), 1 if has_its_own_name else 2
+    if found := next(filter(os.path.isfile, places_of(stored, roots, least_steps)), None):
         return found
-    wanted = "/".join(steps[-1 if has_its_own_name else -2 :])
+    wanted = "/".join(steps_of(stored)[-least_steps:])
     raise ZooError(
         f"{labels} is of the video '{wanted}', which is neither at its stored path nor in {roots[0]}. "
         "Put it there, or export the labels from SLEAP as a package with their images (.pkg.slp)."
@@ -127,10 +125,6 @@ def _in_file(video: Any, path: Path) -> _Finder:
         return VideoFrame(path / dataset.partition("/")[0] if dataset else path, number, source), sizes[0]
 
     return find
-
-
-_ANY_DEPTH = 16
-"""Only the size is wanted, so a deep frame is not asked for its real depth."""
 
 
 class _Hdf5Source:

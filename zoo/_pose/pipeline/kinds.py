@@ -24,6 +24,11 @@ class AnimalSlot(NamedTuple):
     maps: slice
     """The pose model's channels that hold its parts."""
 
+    def missed(self, pose: PoseModel, last_box: Array, frame: Array) -> Posed:
+        """An animal that was not found keeps its box."""
+        window = pose.window(last_box, frame)
+        return Posed(None, window, *pose.after_a_miss(frame, window, self.maps))
+
 
 class Posed(NamedTuple):
     """What was made of one animal in one frame."""

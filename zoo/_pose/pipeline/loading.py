@@ -103,9 +103,7 @@ class LoadedPipeline:
             own |= zip(list(own), kept_apart(list(own.values()), image), strict=True)
 
         def estimates(animal: int, posed: Posed | None, image: Array) -> tuple[Array, Array, Array, float]:
-            if posed is None:
-                window = self.pose.window(np.array(FIRST_BOX), image)
-                posed = Posed(None, window, *self.pose.after_a_miss(image, window, self.slots[animal].maps))
+            posed = posed or self.slots[animal].missed(self.pose, np.array(FIRST_BOX), image)
             box = posed.window.clip(0, 1) * (image.shape[1::-1] * 2)
             return posed.points, posed.scores, box, posed.found[1] if posed.found else 0.0
 

@@ -71,7 +71,6 @@ class Track:
         if self.place is not None and not self.missed:
             self.velocity = (seen.centre - self.place[:2]).tolist()
         self.pose, self.missed = np.column_stack([seen.points, seen.scores]).tolist(), 0
-        self.place = [*seen.centre.tolist(), seen.side]
 
 
 def _prefetch(futures: Iterator[Item], count: int) -> Iterator[Item]:
@@ -149,12 +148,10 @@ class Tracker:
         return {animals[number]: candidates[candidate] for number, candidate in taken.items()}
 
     def _advance(self, animal: int, posed: Posed | None, frame: Array) -> Posed:
-        """An animal that was not found keeps its box."""
         track = self.tracks[animal]
         box = track.detected(posed.found if posed else None)
         if posed is None:
-            window = self.pose.window(box, frame)
-            return Posed(None, window, *self.pose.after_a_miss(frame, window, self.slots[animal].maps))
+            return self.slots[animal].missed(self.pose, box, frame)
         track.place = place_of(posed.window, frame)
         return posed
 

@@ -23,7 +23,7 @@ SIDE_STEP = 64
 CENTRE_CHANNEL, SIZE_CHANNEL, FIRST_NAMED_CHANNEL = range(3)
 """Of the locator's maps."""
 _MARGIN, _MARGIN_AMONG_SEVERAL = 1.4, 1.25
-"""The side of a crop over that of the animal's box. Among several, the box is as long behind the body as before."""
+"""The side of a crop over that of the animal's box. Among several, the box has spare room ahead of the body."""
 _FILLS_THE_FRAME = 0.75
 """A crop with this share of the frame's side, or more, would gain too little to be worth a locator."""
 _LEAST_LENGTH = 0.04
